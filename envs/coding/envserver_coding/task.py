@@ -1,0 +1,34 @@
+"""A function task: write Python functions that pass hidden tests."""
+
+from pydantic import Field
+
+from envserver import Task
+
+SOLUTION_FILE = "solution.py"
+
+
+class FunctionTask(Task):
+    """The agent's sandbox starts with `files`, which hold the starter code as `solution.py`."""
+
+    entry_points: tuple[str, ...] = Field(min_length=1)
+    """The only names that the tests take from the submission."""
+    setup: str = ""
+    """Imports and helpers that the tests use. Runs first, and only in the checker."""
+    tests: str
+    """Passes by running to its end. Top-level functions named `test_*` are then called too."""
+    solution: str | None = None
+    """A whole `solution.py` that passes."""
+    time_limit_s: float = Field(default=10.0, gt=0, allow_inf_nan=False)
+    """The CPU time that the submission may use over all tests."""
+
+
+def function_prompt(statement: str, starter: str) -> str:
+    """What the model reads: the problem, the code to start from, and how to answer."""
+    parts = [statement.strip()]
+    if starter.strip():
+        parts.append(f"`{SOLUTION_FILE}` starts as:\n\n```python\n{starter.strip()}\n```")
+    parts.append(
+        f"Write your code in `{SOLUTION_FILE}` and call `submit`, or give the code as `submit`'s "
+        "answer. Hidden tests grade it, and no other file is kept."
+    )
+    return "\n\n".join(parts)

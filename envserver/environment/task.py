@@ -1,0 +1,37 @@
+"""A task, and the question that an environment answers with a list of them."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from envserver.environment.task_source import TaskSource
+
+
+class Task(BaseModel):
+    """One problem. Subclass it to add what the verifier needs.
+
+    Only `id`, `prompt` and `files` ever leave the server.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    id: str = Field(min_length=1)
+    prompt: str
+    files: dict[str, str] = {}
+    """The starting files, by path relative to the working directory."""
+    split: str | None = None
+    """The only split that offers this task. None accepts whichever split was asked for."""
+    level: int | None = None
+    """The difficulty, from 1. None accepts whichever level was asked for."""
+    reference_reward: float = Field(default=1.0, gt=0, le=1)
+    """What the reference solution earns: 1 unless the task is open-ended."""
+
+
+@dataclass(frozen=True)
+class TaskQuery:
+    """Which tasks are wanted. The core drops those whose own split or level differs."""
+
+    split: str = "train"
+    level: int | None = None
+    source: TaskSource | None = None
+    """The user's `--tasks`, or None for the environment's own tasks."""
