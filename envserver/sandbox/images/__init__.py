@@ -1,0 +1,1 @@
+"""The file systems that sandboxes start from."""

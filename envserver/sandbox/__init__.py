@@ -1,0 +1,18 @@
+"""Disposable sandboxes. This layer knows nothing of tasks."""
+
+from envserver.sandbox.backend import Backend
+from envserver.sandbox.errors import SandboxBrokenError, SandboxError
+from envserver.sandbox.limits import SandboxLimits
+from envserver.sandbox.process import CompletedCommand, Process
+from envserver.sandbox.sandbox import Sandbox, start_sandbox
+
+__all__ = [
+    "Backend",
+    "CompletedCommand",
+    "Process",
+    "Sandbox",
+    "SandboxBrokenError",
+    "SandboxError",
+    "SandboxLimits",
+    "start_sandbox",
+]

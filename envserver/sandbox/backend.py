@@ -1,0 +1,57 @@
+"""What a backend does: start a box with the guest in it, and stop it. The guest does the rest."""
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from envserver.sandbox.errors import SandboxError
+from envserver.sandbox.limits import SandboxLimits
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    """How one limit is held on this host."""
+
+    how: str
+    shortfall: str = ""
+    """What a weaker stand-in lets through, and how to get the real thing."""
+
+
+class Box(ABC):
+    channel: socket.socket
+    """The stream to the guest. The box dies when this closes, so it cannot outlive the server."""
+    workdir: str
+    variables: Mapping[str, str]
+    needs_disk_polling: bool
+
+    @abstractmethod
+    def memory_kills(self) -> int:
+        """How many processes the kernel has killed at the box's memory limit."""
+
+    @abstractmethod
+    async def disk_bytes(self) -> float:
+        """What the box has written, or infinity if its files defeat measuring."""
+
+    @abstractmethod
+    async def remove(self) -> None:
+        """Once the channel is closed, wait for every process to end, and delete everything."""
+
+
+class Backend(ABC):
+    name: str
+    image_digest: str
+    enforcement: Mapping[str, Enforcement]
+    """By limit: memory, processes, cpu and disk."""
+
+    @abstractmethod
+    async def start(self, limits: SandboxLimits, *, scratch: bool) -> Box:
+        """Raises SandboxError. A scratch box is short-lived, and may keep its files in memory."""
+
+    @abstractmethod
+    def advice(self, failure: SandboxError) -> str:
+        """What a user can do about a box that did not start, if anything is known."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release what the backend holds, after its boxes have been removed."""

@@ -1,0 +1,59 @@
+"""The folder in which one process keeps its sandboxes, beside those of its neighbours."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+
+class OwnedFolder:
+    """Locked while its owner lives. Making one clears away those whose owners have died."""
+
+    def __init__(self, parent: Path, release_leftovers: Callable[[Path], None]) -> None:
+        parent.mkdir(parents=True, exist_ok=True)
+        self.path = parent / secrets.token_hex(6)
+        # Or a neighbour could find the folder between its making and its locking.
+        parent_lock = _lock(parent, fcntl.LOCK_EX)
+        try:
+            neighbours = [folder for folder in parent.iterdir() if folder.is_dir()]
+            self.path.mkdir(mode=0o700)
+            self._lock = _lock(self.path, fcntl.LOCK_EX)
+        finally:
+            os.close(parent_lock)
+
+        for folder in neighbours:
+            with contextlib.suppress(BlockingIOError, FileNotFoundError):
+                lock = _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                try:
+                    release_leftovers(folder)
+                    remove_tree(folder)
+                finally:
+                    os.close(lock)
+
+    def remove(self) -> None:
+        remove_tree(self.path)
+        os.close(self._lock)
+
+
+def remove_tree(folder: Path) -> None:
+    """Delete what a sandbox wrote, once none of its processes is left to change it."""
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):
+        # Unreadable or very deep folders. These programs manage both, and follow no link.
+        subprocess.run(["chmod", "-R", "u+rwx", "--", folder], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", "--", folder], capture_output=True, check=False)
+
+
+def _lock(folder: Path, operation: int) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, operation)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

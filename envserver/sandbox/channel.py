@@ -1,0 +1,177 @@
+"""The host's end of the byte stream to a guest. Nothing that arrives on it is trusted."""
+
+import asyncio
+import errno
+import itertools
+import struct
+from collections.abc import Callable
+from typing import Any, Self, cast
+
+from envserver.sandbox import frames
+from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
+from envserver.sandbox.frames import HEADER, U32, Reply, Request
+
+# For requests that take a guest milliseconds, so it is reached only when one is frozen.
+ANSWER_WITHIN_S = 60
+
+
+class Job:
+    """One command, file or connection in the guest, and what has arrived for it."""
+
+    def __init__(self, channel: "Channel", job_id: int, subject: str, allowance: int) -> None:
+        self.id = job_id
+        self.output = bytearray()
+        self.error_output = bytearray()
+        self.ready = False
+        self.report: bytes | None = None
+        self.input_pending = False
+        self.allowance = allowance
+        """How many more bytes the guest may send."""
+        self._channel = channel
+        self._subject = subject
+        self._failure: int | None = None
+        self._changed = asyncio.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send(self, request: Request, payload: bytes = b"") -> None:
+        self._channel.send(self.id, request, payload)
+
+    def close(self) -> None:
+        if self._channel.forget(self):
+            self.send(Request.CLOSE)
+            self._failure = self._failure or errno.EBADF
+            self.wake()
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    async def until(self, reached: Callable[[], object]) -> None:
+        """Raises OSError if the guest refused the job, and SandboxError if it has gone."""
+        while not reached():
+            if self._failure is not None:
+                raise refusal(self._failure, self._subject)
+            if self._channel.failure is not None:
+                raise self._channel.failure
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def promptly(self, reached: Callable[[], object]) -> None:
+        """Like `until`, for what depends on the guest alone."""
+        watchdog = asyncio.get_running_loop().call_later(
+            ANSWER_WITHIN_S, self._channel.reject, f"gave no answer for {ANSWER_WITHIN_S} s"
+        )
+        try:
+            await self.until(reached)
+        finally:
+            watchdog.cancel()
+
+    def is_done(self) -> bool:
+        return self.report is not None
+
+    def unpack_report(self, layout: struct.Struct) -> tuple[Any, ...]:
+        if self.report is None or len(self.report) != layout.size:
+            raise self._channel.reject("sent a malformed report")
+        return layout.unpack(self.report)
+
+    def receive(self, reply: int, payload: bytes) -> None:
+        if reply in (Reply.OUTPUT, Reply.ERROR_OUTPUT):
+            self.allowance -= len(payload)
+            if self.allowance < 0:
+                self._channel.reject("sent more than it was asked for")
+                return
+            (self.output if reply == Reply.OUTPUT else self.error_output).extend(payload)
+        elif reply == Reply.READY:
+            self.ready = True
+        elif reply == Reply.TAKEN:
+            self.input_pending = False
+        elif reply == Reply.DONE:
+            self.report = payload
+        elif reply == Reply.FAILED and len(payload) == U32.size:
+            self._failure = min(U32.unpack(payload)[0], 4095)
+        else:
+            self._channel.reject("sent an unknown frame")
+        self.wake()
+
+
+class Channel(asyncio.Protocol):
+    """Routes frames to their jobs. `explain_loss` gives the error for a guest that has gone."""
+
+    def __init__(self, explain_loss: Callable[[], SandboxError]) -> None:
+        self.failure: SandboxError | None = None
+        self._explain_loss = explain_loss
+        self._greeting = Job(self, 0, "the guest", allowance=0)
+        self._jobs = {0: self._greeting}
+        self._job_ids = itertools.count(1)
+        self._received = bytearray()
+        self._transport: asyncio.Transport | None = None
+
+    async def wait_for_guest(self) -> None:
+        await self._greeting.promptly(lambda: self._greeting.ready)
+
+    def open(
+        self, request: Request, payload: bytes = b"", subject: str = "", allowance: int = 0
+    ) -> Job:
+        """Start a job. `subject` names it in errors. Close it when done."""
+        if len(payload) > frames.MAX_REQUEST_BYTES:
+            raise refusal(errno.E2BIG, subject[:100])
+        job = Job(self, next(self._job_ids), subject, allowance)
+        self._jobs[job.id] = job
+        job.send(request, payload)
+        return job
+
+    def forget(self, job: Job) -> bool:
+        return self._jobs.pop(job.id, None) is not None
+
+    def send(self, job_id: int, request: Request, payload: bytes) -> None:
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.write(HEADER.pack(len(payload), job_id, request) + payload)
+
+    def reject(self, reason: str) -> SandboxError:
+        """Give up on a guest that misbehaves. Before its greeting no command can be to blame."""
+        error_type = SandboxBrokenError if self._greeting.ready else SandboxError
+        return self.fail(error_type(f"The sandbox {reason}."))
+
+    def fail(self, error: SandboxError) -> SandboxError:
+        """End every job, and close the stream. The first cause is the one that is kept."""
+        if self.failure is None:
+            self.failure = error
+            if self._transport is not None:
+                self._transport.abort()
+            for job in self._jobs.values():
+                job.wake()
+        return self.failure
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        while len(self._received) >= HEADER.size and self.failure is None:
+            size, job_id, reply = HEADER.unpack_from(self._received)
+            if size > frames.CHUNK_BYTES:
+                # The launcher and the guest write their last words here as plain text.
+                words = self._received[:500].decode(errors="replace").strip()
+                self.reject(f"failed: {words}")
+                return
+            end = HEADER.size + size
+            if len(self._received) < end:
+                return
+            payload = bytes(self._received[HEADER.size : end])
+            del self._received[:end]
+            if job_id == 0 and payload != U32.pack(frames.VERSION):
+                self.reject("has a guest of another version; install envserver again")
+            elif job := self._jobs.get(job_id):
+                job.receive(reply, payload)
+
+    def eof_received(self) -> None:
+        # Asked before our end closes, while the backend still has the evidence.
+        self.connection_lost(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.failure is None:
+            self.fail(self._explain_loss())

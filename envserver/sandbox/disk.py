@@ -1,0 +1,78 @@
+"""Holds a sandbox to its disk limit by polling, since quotas need root and a prepared disk."""
+
+import asyncio
+import contextlib
+import math
+
+from envserver.sandbox.backend import Box
+from envserver.sandbox.channel import Channel
+from envserver.sandbox.errors import SandboxError
+from envserver.sandbox.limits import MIB
+from envserver.sandbox.usage import kill_all, measure_usage
+
+FASTEST_POLL_S = 0.2
+SLOWEST_POLL_S = 2.0
+
+
+class DiskWatch:
+    """Past the limit, all processes are killed, and later ones can delete but not write."""
+
+    def __init__(self, channel: Channel, box: Box, limit_mb: int) -> None:
+        self.stops = 0
+        """How often the sandbox's processes have been killed."""
+        self.explanation = f"Out of disk space: the limit is {limit_mb} MiB. Delete files to go on."
+        self._channel = channel
+        self._box = box
+        self._limit_bytes = limit_mb * MIB
+        self._used_bytes = 0.0
+        self._written_since = 0
+        self._poll_s = FASTEST_POLL_S
+        self._active = False
+        self._polling: asyncio.Task[None] | None = None
+
+    @property
+    def full(self) -> bool:
+        return self._used_bytes > self._limit_bytes
+
+    @property
+    def max_file_bytes(self) -> int:
+        return 0 if self.full else self._limit_bytes
+
+    def watch(self) -> None:
+        """Poll from now until the sandbox has no process left. An idle one costs nothing."""
+        self._active = True
+        self._poll_s = FASTEST_POLL_S
+        if self._box.needs_disk_polling and (self._polling is None or self._polling.done()):
+            self._polling = asyncio.create_task(self._poll())
+
+    async def account(self, written_bytes: int) -> None:
+        """Measure at once if these writes may have changed the answer."""
+        self._written_since += written_bytes
+        may_be_full = self._used_bytes + self._written_since > self._limit_bytes
+        if may_be_full and self._box.needs_disk_polling:
+            await self._measure()
+
+    def stop(self) -> None:
+        if self._polling is not None:
+            self._polling.cancel()
+
+    async def _poll(self) -> None:
+        with contextlib.suppress(SandboxError):  # whoever uses the sandbox next is told
+            while self._active:
+                await asyncio.sleep(self._poll_s)
+                self._active = False
+                self._poll_s = min(self._poll_s * 1.5, SLOWEST_POLL_S)
+                await self._measure()
+
+    async def _measure(self) -> None:
+        self._written_since = 0
+        usage = await measure_usage(self._channel)
+        used_bytes = await self._box.disk_bytes() + usage.unlinked_bytes
+        grew = used_bytes > self._used_bytes or used_bytes == math.inf
+        self._used_bytes = used_bytes
+        self._active |= usage.processes > 0
+        if grew:
+            self._poll_s = FASTEST_POLL_S
+        if grew and self.full:
+            self.stops += 1
+            await kill_all(self._channel)

@@ -1,0 +1,25 @@
+"""How a sandbox fails. Who could have caused a failure decides how the episode is scored."""
+
+import os
+
+from envserver.errors import EnvserverError
+
+
+class SandboxError(EnvserverError):
+    """The host failed to start or keep a sandbox. The episode ends unscored."""
+
+
+class SandboxBrokenError(SandboxError):
+    """The sandbox was lost in a way that code inside can bring about. The episode is scored."""
+
+
+def refusal(number: int, subject: str, reason: str | None = None) -> OSError:
+    """The built-in error for a file or port inside a sandbox, marked as coming from there."""
+    error = OSError(number, reason or os.strerror(number), subject)
+    vars(error)["from_sandbox"] = True
+    return error
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Tells the state of a sandbox, which the agent controls, from a fault on the host."""
+    return "from_sandbox" in vars(error)

@@ -1,0 +1,159 @@
+// The guest: the only program that envserver adds to a sandbox. It does what the host asks over
+// one byte stream, holds no task or reward logic, and exits when that stream closes.
+//
+//     guest [MEMORY_LIMIT_BYTES]     a limit to enforce by polling, where the kernel has none
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "files.h"
+#include "ports.h"
+#include "processes.h"
+
+enum { MEMORY_POLL_MS = 20 };
+enum { CHANNEL_SLOT, CHILDREN_SLOT, FIRST_JOB_SLOT };
+enum role { FIRST_OUTPUT, SECOND_OUTPUT, JOB_INPUT, JOB_SOCKET };
+
+static struct pollfd *watched;
+static struct watcher {
+    struct job *job;
+    enum role role;
+} *watchers;
+static size_t watched_count, watched_capacity;
+
+static void kill_all(void) {
+    if (!has_children()) return;
+    if (getpid() == 1) kill(-1, SIGKILL); // one step, which no fork can outrun
+    kill_descendants(getpid());
+    reap_children();
+}
+
+static void handle_job_request(struct job *job, enum request type, struct payload *payload) {
+    switch (type) {
+    case INPUT: queue_input(job, payload); break;
+    case INPUT_END: end_input(job); break;
+    case CREDIT: job->outputs[0].credit += take_u32(payload); break;
+    case KILL: kill_command(job); break;
+    case CLOSE:
+        kill_command(job);
+        close_job(job);
+        break;
+    default: fail_job(job, ENOSYS);
+    }
+}
+
+static void handle_request(struct header header, struct payload *payload) {
+    switch (header.type) {
+    case SPAWN: spawn_command(header.id, payload); break;
+    case READ: read_file(header.id, payload); break;
+    case WRITE: write_file(header.id, payload); break;
+    case LIST: list_files(header.id, payload); break;
+    case CONNECT: connect_port(header.id, payload); break;
+    case LISTEN: listen_on_port(header.id, payload); break;
+    case ACCEPT: accept_connection(header.id, payload); break;
+    case KILL_ALL:
+        kill_all();
+        send_frame(header.id, DONE, NULL, 0);
+        break;
+    case USAGE: {
+        struct usage_report report = measure_usage();
+        send_frame(header.id, DONE, &report, sizeof report);
+        break;
+    }
+    default: {
+        struct job *job = find_job(header.id);
+        if (job) handle_job_request(job, header.type, payload);
+    }
+    }
+}
+
+static void watch(int fd, short events, struct job *job, enum role role) {
+    if (watched_count == watched_capacity) {
+        watched_capacity = watched_capacity * 2 + 8;
+        watched = resize(watched, watched_capacity * sizeof *watched);
+        watchers = resize(watchers, watched_capacity * sizeof *watchers);
+    }
+    watched[watched_count] = (struct pollfd){.fd = fd, .events = events};
+    watchers[watched_count++] = (struct watcher){job, role};
+}
+
+static void watch_job(struct job *job) {
+    for (int stream = FIRST_OUTPUT; stream <= SECOND_OUTPUT; stream++)
+        if (wants_output(job, stream)) watch(job->outputs[stream].fd, POLLIN, job, stream);
+    if (job->pending) watch(job->input, POLLOUT, job, JOB_INPUT);
+    if (job->kind == CONNECTING) watch(job->socket, POLLOUT, job, JOB_SOCKET);
+    if (job->kind == ACCEPTING) watch(job->socket, POLLIN, job, JOB_SOCKET);
+}
+
+static void serve_job(struct job *job, enum role role) {
+    if (role == JOB_SOCKET)
+        finish_connection(job);
+    else if (role != JOB_INPUT)
+        pump_output(job, role);
+    else if (job->pending)
+        pump_input(job);
+}
+
+static void poll_memory(uint64_t limit_bytes) {
+    static int64_t due_ms;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    int64_t now_ms = now.tv_sec * 1000ll + now.tv_nsec / 1000000;
+    if (now_ms < due_ms) return;
+    due_ms = now_ms + MEMORY_POLL_MS;
+    enforce_memory_limit(limit_bytes);
+}
+
+// Returns a descriptor that is readable when a child has ended.
+static int become_init(void) {
+    // Commands have the guest's user id. This keeps them from its memory and its descriptors.
+    if (prctl(PR_SET_DUMPABLE, 0) < 0) die("refusing tracers");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    umask(022);
+
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &children, NULL);
+    int fd = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (fd < 0) die("watching children");
+    return fd;
+}
+
+int main(int argc, char **argv) {
+    uint64_t memory_limit = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
+    int children = become_init();
+    send_frame(0, READY, &(uint32_t){PROTOCOL_VERSION}, sizeof(uint32_t));
+
+    for (;;) {
+        free_closed_jobs();
+        watched_count = 0;
+        watch(STDIN_FILENO, POLLIN, NULL, 0);
+        watch(children, POLLIN, NULL, 0);
+        for (struct job *job = jobs; job; job = job->next) watch_job(job);
+
+        bool polls_memory = memory_limit && has_children();
+        if (poll(watched, watched_count, polls_memory ? MEMORY_POLL_MS : -1) < 0) continue;
+        if (polls_memory) poll_memory(memory_limit);
+
+        for (size_t slot = FIRST_JOB_SLOT; slot < watched_count; slot++)
+            if (watched[slot].revents) serve_job(watchers[slot].job, watchers[slot].role);
+        struct signalfd_siginfo unused;
+        if (watched[CHILDREN_SLOT].revents && read(children, &unused, sizeof unused) > 0)
+            reap_children();
+        if (watched[CHANNEL_SLOT].revents && !receive_frames(handle_request)) break;
+    }
+    kill_all();
+    return 0;
+}

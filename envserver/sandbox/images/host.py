@@ -1,0 +1,117 @@
+"""The default image: a generated root, with the host's system folders bound in read-only."""
+
+import hashlib
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from envserver.sandbox.images.view import SYSTEM_FOLDERS, Mount, interpreter, plan_mounts
+
+WORKDIR = "/workspace"
+GUEST_PATH = "/opt/envserver/guest"
+VARIABLES = {
+    "PATH": "/opt/envserver/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+    "HOME": "/home/agent",
+    "USER": "agent",
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "PAGER": "cat",
+    # Cached bytecode goes stale when a file is edited twice in a second, as agents do.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+FOLDERS = [WORKDIR, "/home/agent", "/tmp", "/var/tmp", "/run", "/proc", "/dev/pts", "/dev/shm"]
+FILES = {
+    "/etc/passwd": "root:x:0:0::/root:/bin/false\n"
+    "agent:x:1000:1000::/home/agent:/bin/bash\n"
+    "nobody:x:65534:65534::/:/bin/false\n",
+    "/etc/group": "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n",
+    "/etc/hostname": "sandbox\n",
+    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    # Mount points for the host's devices.
+    **{f"/dev/{name}": "" for name in ("null", "zero", "full", "random", "urandom", "tty")},
+}
+LINKS = {
+    "/dev/fd": "/proc/self/fd",
+    "/dev/stdin": "/proc/self/fd/0",
+    "/dev/stdout": "/proc/self/fd/1",
+    "/dev/stderr": "/proc/self/fd/2",
+    "/dev/ptmx": "pts/ptmx",
+    "/etc/mtab": "/proc/self/mounts",
+}
+# They describe the system folders, and hold nothing about the host's users.
+COPIED_FILES = [Path("/etc/ld.so.cache"), Path("/etc/os-release")]
+ALTERNATIVES = Path("/etc/alternatives")
+PACKAGE_DATABASES = [
+    Path("/var/lib/dpkg/status"),
+    Path("/var/lib/rpm/rpmdb.sqlite"),
+    Path("/lib/apk/db/installed"),
+]
+
+
+class HostImage:
+    """Written into `folder`. Nothing below a path in `secrets` can be seen in it."""
+
+    def __init__(self, folder: Path, guest: Path, secrets: Iterable[Path]) -> None:
+        self.root = folder / "root"
+        self.mounts = plan_mounts(secrets)
+        self.digest = _fingerprint()
+        self._covers = folder / "covers"
+        self._write_root(guest)
+        self._write_mount_points()
+
+    def source(self, mount: Mount) -> Path:
+        """What is mounted at `mount.path`: the host's own, or an empty stand-in."""
+        return mount.path if mount.shown else self._covers / str(self.mounts.index(mount))
+
+    def _place(self, path: str | Path) -> Path:
+        placed = self.root / Path(path).relative_to("/")
+        placed.parent.mkdir(parents=True, exist_ok=True)
+        return placed
+
+    def _write_root(self, guest: Path) -> None:
+        for folder in FOLDERS:
+            self._place(folder).mkdir()
+        for path, text in FILES.items():
+            self._place(path).write_text(text)
+        for file in filter(Path.exists, COPIED_FILES):
+            shutil.copyfile(file, self._place(file))
+        # A copy, so that nothing a command does to it can reach the installed program.
+        shutil.copyfile(guest, self._place(GUEST_PATH))
+        self._place(GUEST_PATH).chmod(0o755)
+
+        links = LINKS | {
+            f"/opt/envserver/bin/{n}": str(interpreter()) for n in ("python", "python3")
+        }
+        host_links = filter(Path.is_symlink, [*SYSTEM_FOLDERS, *ALTERNATIVES.glob("*")])
+        links |= {str(link): os.readlink(link) for link in host_links}
+        for path, target in links.items():
+            self._place(path).symlink_to(target)
+
+    def _write_mount_points(self) -> None:
+        by_path = {mount.path: mount for mount in self.mounts}
+        for mount in self.mounts:
+            if not mount.shown:
+                empty = self.source(mount)
+            elif mount.inside is None:
+                empty = self._place(mount.path)
+            else:
+                empty = self.source(by_path[mount.inside]) / mount.path.relative_to(mount.inside)
+            if mount.path.is_dir():
+                empty.mkdir(parents=True, exist_ok=True)
+            else:
+                empty.parent.mkdir(parents=True, exist_ok=True)
+                empty.touch()
+
+
+def _fingerprint() -> str:
+    """Changes with the interpreter and the installed system packages; it reads no other file."""
+    digest = hashlib.sha256(repr((sys.version, platform.machine(), VARIABLES, FILES)).encode())
+    for file in [*COPIED_FILES, *PACKAGE_DATABASES]:
+        if os.access(file, os.R_OK):
+            digest.update(file.read_bytes())
+    return f"sha256:{digest.hexdigest()}"

@@ -1,0 +1,156 @@
+"""A command in a sandbox, and the account of how it ended."""
+
+import asyncio
+import errno
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from envserver.protocol.results import CommandResult
+from envserver.sandbox import frames
+from envserver.sandbox.backend import Box
+from envserver.sandbox.channel import Channel
+from envserver.sandbox.disk import DiskWatch
+from envserver.sandbox.frames import Request
+from envserver.sandbox.limits import KIB, SandboxLimits
+from envserver.sandbox.streams import WINDOW_BYTES, Stream
+
+TERMINAL_SIZE = (40, 120)
+CANNOT_EXECUTE = 126
+# What a failed fork prints. No backend-neutral counter says that the limit was reached.
+FORK_FAILED = b"Resource temporarily unavailable"
+
+
+class CompletedCommand(CommandResult):
+    """A result with the details that verifiers and the journal want. They stay off the wire."""
+
+    stdout: bytes = b""
+    stderr: bytes = b""
+    seconds: float = 0.0
+    cpu_s: float = 0.0
+    peak_memory_bytes: int = 0
+    """Of the largest single process."""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+    streamed: bool = False
+    """Whether standard output waits for `read`, or is kept for the result."""
+    tty: bool = False
+
+
+class Process(Stream):
+    """A running command. `read` gives its standard output, and `write` feeds its input."""
+
+    def __init__(
+        self, command: Command, channel: Channel, box: Box, disk: DiskWatch, limits: SandboxLimits
+    ) -> None:
+        self._box = box
+        self._disk = disk
+        self._limits = limits
+        self._started = time.monotonic()
+        self._memory_kills_before = box.memory_kills()
+        self._disk_stops_before = disk.stops
+        self._timeout_s: float | None = None
+        self._half_kept = limits.output_kb * KIB // 2
+
+        kept = (self._half_kept, self._half_kept)
+        request = frames.SPAWN_REQUEST.pack(
+            disk.max_file_bytes,
+            len(command.argv),
+            len(command.env),
+            *(TERMINAL_SIZE if command.tty else (0, 0)),
+            *((WINDOW_BYTES, 0) if command.streamed else kept),
+            *kept,
+        )
+        variables = (f"{name}={value}" for name, value in command.env.items())
+        request += frames.c_strings(command.cwd, *command.argv, *variables)
+        allowance = 2 * sum(kept) + WINDOW_BYTES + 2 * frames.MAX_PIPE_BYTES
+        super().__init__(channel.open(Request.SPAWN, request, command.argv[0], allowance))
+        disk.watch()
+
+    def kill(self) -> None:
+        """Kill the command and everything that it started, also what left its session."""
+        self._job.send(Request.KILL)
+
+    async def wait(self, timeout_s: float | None = None) -> CompletedCommand:
+        """Wait for the command itself, not for what it left in the background.
+
+        After `timeout_s` it is killed, and the result says so.
+        """
+        job = self._job
+        try:
+            try:
+                async with asyncio.timeout(timeout_s):
+                    await job.until(job.is_done)
+            except TimeoutError:
+                self._timeout_s = timeout_s
+                self.kill()
+                await job.promptly(job.is_done)
+        except OSError as error:
+            reason = self._process_limit() if error.errno == errno.EAGAIN else error.strerror
+            return CompletedCommand(text=f"[Could not start. {reason}]", exit_code=CANNOT_EXECUTE)
+        return await self._result()
+
+    def _can_write(self) -> bool:
+        return super()._can_write() or self._job.is_done()
+
+    async def _result(self) -> CompletedCommand:
+        job = self._job
+        seconds = time.monotonic() - self._started
+        cpu_us, peak_bytes, written_bytes, *dropped, exit_code, killed_for_memory = (
+            job.unpack_report(frames.EXIT_REPORT)
+        )
+        out_of_memory = killed_for_memory or self._box.memory_kills() > self._memory_kills_before
+        await self._disk.account(written_bytes)
+
+        stdout, stderr = bytes(job.output), bytes(job.error_output)
+        sections = [self._readable(stdout, dropped[0]), self._readable(stderr, dropped[1])]
+        sections += (f"[{note}]" for note in self._notes(exit_code, out_of_memory))
+        return CompletedCommand(
+            text=_on_separate_lines(sections),
+            truncated=any(dropped),
+            exit_code=exit_code,
+            timed_out=self._timeout_s is not None,
+            out_of_memory=out_of_memory,
+            stdout=stdout,
+            stderr=stderr,
+            seconds=seconds,
+            cpu_s=cpu_us / 1e6,
+            peak_memory_bytes=peak_bytes,
+        )
+
+    def _readable(self, output: bytes, dropped: int) -> str:
+        if dropped:
+            gap = (
+                f"\n[{dropped} bytes left out: the output limit is {self._limits.output_kb} KiB]\n"
+            )
+            output = output[: self._half_kept] + gap.encode() + output[self._half_kept :]
+        return output.decode(errors="replace")
+
+    def _notes(self, exit_code: int, out_of_memory: bool) -> list[str]:
+        notes = []
+        if out_of_memory:
+            notes.append(f"Out of memory: the limit is {self._limits.memory_mb} MiB.")
+        if self._disk.full or self._disk.stops > self._disk_stops_before:
+            notes.append(self._disk.explanation)
+        if FORK_FAILED in self._job.error_output:
+            notes.append(self._process_limit())
+        if self._timeout_s is not None:
+            notes.append(f"Timed out: the limit is {self._timeout_s:g} s.")
+        elif exit_code:
+            notes.append(f"Exit code {exit_code}.")
+        return notes
+
+    def _process_limit(self) -> str:
+        return f"The limit on processes and threads is {self._limits.processes}."
+
+
+def _on_separate_lines(sections: Sequence[str]) -> str:
+    text = ""
+    for section in filter(None, sections):
+        text += section if not text or text.endswith("\n") else "\n" + section
+    return text

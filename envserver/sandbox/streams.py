@@ -1,0 +1,73 @@
+"""Byte streams into a sandbox: connections, and the input and output of commands."""
+
+import asyncio
+
+from envserver.sandbox.channel import Channel, Job
+from envserver.sandbox.frames import CHUNK_BYTES, U32, Request
+
+# The most that waits on the host for a slow reader. Past it, the writer in the sandbox blocks.
+WINDOW_BYTES = 4 * CHUNK_BYTES
+
+
+class Stream:
+    """Both directions of a connection or a command. Close it when done."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._writing = asyncio.Lock()
+        self._read_since_credit = 0
+
+    async def read(self) -> bytes:
+        """Wait for some bytes. Empty at the end."""
+        job = self._job
+        await job.until(lambda: job.output or job.is_done())
+        data = bytes(job.output)
+        job.output.clear()
+        self._read_since_credit += len(data)
+        if self._read_since_credit >= WINDOW_BYTES // 2:
+            job.allowance += self._read_since_credit
+            job.send(Request.CREDIT, U32.pack(self._read_since_credit))
+            self._read_since_credit = 0
+        return data
+
+    async def write(self, data: bytes) -> None:
+        """Send bytes, waiting while the other side is not reading."""
+        async with self._writing:
+            for start in range(0, len(data), CHUNK_BYTES):
+                await self._job.until(self._can_write)
+                self._job.input_pending = True
+                self._job.send(Request.INPUT, data[start : start + CHUNK_BYTES])
+
+    def end_input(self) -> None:
+        """Give the other side the end of its input, after what has been written."""
+        self._job.send(Request.INPUT_END)
+
+    def close(self) -> None:
+        self._job.close()
+
+    def _can_write(self) -> bool:
+        return not self._job.input_pending
+
+
+class Listener:
+    """A port on the sandbox's loopback whose connections come to the host."""
+
+    def __init__(self, channel: Channel, job: Job) -> None:
+        self._channel = channel
+        self._job = job
+
+    async def accept(self) -> Stream:
+        request = U32.pack(WINDOW_BYTES) + U32.pack(self._job.id)
+        return await connected(self._channel.open(Request.ACCEPT, request, "", WINDOW_BYTES))
+
+    def close(self) -> None:
+        self._job.close()
+
+
+async def connected(job: Job) -> Stream:
+    try:
+        await job.until(lambda: job.ready)
+    except BaseException:
+        job.close()
+        raise
+    return Stream(job)

@@ -1,0 +1,59 @@
+"""Compiles the two static C programs that a wheel carries: the guest and the launcher."""
+
+import platform
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+SANDBOX = Path(__file__).parent / "envserver" / "sandbox"
+PROGRAMS = {
+    "guest": sorted(SANDBOX.glob("guest/*.c")),
+    "launcher": [
+        *sorted(SANDBOX.glob("backends/namespace/launcher/*.c")),
+        SANDBOX / "guest/walk.c",
+    ],
+}
+FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-Os", "-static", "-s", "-Wall", "-Wextra"]
+MACHINE = platform.machine().replace("arm64", "aarch64")
+ZIG = [sys.executable, "-m", "ziglang", "cc", "-target", f"{MACHINE}-linux-musl"]
+
+
+@cache
+def system_compiler() -> list[str] | None:
+    """A compiler that links static Linux programs. musl's are a twentieth of the size."""
+    if sys.platform != "linux":
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "probe.c")
+        source.write_text("int main(void) { return 0; }\n")
+        for compiler in ("musl-gcc", "cc"):
+            try:
+                subprocess.run(
+                    [compiler, *FLAGS, source], cwd=folder, check=True, capture_output=True
+                )
+            except (OSError, subprocess.CalledProcessError):
+                continue
+            return [compiler]
+    return None
+
+
+class CompilePrograms(BuildHookInterface):
+    def dependencies(self) -> list[str]:
+        return [] if system_compiler() else ["ziglang"]
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        compiler = system_compiler() or ZIG
+        # A warning stops a developer's build, but a newer compiler's should not stop an install.
+        strictness = ["-Werror"] if version == "editable" else []
+        (SANDBOX / "bin").mkdir(exist_ok=True)
+        for name, sources in PROGRAMS.items():
+            output = SANDBOX / "bin" / name
+            subprocess.run([*compiler, *FLAGS, *strictness, *sources, "-o", output], check=True)
+            build_data["artifacts"].append(f"/envserver/sandbox/bin/{name}")
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-{platform.system().lower()}_{platform.machine()}"
