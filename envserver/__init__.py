@@ -1,4 +1,4 @@
 from envserver.environment.task import Task, TaskQuery
-from envserver.environment.task_source import TaskSource
+from envserver.environment.task_source import Row, TaskSource
 
-__all__ = ["Task", "TaskQuery", "TaskSource"]
+__all__ = ["Row", "Task", "TaskQuery", "TaskSource"]

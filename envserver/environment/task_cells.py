@@ -1,0 +1,95 @@
+"""What a cell means whichever type of file held it: CSV has only text, the others have types."""
+
+import ast
+import contextlib
+import hashlib
+import io
+import json
+import math
+import re
+import tokenize
+import warnings
+from collections.abc import Mapping
+
+# Narrower than "starts with a bracket", which prose and code may do too.
+_NESTED_VALUE_START = re.compile(r"""\s*(\[\s*["'\[\]{\d]|\{\s*["'}])""")
+# Three digits after the comma could be thousands, so those are not guessed at.
+_DECIMAL_COMMA = re.compile(r"\s*-?\d+,(\d{1,2}|\d{4,})\s*")
+
+
+def is_blank(value: object) -> bool:
+    """Whether this is one of the ways in which files say "no value"."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def as_text(value: object) -> str | None:
+    """Text as it is and a number as its digits. None for anything else."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return None
+    # A column of whole numbers becomes floats as soon as it has a gap.
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_number(value: object) -> float | None:
+    """A finite number, also from text. None for anything else."""
+    text = as_text(value) or ""
+    try:
+        number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def unpack(value: object) -> object:
+    """The list or object that a text spells in JSON or Python; any other value as it is.
+
+    Raises `ValueError` if the text starts like one and is not.
+    """
+    if not isinstance(value, str) or not _NESTED_VALUE_START.match(value):
+        return value
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(value)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(_separate_strings(value.strip()))
+    except (SyntaxError, tokenize.TokenError, TypeError, RecursionError, MemoryError) as error:
+        raise ValueError(str(error)) from error
+
+
+def _separate_strings(literal: str) -> str:
+    """Put commas into NumPy's `['a' 'b']`, which pandas writes and Python would read as `ab`."""
+    words: list[str] = []
+    previous_type = None
+    for token in tokenize.generate_tokens(io.StringIO(literal).readline):
+        if token.type == tokenize.NL:
+            continue
+        if token.type == previous_type == tokenize.STRING:
+            words.append(",")
+        words.append(token.string)
+        previous_type = token.type
+    return " ".join(words)
+
+
+def fingerprint(cells: Mapping[str, object]) -> str:
+    """A hash of a row's content that ignores the order of its columns and the type of its file."""
+    content = json.dumps(_canonical(cells), sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def _canonical(value: object) -> object:
+    with contextlib.suppress(ValueError):
+        value = unpack(value)
+    if isinstance(value, Mapping):
+        # Parquet and CSV give every row every column; JSON leaves the empty ones out.
+        return {str(key): _canonical(item) for key, item in value.items() if not is_blank(item)}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if (number := as_number(value)) is not None:
+        # Floats cannot tell long integers apart, so those keep their digits.
+        return number if abs(number) < 2**53 else str(value).strip()
+    text = str(value).replace("\r\n", "\n").strip()
+    return text.lower() if text.lower() in ("true", "false") else text

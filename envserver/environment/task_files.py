@@ -1,0 +1,146 @@
+"""Read the rows of a JSON, JSON Lines, Parquet or CSV file, gzipped or not."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from envserver.environment.task_records import Place, Record, TaskFileError
+
+_FILE_TYPES = "JSON, JSON Lines, Parquet or CSV"
+_GZIP_MAGIC = b"\x1f\x8b"
+_PARQUET_MAGIC = b"PAR1"
+_CSV_DELIMITERS = ",;\t|"
+# Joining files with `cat` leaves byte-order marks between rows.
+_JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
+
+
+def read_records(path: Path) -> list[Record]:
+    """Every row of the file, in order. Raises `TaskFileError`, also when there is none."""
+    records = list(_read_by_type(path, _read_bytes(path)))
+    if not records:
+        raise TaskFileError(f"{path}: holds no rows")
+    return records
+
+
+def _read_bytes(path: Path) -> bytes:
+    if path.is_dir():
+        raise TaskFileError(f"{path}: is a folder; name one {_FILE_TYPES} file")
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise TaskFileError(f"{path}: cannot be read: {error.strerror}") from error
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    try:
+        return gzip.decompress(data)
+    except (OSError, EOFError, zlib.error) as error:
+        raise TaskFileError(f"{path}: is a damaged gzip file: {error}") from error
+
+
+def _read_by_type(path: Path, data: bytes) -> Iterator[Record]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if data.startswith(_PARQUET_MAGIC) or suffix == ".parquet":
+        return _read_parquet(path, data)
+    text = _decode(path, data)
+    if suffix in (".csv", ".tsv"):
+        return _read_csv(path, text)
+    if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("[", "{")):
+        return _read_json(path, text)
+    raise TaskFileError(f"{path}: is not a {_FILE_TYPES} file (a CSV file's name ends in .csv)")
+
+
+def _decode(path: Path, data: bytes) -> str:
+    try:
+        # Follows a byte-order mark, and turns CRLF into LF, also inside multi-line cells.
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TaskFileError(
+            f"{path}, line {line}: is not UTF-8 text; save the file as {_FILE_TYPES} in UTF-8"
+        ) from error
+
+
+def _read_parquet(path: Path, data: bytes) -> Iterator[Record]:
+    # Imported here because it is slow to load, and most task files are not Parquet.
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        rows = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read().to_pylist()
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise TaskFileError(f"{path}: is not a readable Parquet file: {error}") from error
+    for number, row in enumerate(rows, start=1):
+        yield Record.from_cells(Place(path, number), row.items())
+
+
+def _read_json(path: Path, text: str) -> Iterator[Record]:
+    """Read a run of objects or lists of objects, which covers both JSON and JSON Lines."""
+    decoder = json.JSONDecoder()
+    rows_read, line, start, end = 0, 1, 0, 0
+    while found := _JSON_VALUE_START.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        where = str(path) if found[0] == "[" else str(Place(path, rows_read + 1, line))
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise TaskFileError(f"{where}: is not valid JSON: {error}") from error
+
+        is_list = isinstance(value, list)
+        for row in value if is_list else [value]:
+            rows_read += 1
+            place = Place(path, rows_read, None if is_list else line)
+            if not isinstance(row, dict):
+                raise TaskFileError(f"{place}: expected an object with fields, found {row!r:.40}")
+            yield Record.from_cells(place, row.items())
+
+
+def _read_csv(path: Path, text: str) -> Iterator[Record]:
+    lines = _split_csv(path, text)
+    _, header = next(lines, (None, []))
+    for place, cells in lines:
+        if len(cells) > len(header):
+            raise TaskFileError(
+                f"{place}: has {len(cells)} cells, but the header ({', '.join(header):.200}) has "
+                f"{len(header)}; start the file with its header, and put double quotes around "
+                "any cell that holds the delimiter"
+            )
+        padding = [""] * (len(header) - len(cells))
+        yield Record.from_cells(place, zip(header, cells + padding, strict=True))
+
+
+def _split_csv(path: Path, text: str) -> Iterator[tuple[Place, list[str]]]:
+    """The header and then each row that is not blank, without its trailing empty cells."""
+    # csv.Sniffer is misled by the code in the cells, so only the first line decides.
+    first_line = text.lstrip().partition("\n")[0]
+    delimiter = max(_CSV_DELIMITERS, key=first_line.count)
+    # The default of 128 KiB a cell is less than some test suites.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        # Leading spaces are indentation, unless the header shows that they are padding.
+        skipinitialspace=f"{delimiter} " in first_line,
+        strict=True,
+    )
+    row, line = 0, 1
+    try:
+        for cells in reader:
+            while cells and not cells[-1].strip():
+                cells.pop()
+            is_excel_delimiter_hint = line == 1 and cells == ["sep="]
+            if cells and not is_excel_delimiter_hint:
+                yield Place(path, row, line), cells
+                row += 1
+            line = reader.line_num + 1
+    except csv.Error as error:
+        where = Place(path, row, line) if row else f"{path}, header"
+        raise TaskFileError(
+            f"{where}: is not valid CSV ({error}); close each quoted cell, and double the "
+            "quotes inside it"
+        ) from error

@@ -1,0 +1,57 @@
+"""One row as a task file holds it, and the error that points at a place in that file."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from envserver.errors import EnvserverError
+
+
+class TaskFileError(EnvserverError):
+    """A task file cannot be used. One line names the file and, where known, the row and field."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.splitlines()))
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a row is. Rows count from 1, without the header and blank lines."""
+
+    path: Path
+    row: int
+    line: int | None = None
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f" (line {self.line})"
+        return f"{self.path}, row {self.row}{line}"
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row's values by normalized column name."""
+
+    place: Place
+    cells: dict[str, object]
+
+    @classmethod
+    def from_cells(cls, place: Place, cells: Iterable[tuple[str, object]]) -> "Record":
+        by_name: dict[str, object] = {}
+        for column, value in cells:
+            name = normalize_name(column)
+            if name in by_name:
+                raise TaskFileError(f"{place}, field {name!r}: two columns have this name")
+            if not _is_row_number(name):
+                by_name[name] = value
+        return cls(place, by_name)
+
+
+def normalize_name(name: str) -> str:
+    """The spelling under which `Entry Point`, `entry-point` and `entry_point` are one name."""
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
+def _is_row_number(name: str) -> bool:
+    # pandas saves its index under these names. It is not content, and changes with the order.
+    return name in ("", "unnamed:_0", "__index_level_0__")
