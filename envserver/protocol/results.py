@@ -1,6 +1,6 @@
 """What tools return."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 
 class ToolResult(BaseModel):
@@ -19,3 +19,9 @@ class CommandResult(ToolResult):
     """128 plus the signal's number if a signal ended it."""
     timed_out: bool = False
     out_of_memory: bool = False
+
+
+class AnyResult(ToolResult):
+    """A result as it travels, with whichever typed fields its tool declares."""
+
+    model_config = ConfigDict(extra="allow")

@@ -1,0 +1,70 @@
+"""The class that an environment's author extends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from envserver.environment.agent import Agent, Script
+from envserver.environment.score import Score
+from envserver.environment.task import Task, TaskQuery
+from envserver.sandbox import Sandbox
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+class Environment(ABC, Generic[TaskT]):
+    """One instance lives for one episode. The first paragraph of its docstring describes it.
+
+    Write `tasks`, `verify` and some `@tool` methods. The core owns reset, `submit`, budgets,
+    seeds, the journal and teardown.
+    """
+
+    version: ClassVar[str] = "1"
+    """Kept with each trajectory. Change it when rewards stop being comparable."""
+    splits: ClassVar[Sequence[str]] = ("train", "test")
+    """The first that has tasks is the default."""
+    answer_description: ClassVar[str] = "The final answer, if the task asks for one."
+    """What a model is told about the argument of `submit`."""
+    cheats: ClassVar[Mapping[str, Script]] = {}
+    """Ways to game the reward, by name. `envserver check` proves that none of them pays."""
+
+    # The core sets these before `setup`.
+    task: TaskT
+    seed: int
+    """The same task and seed must give the same start."""
+    sandbox: Sandbox
+    """The agent's. It must never hold tests or answers."""
+    fresh_sandbox: Callable[[], AbstractAsyncContextManager[Sandbox]]
+    """`async with self.fresh_sandbox() as sandbox` gives a short-lived one, for grading."""
+
+    state: BaseModel | None = None
+    """Whatever the tools change outside the sandbox. It is saved with each step."""
+
+    @classmethod
+    @abstractmethod
+    def tasks(cls, query: TaskQuery) -> Sequence[TaskT]:
+        """The tasks, always in the same order. Called once for each split and level."""
+
+    async def setup(self) -> None:
+        """Prepare the episode. By default it copies `task.files` into the sandbox."""
+        for path, content in self.task.files.items():
+            await self.sandbox.write_file(path, content)
+
+    @abstractmethod
+    async def verify(self, answer: str) -> Score:
+        """Grade the episode. The agent's processes have ended, and its files are still there.
+
+        `answer` is what `submit` was given, or empty if a budget ran out. An error from the
+        agent's sandbox, such as a missing file, scores 0. Any other leaves the episode unscored.
+        """
+
+    async def teardown(self) -> None:
+        """Release what `setup` took outside the sandbox. It runs however the episode ends."""
+
+    @classmethod
+    async def solve(cls, task: TaskT, agent: Agent) -> None:
+        """Play the reference solution, for `envserver check` and the oracle policy."""
+        raise NotImplementedError(f"{cls.__name__} does not define `solve`")

@@ -1,0 +1,85 @@
+"""An environment's tasks, and which of them a reset asks for."""
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from envserver.environment.base import Environment
+from envserver.environment.errors import DefinitionError, UnknownTaskError
+from envserver.environment.task import Task, TaskQuery
+from envserver.environment.task_source import TaskSource
+
+
+class Catalog:
+    """Its lookups raise UnknownTaskError, with what there is to choose from."""
+
+    def __init__(self, environment: type[Environment[Any]], source: TaskSource | None) -> None:
+        self.source = source
+        self._environment = environment
+        self._loaded: dict[tuple[str, int | None], Sequence[Task]] = {}
+        self.splits = [split for split in environment.splits if self._load(split, None)]
+        """Those that have tasks. The first is the default."""
+        if not self.splits:
+            splits = ", ".join(environment.splits)
+            raise DefinitionError(f"{environment.__name__} has no task in any split ({splits}).")
+
+    def tasks(self, split: str | None = None, level: int | None = None) -> Sequence[Task]:
+        split = self.splits[0] if split is None else split
+        if split not in self.splits:
+            raise UnknownTaskError(
+                f"The split {split!r} has no tasks. Choose from: {', '.join(self.splits)}."
+            )
+        if tasks := self._load(split, level):
+            return tasks
+        levels = sorted({task.level for task in self.tasks(split) if task.level is not None})
+        hint = f" Choose from: {', '.join(map(str, levels))}." if levels else ""
+        raise UnknownTaskError(f"The split {split!r} has no tasks of level {level}.{hint}")
+
+    @cached_property
+    def by_id(self) -> dict[str, Task]:
+        """The tasks of all splits."""
+        tasks: dict[str, Task] = {}
+        for split in self.splits:
+            for task in self.tasks(split):
+                tasks.setdefault(task.id, task)
+        return tasks
+
+    def with_id(self, task_id: str, split: str | None = None, level: int | None = None) -> Task:
+        if split is None and level is None:
+            candidates = self.by_id
+        else:
+            splits = self.splits if split is None else [split]
+            load = self._load if split is None else self.tasks
+            candidates = {task.id: task for each in splits for task in load(each, level)}
+        if task_id in candidates:
+            return candidates[task_id]
+        if task_id in self.by_id:
+            raise UnknownTaskError(f"The task {task_id!r} is of another split or level.")
+        # Comparing with every id of a large set would hold up the server.
+        sample = list(self.by_id)[:2000]
+        near = difflib.get_close_matches(task_id, sample, n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"The first is {sample[0]!r}."
+        raise UnknownTaskError(f"No task has the id {task_id!r}. {hint}")
+
+    def at(self, index: int, split: str | None = None, level: int | None = None) -> Task:
+        tasks = self.tasks(split, level)
+        if not 0 <= index < len(tasks):
+            raise UnknownTaskError(f"The index {index} is outside 0 to {len(tasks) - 1}.")
+        return tasks[index]
+
+    def _load(self, split: str, level: int | None) -> Sequence[Task]:
+        if (split, level) not in self._loaded:
+            offered = self._environment.tasks(TaskQuery(split, level, self.source))
+            tasks = [task for task in offered if _fits(task, split, level)]
+            for task_id, count in Counter(task.id for task in tasks).most_common(1):
+                if count > 1:
+                    name = self._environment.__name__
+                    raise DefinitionError(f"{name} has {count} tasks with the id {task_id!r}.")
+            self._loaded[split, level] = tasks
+        return self._loaded[split, level]
+
+
+def _fits(task: Task, split: str, level: int | None) -> bool:
+    return task.split in (None, split) and (level is None or task.level in (None, level))

@@ -1,0 +1,54 @@
+"""Finds environments by their entry points, and readies them to be played."""
+
+import inspect
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from envserver.environment.base import Environment
+from envserver.environment.catalog import Catalog
+from envserver.environment.errors import DefinitionError
+from envserver.environment.task_source import TaskSource
+from envserver.environment.tools import tools_of
+
+ENTRY_POINTS = "envserver.environments"
+
+
+class LoadedEnvironment:
+    """An environment's class under a name, with its tools checked and its tasks read."""
+
+    def __init__(
+        self, name: str, definition: type[Environment[Any]], source: TaskSource | None = None
+    ) -> None:
+        if inspect.isabstract(definition):
+            missing = " and ".join(f"`{name}`" for name in sorted(definition.__abstractmethods__))
+            raise DefinitionError(f"{definition.__name__} must define {missing}.")
+        self.name = name
+        self.definition = definition
+        summary = inspect.cleandoc(definition.__doc__ or name).split("\n\n")[0]
+        self.description = " ".join(summary.split())
+        self.tools = tools_of(definition)
+        self.tool_descriptions = [tool.description for tool in self.tools.values()]
+        self.catalog = Catalog(definition, source)
+
+    @property
+    def secrets(self) -> list[Path]:
+        """The paths that hold its answers, which no sandbox may see."""
+        code = Path(inspect.getfile(self.definition)).parent
+        return [code, self.catalog.source.path] if self.catalog.source else [code]
+
+
+def installed_environments() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINTS).names)
+
+
+def load_environment(name: str, source: TaskSource | None = None) -> LoadedEnvironment:
+    """Raises DefinitionError, or TaskFileError for a fault in `source`."""
+    found = entry_points(group=ENTRY_POINTS)
+    if name not in found.names:
+        choices = ", ".join(installed_environments())
+        raise DefinitionError(f"No environment is named {name!r}. Choose from: {choices}.")
+    definition = found[name].load()
+    if not (isinstance(definition, type) and issubclass(definition, Environment)):
+        raise DefinitionError(f"{found[name].value} is not a subclass of envserver.Environment.")
+    return LoadedEnvironment(name, definition, source)

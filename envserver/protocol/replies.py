@@ -1,0 +1,78 @@
+"""What the server answers."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from envserver.protocol.results import AnyResult
+
+Status = Literal["running", "submitted", "truncated", "error", "abandoned"]
+Integrity = Literal["isolated", "in_process", "shared"]
+ErrorType = Literal[
+    "execution_error", "invalid_args", "transport_error", "tool_not_found", "timeout"
+]
+
+
+class ResetObservation(BaseModel):
+    prompt: str
+    task_id: str
+
+
+class ToolFailure(BaseModel):
+    error_type: ErrorType
+    message: str
+
+
+class StepObservation(BaseModel):
+    """One of `result` and `error` is null."""
+
+    tool_name: str
+    result: AnyResult | None = None
+    error: ToolFailure | None = None
+
+
+class ToolDescription(BaseModel):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+class ToolsObservation(BaseModel):
+    tools: list[ToolDescription]
+
+
+class ScoreReport(BaseModel):
+    reward: float
+    parts: dict[str, float]
+    explanation: str
+    integrity: Integrity
+
+
+class Metadata(BaseModel):
+    """For the trainer, not for the model. Before a reset, only `session_id` is known."""
+
+    session_id: str | None = None
+    """A secret: whoever has it can act in the episode."""
+    trajectory_id: str | None = None
+    status: Status | None = None
+    score: ScoreReport | None = None
+    reason: str | None = None
+    """Why an episode was truncated, abandoned or left unscored."""
+
+
+class Reply(BaseModel):
+    observation: ResetObservation | StepObservation | ToolsObservation
+    reward: float | None = 0.0
+    """0 until the end. Null if the episode ended unscored."""
+    done: bool = False
+    metadata: Metadata = Metadata()
+
+
+class State(BaseModel):
+    episode_id: str | None = None
+    step_count: int = 0
+    """Every action since the reset, `list_tools` too."""
+    task_id: str | None = None
+    seed: int | None = None
+    trajectory_id: str | None = None
+    status: Status | None = None

@@ -1,0 +1,72 @@
+"""What a client sends."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+
+Name = Annotated[str, Field(max_length=255, coerce_numbers_to_str=True)]
+MAX_SEED = 2**63 - 1
+
+
+class Request(BaseModel):
+    """An unknown key is refused by name: a misspelt `task_id` must not play another task."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Reset(Request):
+    """Start an episode. Without `task_id` or `index`, the seed picks the task."""
+
+    seed: int | None = Field(default=None, ge=0, le=MAX_SEED)
+    episode_id: Name | None = None
+    """The client's own label, which is only echoed."""
+    task_id: Annotated[str, Field(max_length=1024, coerce_numbers_to_str=True)] | None = None
+    split: Name | None = None
+    index: int | None = None
+    level: int | None = Field(default=None, ge=1, le=1000)
+    labels: dict[str, Any] = {}
+    """Kept with the trajectory: the model, its sampling settings, its system prompt."""
+
+    @model_validator(mode="after")
+    def _names_one_task(self) -> Self:
+        if self.task_id is not None and self.index is not None:
+            raise ValueError("give task_id or index, not both")
+        return self
+
+
+class CallTool(Request):
+    type: Literal["call_tool"] = "call_tool"
+    tool_name: Name
+    arguments: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+
+
+class ListTools(Request):
+    type: Literal["list_tools"]
+    metadata: dict[str, Any] = {}
+
+
+def _type_of(action: object) -> object:
+    if isinstance(action, dict):
+        return action.get("type", "call_tool")
+    return getattr(action, "type", None)
+
+
+Action = Annotated[
+    Annotated[CallTool, Tag("call_tool")] | Annotated[ListTools, Tag("list_tools")],
+    Discriminator(
+        _type_of,
+        custom_error_type="action_type",
+        custom_error_message="An action is an object whose type is call_tool or list_tools",
+    ),
+]
+
+
+class Annotation(Request):
+    """What only the client knows about an episode. It may also come after the end."""
+
+    labels: dict[str, Any] = {}
+    """Merged into those of the reset."""
+    messages: list[dict[str, Any]] | None = None
+    """The conversation, in the chat format of the model's API."""
+    token_ids: list[int] | None = None
