@@ -1,0 +1,1 @@
+"""Policies that play episodes, and the checks that are made of them."""

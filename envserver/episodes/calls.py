@@ -1,0 +1,75 @@
+"""Runs one tool call. This is the one place that decides which errors a model reads."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from envserver.environment.base import Environment
+from envserver.environment.errors import ToolError
+from envserver.environment.tools import Tool
+from envserver.episodes.text import encodable, head_and_tail
+from envserver.protocol.problems import describe_problems
+from envserver.protocol.replies import ErrorType, StepObservation, ToolFailure
+from envserver.protocol.requests import CallTool
+from envserver.sandbox import SandboxError
+from envserver.sandbox.errors import is_refusal
+
+logger = logging.getLogger(__name__)
+
+
+def failed(action: CallTool, error_type: ErrorType, message: str) -> StepObservation:
+    failure = ToolFailure(error_type=error_type, message=encodable(message))
+    return StepObservation(tool_name=action.tool_name, error=failure)
+
+
+def read_arguments(action: CallTool, tools: Mapping[str, Tool]) -> dict[str, Any] | StepObservation:
+    """The call's arguments, or the observation that tells the model of its mistake."""
+    if action.tool_name not in tools:
+        message = f"There is no tool {action.tool_name!r}. The tools are: {', '.join(tools)}."
+        return failed(action, "tool_not_found", message)
+    tool = tools[action.tool_name]
+    try:
+        return tool.parse(action.arguments)
+    except ValidationError as error:
+        names = ", ".join(tool.description.input_schema["properties"]) or "no arguments"
+        message = f"{describe_problems(error)}. {action.tool_name} takes {names}."
+        return failed(action, "invalid_args", message)
+
+
+async def call_tool(
+    environment: Environment[Any], tool: Tool, action: CallTool, arguments: Mapping[str, Any]
+) -> StepObservation:
+    """Raises only SandboxError.
+
+    A bug in a tool does not end the episode unscored: a model could learn to set it off.
+    """
+    try:
+        returned = getattr(environment, action.tool_name)(**arguments)
+        result = tool.publish(await returned if inspect.isawaitable(returned) else returned)
+    except SandboxError:
+        raise
+    except ToolError as error:
+        return failed(action, "execution_error", str(error))
+    except Exception as error:
+        if isinstance(error, OSError) and is_refusal(error):
+            return failed(action, "execution_error", describe_refusal(error))
+        logger.exception("The tool %s failed.", action.tool_name)
+        # Only the type: the message could hold an answer.
+        return failed(action, "execution_error", f"The tool failed with {type(error).__name__}.")
+    return StepObservation(tool_name=action.tool_name, result=result)
+
+
+def describe_refusal(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}"
+
+
+def shorten(observation: StepObservation, limit_bytes: int) -> None:
+    if result := observation.result:
+        shown = head_and_tail(result.text, limit_bytes)
+        result.truncated |= shown is not result.text
+        result.text = shown
+    if error := observation.error:
+        error.message = head_and_tail(error.message, limit_bytes)

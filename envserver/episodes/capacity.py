@@ -1,0 +1,29 @@
+"""A bound on live episodes, with a first-come queue in front of it."""
+
+import asyncio
+
+from envserver.episodes.errors import CapacityError
+
+
+class Capacity:
+    def __init__(self, places: int, wait_s: float) -> None:
+        self.queued = 0
+        self._places = places
+        self._wait_s = wait_s
+        self._free = asyncio.BoundedSemaphore(places)
+
+    async def take(self) -> None:
+        self.queued += 1
+        try:
+            async with asyncio.timeout(self._wait_s):
+                await self._free.acquire()
+        except TimeoutError:
+            raise CapacityError(
+                f"The server is at its limit of {self._places} episodes (--max-episodes), and none "
+                f"ended within {self._wait_s:g} s (wait_s). Try again."
+            ) from None
+        finally:
+            self.queued -= 1
+
+    def give_back(self) -> None:
+        self._free.release()

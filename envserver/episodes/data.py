@@ -1,0 +1,25 @@
+"""The folder that holds the journal and the sandboxes' files."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from envserver.errors import EnvserverError
+
+
+def default_data_folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "envserver")
+
+
+def prepare_data_folder(folder: Path) -> Path:
+    """Make it if need be, for its owner alone, and prove that it can be written."""
+    try:
+        folder = folder.expanduser().resolve()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "It is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise EnvserverError(
+            f"Cannot write the data folder {folder}: {reason}. Choose another with --data."
+        ) from error
+    return folder

@@ -1,0 +1,233 @@
+"""One episode, from its first step to its ending."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+
+from envserver.environment.loading import LoadedEnvironment
+from envserver.environment.tools import SUBMIT
+from envserver.episodes.calls import call_tool, failed, read_arguments, shorten
+from envserver.episodes.errors import OutOfTurnError
+from envserver.episodes.grading import Unscored, grade, report_of
+from envserver.episodes.journal import EpisodeLog, JournalError
+from envserver.episodes.journal.records import End, Intent, Note, Result, Start
+from envserver.episodes.resources import Resources
+from envserver.episodes.stage import Stage
+from envserver.episodes.text import encodable
+from envserver.protocol.replies import (
+    ErrorType,
+    Metadata,
+    Reply,
+    ResetObservation,
+    Status,
+    StepObservation,
+)
+from envserver.protocol.requests import Annotation, CallTool
+from envserver.protocol.results import AnyResult
+from envserver.sandbox import SandboxBrokenError, SandboxError
+from envserver.sandbox.limits import KIB
+
+SUBMITTED = AnyResult(text="Submitted.")
+
+logger = logging.getLogger(__name__)
+
+
+class Episode:
+    """Its methods may be called concurrently, and take their turns. It ends exactly once."""
+
+    def __init__(
+        self,
+        loaded: LoadedEnvironment,
+        start: Start,
+        log: EpisodeLog,
+        stage: Stage,
+        resources: Resources,
+        on_end: Callable[["Episode", Stage], None],
+    ) -> None:
+        self.start = start
+        self.end: End | None = None
+        self.steps = 0
+        self._tools = loaded.tools
+        self._log = log
+        self._stage: Stage | None = stage
+        self._resources = resources
+        self._limits = resources.limits
+        self._on_end = on_end
+        self._turn = asyncio.Lock()
+        self._ending_delivered = False
+        self._due_ending: End | None = None
+        """How the episode must end as soon as it can."""
+        self._running_tool: asyncio.Timeout | None = None
+        self._alarm = asyncio.get_running_loop().call_later(self._limits.episode_s, self._time_up)
+
+    @property
+    def status(self) -> Status:
+        return self.end.status if self.end else "running"
+
+    def metadata(self) -> Metadata:
+        return Metadata(
+            trajectory_id=self.start.trajectory_id,
+            status=self.status,
+            score=self.end.score if self.end else None,
+            reason=self.end.reason if self.end else None,
+        )
+
+    def opening(self) -> Reply:
+        observation = ResetObservation(prompt=self.start.prompt, task_id=self.start.task_id)
+        return Reply(observation=observation, metadata=self.metadata())
+
+    async def step(self, action: CallTool) -> Reply:
+        """Raises OutOfTurnError once a reply has said `done`."""
+        async with self._turn:
+            if self._ending_delivered:
+                raise OutOfTurnError(f"The episode has ended ({self.status}). Reset to play again.")
+            observation = None
+            if self._stage is not None and self._due_ending is None:
+                async with self._ending_on_failure():
+                    observation = await self._act(self._stage, action)
+            await self._end_if_due()
+            return self._reply(observation or self._interruption(action))
+
+    async def finish(self) -> Reply:
+        """Grade the episode as it stands, with no action. Asked again, it gives the same ending."""
+        async with self._turn:
+            self._due_ending = self._due_ending or End(status="submitted")
+            await self._end_if_due()
+            return self._reply(StepObservation(tool_name=SUBMIT, result=SUBMITTED))
+
+    async def abandon(self, reason: str) -> None:
+        """End without a score. A running tool is interrupted; a running verifier is not."""
+        await self._stop(End(status="abandoned", reason=reason))
+
+    def annotate(self, annotation: Annotation) -> None:
+        self._log.append(Note(**dict(annotation)))
+
+    async def _act(self, stage: Stage, action: CallTool) -> StepObservation:
+        self.steps += 1
+        started = time.monotonic()
+        intent = Intent(step=self.steps, tool_name=action.tool_name, arguments=action.arguments)
+        self._log.append(intent)
+
+        observation = await self._observe(stage, action)
+        shorten(observation, self._limits.text_kb * KIB)
+        seconds = time.monotonic() - started
+        files, files_complete = await stage.changed_files()
+        self._log.append(
+            Result(
+                step=self.steps,
+                observation=observation,
+                seconds=seconds,
+                commands=stage.take_commands(),
+                files=files,
+                files_complete=files_complete,
+                state=stage.saved_state(),
+            )
+        )
+        if self.steps >= self._limits.steps and self._due_ending is None:
+            reason = f"The limit of {self._limits.steps} steps was reached (steps)."
+            self._due_ending = End(status="truncated", reason=reason)
+        return observation
+
+    async def _observe(self, stage: Stage, action: CallTool) -> StepObservation:
+        arguments = read_arguments(action, self._tools)
+        if isinstance(arguments, StepObservation):
+            return arguments
+        if action.tool_name == SUBMIT:
+            self._due_ending = End(status="submitted", answer=arguments["answer"])
+            return StepObservation(tool_name=SUBMIT, result=SUBMITTED)
+        tool = self._tools[action.tool_name]
+        try:
+            async with asyncio.timeout(None) as self._running_tool:
+                return await call_tool(stage.environment, tool, action, arguments)
+        except TimeoutError:
+            return self._interruption(action)
+        except SandboxBrokenError as error:
+            self._due_ending = self._due_ending or End(status="truncated", reason=str(error))
+            return failed(action, "execution_error", str(error))
+        finally:
+            self._running_tool = None
+
+    def _interruption(self, action: CallTool) -> StepObservation:
+        ending = self.end or self._due_ending
+        assert ending is not None
+        error_type: ErrorType = "timeout" if ending.status == "truncated" else "transport_error"
+        # The reason for an error is for the trainer. It may name paths on the host.
+        reason = "The server failed." if ending.status == "error" else ending.reason
+        return failed(action, error_type, f"The episode ended before this call did. {reason}")
+
+    def _time_up(self) -> None:
+        reason = f"The time limit of {self._limits.episode_s:g} s was reached (episode_s)."
+        self._resources.background.start(self._stop(End(status="truncated", reason=reason)))
+
+    async def _stop(self, ending: End) -> None:
+        self._due_ending = self._due_ending or ending
+        if self._running_tool is not None and not self._running_tool.expired():
+            self._running_tool.reschedule(0)
+        async with self._turn:
+            await self._end_if_due()
+
+    async def _end_if_due(self) -> None:
+        stage, ending = self._stage, self._due_ending
+        if stage is not None and ending is not None:
+            async with self._ending_on_failure():
+                graded = ending.status != "abandoned"
+                self._close(await self._graded(stage, ending) if graded else ending)
+
+    async def _graded(self, stage: Stage, ending: End) -> End:
+        submitted_files = await stage.stop_agent()
+        async with self._resources.graders:
+            started = time.monotonic()
+            verdict = await grade(stage.environment, ending.answer, self._limits.episode_s)
+        status, reason, score = ending.status, ending.reason, None
+        if isinstance(verdict, Unscored):
+            status, reason = "error", encodable(verdict.reason)
+        else:
+            score = report_of(verdict)
+        return End(
+            status=status,
+            reason=reason,
+            score=score,
+            grader_output=self._resources.journal.blobs.keep(encodable(verdict.output).encode()),
+            grading_seconds=time.monotonic() - started,
+            answer=ending.answer,
+            submitted_files=submitted_files,
+        )
+
+    @contextlib.asynccontextmanager
+    async def _ending_on_failure(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._close(End(status="abandoned", reason="The step was cancelled."))
+            raise
+        except (SandboxError, JournalError) as error:
+            self._close(End(status="error", reason=encodable(str(error))))
+        except Exception as error:
+            logger.exception("Episode %s failed.", self.start.trajectory_id)
+            self._close(
+                End(status="error", reason=f"The server failed with {type(error).__name__}.")
+            )
+
+    def _close(self, ending: End) -> None:
+        stage, self._stage = self._stage, None
+        if stage is None:
+            return
+        self._alarm.cancel()
+        self.end = ending
+        try:
+            self._log.append(ending)
+        except JournalError as error:
+            # A reward with no record behind it could never be accounted for.
+            self.end = End(status="error", reason=str(error))
+        if self.end.status == "error":
+            logger.warning("Episode %s is unscored. %s", self.start.trajectory_id, self.end.reason)
+        self._on_end(self, stage)
+
+    def _reply(self, observation: StepObservation) -> Reply:
+        if self.end is None:
+            return Reply(observation=observation, metadata=self.metadata())
+        self._ending_delivered = True
+        reward = self.end.score.reward if self.end.score else None
+        return Reply(observation=observation, reward=reward, done=True, metadata=self.metadata())

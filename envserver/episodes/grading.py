@@ -1,0 +1,68 @@
+"""Runs a verifier, and tells a wrong answer from a broken host."""
+
+import asyncio
+import logging
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from envserver.environment.base import Environment
+from envserver.environment.errors import GradingError
+from envserver.environment.score import Score
+from envserver.episodes.calls import describe_refusal
+from envserver.episodes.text import encodable
+from envserver.protocol.problems import describe_problems
+from envserver.protocol.replies import ScoreReport
+from envserver.sandbox import SandboxBrokenError, SandboxError
+from envserver.sandbox.errors import is_refusal
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Unscored:
+    reason: str
+    output: str = ""
+
+
+async def grade(environment: Environment[Any], answer: str, limit_s: float) -> Score | Unscored:
+    patience = asyncio.timeout(limit_s)
+    try:
+        async with patience:
+            score = await environment.verify(answer)
+    except SandboxBrokenError as error:
+        return Score(0, explanation=str(error))
+    except SandboxError as error:
+        return Unscored(str(error))
+    except GradingError as error:
+        return Unscored(str(error), error.output)
+    except Exception as error:
+        if isinstance(error, OSError) and is_refusal(error):
+            return Score(0, explanation=describe_refusal(error))
+        if patience.expired():
+            return Unscored(f"The verifier gave no verdict in {limit_s:g} s (episode_s).")
+        logger.exception("The verifier failed.")
+        return Unscored(_describe_crash(error), traceback.format_exc())
+    if not isinstance(score, Score):
+        return Unscored(f"The verifier returned {type(score).__name__}, not a Score.")
+    return score
+
+
+def report_of(score: Score) -> ScoreReport:
+    return ScoreReport(
+        reward=score.reward,
+        parts=score.parts,
+        explanation=encodable(score.explanation),
+        integrity=score.integrity,
+    )
+
+
+def _describe_crash(error: Exception) -> str:
+    if isinstance(error, ValidationError) and error.title == Score.__name__:
+        problems = describe_problems(error)
+        # A positional argument is named by its place.
+        problems = "reward" + problems[1:] if problems.startswith("0:") else problems
+        return f"The verifier gave an invalid score ({problems})."
+    return f"The verifier failed with {type(error).__name__}. The journal has the traceback."

@@ -1,0 +1,7 @@
+"""How the journal fails."""
+
+from envserver.errors import EnvserverError
+
+
+class JournalError(EnvserverError):
+    """The journal cannot be written, or a trajectory cannot be read from it."""

@@ -1,0 +1,112 @@
+"""The lines of an episode's journal file.
+
+Users keep these files for years. A field may be added with a default; any other change needs a new
+`FORMAT` and a migration.
+"""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from envserver.protocol.replies import ScoreReport, Status, StepObservation, ToolDescription
+
+FORMAT = 1
+
+
+class Content(BaseModel):
+    """Bytes: in `text` if they are short UTF-8, or else in the blob that `sha256` names."""
+
+    size: int
+    text: str | None = None
+    sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+
+
+class CommandRecord(BaseModel):
+    exit_code: int
+    stdout: Content
+    stderr: Content
+    truncated: bool
+    timed_out: bool
+    out_of_memory: bool
+    seconds: float
+    cpu_s: float
+    peak_memory_bytes: int
+
+
+class FileChange(BaseModel):
+    path: str
+    change: Literal["added", "modified", "deleted"]
+    size: int | None = None
+    diff: str | None = None
+    """Unified. Absent for a large or binary file, or one whose earlier text is unknown."""
+
+
+class Record(BaseModel):
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class Start(Record):
+    record: Literal["start"] = "start"
+    format: int = FORMAT
+    trajectory_id: str
+    episode_id: str | None
+    environment: str
+    environment_version: str
+    task_id: str
+    task_version: str
+    """A hash of the whole task, its tests included."""
+    split: str | None
+    level: int | None
+    seed: int
+    prompt: str
+    backend: str
+    image_digest: str
+    limits: dict[str, float]
+    tools: list[ToolDescription]
+    labels: dict[str, Any]
+
+
+class Intent(Record):
+    """Written before the action runs."""
+
+    record: Literal["intent"] = "intent"
+    step: int
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+class Result(Record):
+    """Written before the reply is sent."""
+
+    record: Literal["result"] = "result"
+    step: int
+    observation: StepObservation
+    seconds: float
+    commands: list[CommandRecord] = []
+    files: list[FileChange] = []
+    files_complete: bool = True
+    """False if more files changed than are listed, or the sandbox could not say."""
+    state: dict[str, Any] | None = None
+
+
+class End(Record):
+    record: Literal["end"] = "end"
+    status: Status
+    reason: str | None = None
+    score: ScoreReport | None = None
+    grader_output: Content | None = None
+    grading_seconds: float = 0.0
+    answer: str = ""
+    submitted_files: dict[str, Content] = {}
+    """Those that the agent added or changed. One that is too large to keep has only its size."""
+
+
+class Note(Record):
+    record: Literal["note"] = "note"
+    labels: dict[str, Any] = {}
+    messages: list[dict[str, Any]] | None = None
+    token_ids: list[int] | None = None
+
+
+AnyRecord = Annotated[Start | Intent | Result | End | Note, Field(discriminator="record")]

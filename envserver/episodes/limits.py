@@ -1,0 +1,19 @@
+"""Every limit of a server, under the name that sets it."""
+
+from pydantic import Field
+
+from envserver.sandbox import SandboxLimits
+
+
+class Limits(SandboxLimits):
+    message_mb: int = Field(default=16, ge=1)
+    text_kb: int = Field(default=16, ge=1)
+    """Of one result, as shown to a model: half from its start, and half from its end."""
+    steps: int = Field(default=100, ge=1)
+    episode_s: float = Field(default=3600.0, gt=0)
+    """From the reset. Grading may then take as long again."""
+    wait_s: float = Field(default=50.0, ge=0)
+    """For a place. It is under the 60 s after which OpenEnv's client gives up."""
+    max_episodes: int = Field(default=1024, ge=1)
+    lease_s: float = Field(default=300.0, gt=0)
+    """How long a session lives with no connection and no request."""

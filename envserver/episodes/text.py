@@ -1,0 +1,16 @@
+"""Makes text fit where it is going."""
+
+
+def head_and_tail(text: str, limit_bytes: int) -> str:
+    """The text itself if it fits. Otherwise both its ends and a note, within the limit."""
+    data = text.encode()
+    if len(data) <= limit_bytes:
+        return text
+    note = f"\n[The middle is left out: the text limit is {limit_bytes // 1024} KiB.]\n"
+    half = (limit_bytes - len(note)) // 2
+    return data[:half].decode(errors="ignore") + note + data[-half:].decode(errors="ignore")
+
+
+def encodable(text: str) -> str:
+    """File names and messages can hold lone surrogates, which JSON encoders refuse."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,104 @@
+"""Follows what the agent does to the files in its working directory, within fixed bounds."""
+
+import contextlib
+from collections.abc import Mapping
+
+from envserver.episodes.diffs import bounded_diff
+from envserver.episodes.journal.blobs import Blobs
+from envserver.episodes.journal.records import Content, FileChange
+from envserver.episodes.text import encodable
+from envserver.sandbox import Sandbox
+from envserver.sandbox.limits import KIB, MIB
+from envserver.sandbox.listing import FileStatus, Listing
+
+LEFT_OUT = (".git", "__pycache__", "node_modules", ".venv")
+MAX_CHANGES = 200
+MAX_DIFFS = 20
+MAX_COMPARED_BYTES = 128 * KIB
+MAX_REMEMBERED_BYTES = 1 * MIB
+MAX_SUBMITTED_FILES = 200
+MAX_SUBMITTED_BYTES = 16 * MIB
+
+
+class Workspace:
+    """Its methods raise SandboxError if the sandbox has gone."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._listing = Listing({}, complete=True)
+        self._known: dict[str, bytes] = {}
+        self._touched: set[str] = set()
+
+    async def start_from(self, starting_files: Mapping[str, str]) -> None:
+        """Take the files as they are now for the state before the first step."""
+        self._listing = await self._list()
+        for path, text in starting_files.items():
+            status, content = self._listing.files.get(path), text.encode()
+            if status is not None and status.size == len(content):
+                self._remember(path, content)
+
+    async def changes(self) -> tuple[list[FileChange], bool]:
+        """What has changed since the last call, and whether that is all of it."""
+        before, now = self._listing, await self._list()
+        self._listing = now
+        changes: list[FileChange] = []
+        for path, status in now.files.items():
+            earlier = before.files.get(path)
+            # A write within the same clock tick shows only in the content.
+            if status != earlier or (earlier.just_changed and path in self._known):
+                change = await self._compare(path, earlier, status, len(changes) < MAX_DIFFS)
+                changes += [change] if change else []
+        if now.complete:
+            for path in sorted(before.files.keys() - now.files.keys()):
+                self._known.pop(path, None)
+                changes.append(FileChange(path=encodable(path), change="deleted"))
+        self._touched.intersection_update(now.files)
+        return changes[:MAX_CHANGES], now.complete and len(changes) <= MAX_CHANGES
+
+    async def submitted(self, blobs: Blobs) -> dict[str, Content]:
+        """Keep the files that the agent added or changed; those nearest the top come first."""
+        kept = {}
+        room = MAX_SUBMITTED_BYTES
+        for path in sorted(self._touched, key=lambda p: (p.count("/"), p))[:MAX_SUBMITTED_FILES]:
+            size = self._listing.files[path].size
+            content = await self._read(path, room) if size <= room else None
+            room -= len(content or b"")
+            stored = Content(size=size) if content is None else blobs.keep_by_hash(content)
+            kept[encodable(path)] = stored
+        return kept
+
+    async def _compare(
+        self, path: str, earlier: FileStatus | None, status: FileStatus, with_diff: bool
+    ) -> FileChange | None:
+        old = self._known.pop(path, None) if earlier else b""
+        new = None
+        if with_diff and status.size <= MAX_COMPARED_BYTES:
+            new = await self._read(path, MAX_COMPARED_BYTES)
+        if new is not None:
+            self._remember(path, new)
+        if earlier and (status == earlier if new is None or old is None else new == old):
+            return None
+        self._touched.add(path)
+        return FileChange(
+            path=encodable(path),
+            change="modified" if earlier else "added",
+            size=status.size,
+            diff=None if old is None or new is None else bounded_diff(old, new),
+        )
+
+    def _remember(self, path: str, content: bytes) -> None:
+        if len(content) + sum(map(len, self._known.values())) <= MAX_REMEMBERED_BYTES:
+            self._known[path] = content
+
+    async def _list(self) -> Listing:
+        try:
+            return await self._sandbox.list_files(leave_out=LEFT_OUT)
+        except FileNotFoundError:
+            return Listing({}, complete=True)
+        except OSError:
+            return Listing({}, complete=False)
+
+    async def _read(self, path: str, max_bytes: int) -> bytes | None:
+        with contextlib.suppress(OSError):  # a pipe, a dangling link, or a file that has grown
+            return await self._sandbox.read_file(path, max_bytes=max_bytes)
+        return None

@@ -1,0 +1,82 @@
+"""Plays one episode with a script in the model's seat."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+from envserver.environment.agent import Agent, Script
+from envserver.environment.errors import ToolError
+from envserver.environment.loading import LoadedEnvironment
+from envserver.environment.task import Task
+from envserver.environment.tools import SUBMIT
+from envserver.episodes.episode import Episode
+from envserver.episodes.errors import OutOfTurnError, StartError
+from envserver.episodes.runtime import Runtime, choose_task
+from envserver.protocol.replies import Status, StepObservation
+from envserver.protocol.requests import CallTool, Reset
+from envserver.protocol.results import ToolResult
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task_id: str
+    trajectory_id: str | None
+    status: Status
+    reward: float | None
+    explanation: str
+    """The score's, or else why there is none."""
+
+
+class _Seat:
+    def __init__(self, episode: Episode) -> None:
+        self.seed = episode.start.seed
+        self._episode = episode
+
+    async def call(self, tool: str, /, **arguments: object) -> ToolResult:
+        reply = await self._episode.step(CallTool(tool_name=tool, arguments=arguments))
+        observation = reply.observation
+        assert isinstance(observation, StepObservation)
+        if observation.error is not None:
+            raise ToolError(observation.error.message)
+        assert observation.result is not None
+        return observation.result
+
+
+async def do_nothing(task: Any, agent: Agent) -> None:
+    """Leaves only the `submit` that ends every script."""
+
+
+async def play(
+    runtime: Runtime, loaded: LoadedEnvironment, reset: Reset, script: Script
+) -> Outcome:
+    """A script that stops at an error is graded as it stands, as a model would be.
+
+    Raises NotImplementedError if the script has no way to play this task.
+    """
+    task, seed = choose_task(loaded, reset)
+    try:
+        episode = await runtime.open_episode(loaded, reset.model_copy(update={"seed": seed}))
+    except StartError as error:
+        return Outcome(task.id, None, "error", None, str(error))
+    try:
+        stopped_at = await _follow(script, task, episode)
+    finally:
+        await episode.abandon("The script stopped.")
+
+    end = episode.end
+    assert end is not None
+    notes = [stopped_at, end.reason, end.score.explanation if end.score else None]
+    reward = end.score.reward if end.score else None
+    explanation = " ".join(filter(None, notes))
+    return Outcome(task.id, episode.start.trajectory_id, end.status, reward, explanation)
+
+
+async def _follow(script: Script, task: Task, episode: Episode) -> str | None:
+    stopped_at = None
+    try:
+        await script(task, _Seat(episode))
+    except (ToolError, OutOfTurnError) as error:
+        stopped_at = f"A call failed: {error}"
+    with contextlib.suppress(OutOfTurnError):
+        await episode.step(CallTool(tool_name=SUBMIT))
+    return stopped_at
