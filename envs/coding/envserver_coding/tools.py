@@ -1,0 +1,100 @@
+"""What a model can do in a coding sandbox."""
+
+from functools import cached_property
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from envserver import CommandResult, Environment, Task, ToolError, tool
+from envserver_coding.shell import run_in_shell
+from envserver_coding.terminal import Terminal
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("Cannot hold a NUL character")
+    return text
+
+
+FilePath = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
+Command = Annotated[str, AfterValidator(_without_nul)]
+Seconds = Annotated[float, Field(gt=0)]
+
+
+class CodingTools(Environment[TaskT]):
+    @tool
+    async def bash(self, command: Command, timeout_s: Seconds | None = None) -> CommandResult:
+        """Run a bash command, with no input and no network.
+
+        The current folder, exported variables and functions carry over to the next command.
+
+        Args:
+            command: The command. It may have several lines.
+            timeout_s: Seconds after which it is killed, if sooner than the usual limit.
+        """
+        limit_s = self.sandbox.limits.command_s
+        return await run_in_shell(self.sandbox, command, min(timeout_s or limit_s, limit_s))
+
+    @tool
+    async def read_file(self, path: FilePath) -> str:
+        """Read a text file.
+
+        Args:
+            path: Absolute, or relative to the folder that you started in.
+        """
+        content = await self.sandbox.read_file(path, max_bytes=MAX_FILE_BYTES)
+        return content.decode(errors="replace")
+
+    @tool
+    async def write_file(self, path: FilePath, content: str) -> str:
+        """Create or replace a file, and the folders above it.
+
+        Args:
+            path: Absolute, or relative to the folder that you started in.
+            content: The file's whole text.
+        """
+        data = content.encode()
+        await self.sandbox.write_file(path, data)
+        return f"Wrote {len(data)} bytes to {path}."
+
+    @tool
+    async def edit_file(
+        self, path: FilePath, old: Annotated[str, Field(min_length=1)], new: str
+    ) -> str:
+        """Replace one piece of text in a file.
+
+        Args:
+            path: Absolute, or relative to the folder that you started in.
+            old: The exact text to replace. It must occur exactly once.
+            new: What takes its place.
+        """
+        content = await self.sandbox.read_file(path, max_bytes=MAX_FILE_BYTES)
+        target = old.encode()
+        start = content.find(target)
+        if start < 0:
+            raise ToolError(f"`old` does not occur in {path}. White space must match too.")
+        if content.find(target, start + 1) >= 0:
+            raise ToolError(f"`old` occurs more than once in {path}. Add the text around it.")
+        await self.sandbox.write_file(path, content.replace(target, new.encode()))
+        line = content.count(b"\n", 0, start) + 1
+        return f"Edited {path} at line {line}."
+
+    @tool
+    async def terminal(self, input: str = "", wait_s: Seconds = 2) -> str:
+        r"""Type into an interactive shell that stays open, for programs that ask for input.
+
+        Args:
+            input: What to type. Enter follows, unless it ends in a control key such as \u0003
+                (Ctrl-C). Leave it empty to see more output.
+            wait_s: Seconds to wait if the shell's prompt does not come back sooner.
+        """
+        keys = input + "\n" if input[-1:] >= " " else input
+        return await self._terminal.type(keys, min(wait_s, self.sandbox.limits.command_s))
+
+    @cached_property
+    def _terminal(self) -> Terminal:
+        return Terminal(self.sandbox)
