@@ -1,0 +1,65 @@
+"""What both sides need in order to run a task's code, or a model's."""
+
+import builtins
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import CodeType, ModuleType
+    from typing import Any
+
+
+def prepare(seed: int) -> None:
+    """Make up for the start-up that `python -S` skips, and make `random` repeat."""
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)
+    sys.meta_path.insert(0, _RandomSeeder(seed))
+
+
+def new_module(name: str, file: str) -> "dict[str, Any]":
+    """The namespace of a real module, since `dataclasses` and `pickle` look theirs up."""
+    module = sys.modules[name] = type(sys)(name)
+    module.__file__ = file
+    return vars(module)
+
+
+def compile_file(file: str, source: str) -> "CodeType":
+    """Saves the source too, so that tracebacks can quote it."""
+    with open(file, "wb") as saved:
+        saved.write(source.encode(errors="replace"))
+    return compile(source, file, "exec", dont_inherit=True)
+
+
+def show(error: BaseException) -> None:
+    """Print a traceback with the interpreter's own printer, which needs no import."""
+    flush()
+    sys.__excepthook__(type(error), error, error.__traceback__)
+
+
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except Exception:
+        pass  # the code that ran may have closed or replaced them
+
+
+class _RandomSeeder:
+    """Seeds `random` if it is imported. Importing it up front would slow every start."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
+        if name != "random":
+            return None
+        others = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
+        spec: Any = next(filter(None, others))
+        execute = spec.loader.exec_module
+
+        def execute_and_seed(module: "ModuleType") -> None:
+            execute(module)
+            module.seed(self._seed)
+
+        spec.loader.exec_module = execute_and_seed
+        return spec  # type: ignore[no-any-return]

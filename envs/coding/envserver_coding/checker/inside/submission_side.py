@@ -1,0 +1,102 @@
+"""Runs the submission and answers calls to it. The other side trusts nothing from here."""
+
+import builtins
+import posix
+
+from . import interpreter, verdicts
+from .channel import GAVE_UP, RAISED, READY, RETURNED, Channel, frame
+from .codec import CodecError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+    from typing import Any, NoReturn
+
+SEED = 1
+FILE = "solution.py"
+# What the compiler raises for a NUL, or for nesting too deep, differs between versions.
+NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+def main() -> None:
+    channel = Channel()
+    interpreter.prepare(SEED)
+    answer, starter, entry_points = channel.receive()
+    channel.send(frame(READY))
+    # None of the submission runs before the first call, so it is never to blame until then.
+    call = channel.receive()
+    functions = _load(channel, answer, starter, entry_points)
+    while True:
+        name, arguments, keywords = call
+        try:
+            reply = _call(functions[name], arguments, keywords)
+        except CodecError as error:
+            _give_up(channel, verdicts.UNSENDABLE, error)
+        interpreter.flush()
+        channel.send(reply)
+        call = channel.receive()
+
+
+def _load(channel: Channel, answer: str, starter: str, entry_points: list[str]) -> "dict[str, Any]":
+    try:
+        source, code = _compile(answer, starter, entry_points)
+    except NOT_PYTHON as error:
+        _give_up(channel, verdicts.SYNTAX_ERROR, error)
+
+    namespace = interpreter.new_module("solution", FILE)
+    if not source.startswith(starter):
+        _run_starter(starter, namespace)
+    stubs = [namespace.get(name) for name in entry_points]
+    try:
+        exec(code, namespace)
+    except Exception as error:
+        _give_up(channel, verdicts.code_for(type(error)), error)
+
+    functions = [namespace.get(name) for name in entry_points]
+    if functions == stubs or not all(map(callable, functions)):
+        _give_up(channel, verdicts.MISSING_FUNCTION, NameError(", ".join(entry_points)))
+    return dict(zip(entry_points, functions, strict=True))
+
+
+def _compile(answer: str, starter: str, entry_points: list[str]) -> "tuple[str, CodeType]":
+    try:
+        return answer, interpreter.compile_file(FILE, answer)
+    except NOT_PYTHON:
+        from .answers import program_in
+
+    source = program_in(answer, starter, entry_points)
+    return source, interpreter.compile_file(FILE, source)
+
+
+def _run_starter(starter: str, namespace: "dict[str, Any]") -> None:
+    """For its imports and helpers. It may end in a `def` line with no body, or not run at all."""
+    for source in (starter, f"{starter.rstrip()}\n    pass\n"):
+        try:
+            exec(interpreter.compile_file("starter.py", source), namespace)
+        except Exception:
+            continue
+        return
+
+
+def _call(function: "Callable[..., object]", arguments: "Any", keywords: "Any") -> bytes:
+    try:
+        return frame((RETURNED, function(*arguments, **keywords)))
+    except CodecError:
+        raise
+    except Exception as error:
+        interpreter.show(error)
+        kind = next(base for base in type(error).__mro__ if _is_built_in(base))
+        # A class of the submission's own may word its message in its own way.
+        details = error.args if kind is type(error) else (str(error),)
+        return frame((RAISED, (kind.__name__, details)))
+
+
+def _is_built_in(kind: type) -> bool:
+    return getattr(builtins, kind.__name__, None) is kind
+
+
+def _give_up(channel: Channel, verdict: int, error: BaseException) -> "NoReturn":
+    interpreter.show(error)
+    channel.send(frame((GAVE_UP, verdict)))
+    posix._exit(1)
