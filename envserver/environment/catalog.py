@@ -1,9 +1,9 @@
 """An environment's tasks, and which of them a reset asks for."""
 
 import difflib
+import itertools
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envserver.environment.base import Environment
@@ -19,6 +19,7 @@ class Catalog:
         self.source = source
         self._environment = environment
         self._loaded: dict[tuple[str, int | None], Sequence[Task]] = {}
+        self._indexed: dict[tuple[str | None, int | None], Mapping[str, Task]] = {}
         self.splits = [split for split in environment.splits if self._load(split, None)]
         """Those that have tasks. The first is the default."""
         if not self.splits:
@@ -37,28 +38,17 @@ class Catalog:
         hint = f" Choose from: {', '.join(map(str, levels))}." if levels else ""
         raise UnknownTaskError(f"The split {split!r} has no tasks of level {level}.{hint}")
 
-    @cached_property
-    def by_id(self) -> dict[str, Task]:
-        """The tasks of all splits."""
-        tasks: dict[str, Task] = {}
-        for split in self.splits:
-            for task in self.tasks(split):
-                tasks.setdefault(task.id, task)
-        return tasks
+    def across_splits(self, level: int | None = None) -> Mapping[str, Task]:
+        """By id."""
+        return self._by_id(None, level)
 
     def with_id(self, task_id: str, split: str | None = None, level: int | None = None) -> Task:
-        if split is None and level is None:
-            candidates = self.by_id
-        else:
-            splits = self.splits if split is None else [split]
-            load = self._load if split is None else self.tasks
-            candidates = {task.id: task for each in splits for task in load(each, level)}
-        if task_id in candidates:
-            return candidates[task_id]
-        if task_id in self.by_id:
+        if task := self._by_id(split, level).get(task_id):
+            return task
+        if task_id in self.across_splits():
             raise UnknownTaskError(f"The task {task_id!r} is of another split or level.")
         # Comparing with every id of a large set would hold up the server.
-        sample = list(self.by_id)[:2000]
+        sample = list(itertools.islice(self.across_splits(), 2000))
         near = difflib.get_close_matches(task_id, sample, n=1)
         hint = f"Did you mean {near[0]!r}?" if near else f"The first is {sample[0]!r}."
         raise UnknownTaskError(f"No task has the id {task_id!r}. {hint}")
@@ -68,6 +58,18 @@ class Catalog:
         if not 0 <= index < len(tasks):
             raise UnknownTaskError(f"The index {index} is outside 0 to {len(tasks) - 1}.")
         return tasks[index]
+
+    def _by_id(self, split: str | None, level: int | None) -> Mapping[str, Task]:
+        if (split, level) not in self._indexed:
+            if split is None:
+                lists = [self._load(each, level) for each in self.splits]
+            else:
+                lists = [self.tasks(split, level)]
+            index: dict[str, Task] = {}
+            for task in itertools.chain(*lists):
+                index.setdefault(task.id, task)
+            self._indexed[split, level] = index
+        return self._indexed[split, level]
 
     def _load(self, split: str, level: int | None) -> Sequence[Task]:
         if (split, level) not in self._loaded:

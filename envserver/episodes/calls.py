@@ -35,7 +35,7 @@ def read_arguments(action: CallTool, tools: Mapping[str, Tool]) -> dict[str, Any
         return tool.parse(action.arguments)
     except ValidationError as error:
         names = ", ".join(tool.description.input_schema["properties"]) or "no arguments"
-        message = f"{describe_problems(error)}. {action.tool_name} takes {names}."
+        message = f"{describe_problems(error.errors())}. {action.tool_name} takes {names}."
         return failed(action, "invalid_args", message)
 
 

@@ -18,10 +18,7 @@ class Capacity:
             async with asyncio.timeout(self._wait_s):
                 await self._free.acquire()
         except TimeoutError:
-            raise CapacityError(
-                f"The server is at its limit of {self._places} episodes (--max-episodes), and none "
-                f"ended within {self._wait_s:g} s (wait_s). Try again."
-            ) from None
+            raise CapacityError(self._places, self._wait_s) from None
         finally:
             self.queued -= 1
 

@@ -102,7 +102,7 @@ class Episode:
         await self._stop(End(status="abandoned", reason=reason))
 
     def annotate(self, annotation: Annotation) -> None:
-        self._log.append(Note(**dict(annotation)))
+        self._log.append(Note(**annotation.model_dump(include=set(Annotation.model_fields))))
 
     async def _act(self, stage: Stage, action: CallTool) -> StepObservation:
         self.steps += 1

@@ -14,6 +14,13 @@ class UnknownSessionError(EnvserverError):
 class CapacityError(EnvserverError):
     """No place came free in time. The same request can be sent again."""
 
+    def __init__(self, places: int, wait_s: float) -> None:
+        super().__init__(
+            f"The server is at its limit of {places} episodes (--max-episodes), and none ended "
+            f"within {wait_s:g} s (wait_s). Try again."
+        )
+        self.places = places
+
 
 class StartError(EnvserverError):
     """The sandbox or the environment's `setup` failed."""

@@ -61,7 +61,7 @@ def report_of(score: Score) -> ScoreReport:
 
 def _describe_crash(error: Exception) -> str:
     if isinstance(error, ValidationError) and error.title == Score.__name__:
-        problems = describe_problems(error)
+        problems = describe_problems(error.errors())
         # A positional argument is named by its place.
         problems = "reward" + problems[1:] if problems.startswith("0:") else problems
         return f"The verifier gave an invalid score ({problems})."

@@ -8,6 +8,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import UnknownSessionError
 from envserver.episodes.runtime import Runtime
 from envserver.episodes.session import Session
+from envserver.protocol.replies import State
 
 
 class Sessions:
@@ -51,11 +52,18 @@ class Sessions:
                 if session_id in self._sessions:
                     self._start_lease(session_id)
 
-    def close(self, session_id: str, reason: str) -> asyncio.Task[object] | None:
-        """The session is gone at once. Await the result to know that its episode has ended."""
+    def close(self, session_id: str, reason: str) -> None:
+        """The session is gone at once, and its episode ends in the background."""
         self._cancel_lease(session_id)
-        session = self._sessions.pop(session_id, None)
-        return self.runtime.background.start(session.close(reason)) if session else None
+        if session := self._sessions.pop(session_id, None):
+            self.runtime.background.start(session.close(reason))
+
+    async def close_and_wait(self, session_id: str) -> State:
+        """For a client's request. Gives the last state, or raises UnknownSessionError."""
+        with self.hold(session_id) as session:
+            del self._sessions[session_id]
+        await asyncio.shield(self.runtime.background.start(session.close("The client closed it.")))
+        return session.state()
 
     def close_all(self, reason: str) -> None:
         for session_id in list(self._sessions):

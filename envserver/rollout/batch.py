@@ -21,6 +21,7 @@ class BatchReport:
     """Over the scored episodes."""
     unscored: int
     seconds: float
+    backend: str
     outcomes: list[Outcome]
 
 
@@ -59,5 +60,6 @@ async def play_batch(
         mean_reward=statistics.fmean(rewards) if rewards else None,
         unscored=len(outcomes) - len(rewards),
         seconds=time.monotonic() - started,
+        backend=runtime.backend.name,
         outcomes=outcomes,
     )

@@ -1,0 +1,1 @@
+"""The OpenEnv wire over WebSocket, HTTP and MCP. `docs/wire.md` describes it."""

@@ -112,7 +112,7 @@ async def test_no_command_spoils_the_next(player, command, exit_code, text):
 @pytest.mark.parametrize("command", ["echo 'open", "if true; then", "kill -9 $$", "rm -r $PWD"])
 async def test_the_shell_outlives_broken_commands(player, command):
     await player.bash(command)
-    assert (await player.bash("echo fine")).text.endswith("fine\n")
+    assert (await player.bash("echo fine")).text.startswith("fine\n")
 
 
 async def test_a_command_may_be_longer_than_an_argument(player):

@@ -48,5 +48,12 @@ class Blobs:
         except OSError as error:
             raise JournalError(f"Cannot read {path}: {error.strerror}.") from error
 
+    def read_text(self, content: Content) -> str | None:
+        """None also if it is not UTF-8."""
+        data = self.read(content)
+        with contextlib.suppress(UnicodeDecodeError):
+            return None if data is None else data.decode()
+        return None
+
     def _path(self, digest: str) -> Path:
         return self._folder / digest[:2] / digest

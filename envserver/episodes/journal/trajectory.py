@@ -63,6 +63,6 @@ def _parse(line: bytes, place: str) -> AnyRecord:
             )
         return _RECORD.validate_python(fields)
     except ValidationError as error:
-        raise JournalError(f"{place}: is damaged ({describe_problems(error)}).") from error
+        raise JournalError(f"{place}: is damaged ({describe_problems(error.errors())}).") from error
     except ValueError as error:
         raise JournalError(f"{place}: is damaged ({error}).") from error

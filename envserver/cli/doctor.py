@@ -1,0 +1,36 @@
+"""`envserver doctor`"""
+
+import typer
+
+from envserver.cli import options
+from envserver.cli.options import DEFAULT_DATA
+from envserver.cli.output import counted, print_json, say
+from envserver.cli.running import run_until_stopped
+from envserver.episodes.diagnosis import Diagnosis, Finding, diagnose
+
+
+def doctor(data: options.Data = DEFAULT_DATA, as_json: options.Json = False) -> None:
+    """Say what works here, and how to get the rest. Exits with 1 if no sandbox starts."""
+    diagnosis = run_until_stopped(diagnose(data))
+    if as_json:
+        print_json(diagnosis)
+    else:
+        _print_diagnosis(diagnosis)
+    raise typer.Exit(0 if diagnosis.can_serve else 1)
+
+
+def _print_diagnosis(diagnosis: Diagnosis) -> None:
+    say(f"envserver {diagnosis.version}, with {counted(diagnosis.cpus, 'CPU')} for grading\n")
+    _print_finding("data folder", diagnosis.data)
+    for name, backend in diagnosis.backends.items():
+        _print_finding(f"{name} backend", backend)
+        for limit, enforcement in backend.limits.items():
+            mark = "weak" if enforcement.shortfall else "ok"
+            say(f"{mark:4}    {limit} limit: {enforcement.how}. {enforcement.shortfall}".rstrip())
+    for name, environment in diagnosis.environments.items():
+        _print_finding(f"{name} environment", environment)
+    _print_finding("OpenEnv's library", diagnosis.openenv)
+
+
+def _print_finding(subject: str, finding: Finding) -> None:
+    say(f"{'ok' if finding.available else 'no':4}  {subject}: {finding.reason}")

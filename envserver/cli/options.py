@@ -1,0 +1,91 @@
+"""The options that mean the same in every command, and what they are turned into."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from envserver.environment.loading import LoadedEnvironment, load_environment
+from envserver.environment.task_source import TaskSource
+from envserver.episodes.data import default_data_folder
+from envserver.episodes.limits import Limits
+from envserver.errors import EnvserverError
+from envserver.protocol.problems import describe_problems
+from envserver.protocol.requests import MAX_SEED
+
+DEFAULT_DATA = default_data_folder()
+DEFAULT_LIMITS = Limits()
+
+
+def option(flag: str, description: str, *others: str, **settings: Any) -> Any:
+    """An option that can also be set as ENVSERVER_<FLAG>."""
+    variable = "ENVSERVER_" + flag.removeprefix("--").replace("-", "_").upper()
+    return typer.Option(
+        flag, *others, help=description, envvar=variable, show_envvar=False, **settings
+    )
+
+
+EnvironmentName = Annotated[str, typer.Argument(metavar="ENV", help="Such as `coding`.")]
+Data = Annotated[Path, option("--data", "The folder for the journal and sandboxes.", metavar="DIR")]
+Backend = Annotated[str, option("--backend", "The kind of sandbox.", metavar="NAME")]
+Json = Annotated[bool, option("--json", "Print one JSON value and nothing else.")]
+Tasks = Annotated[str | None, option("--tasks", "A file of your own tasks.", metavar="FILE")]
+Columns = Annotated[
+    list[str] | None,
+    option("--map", "Read a field from another column of --tasks.", metavar="FIELD=COLUMN"),
+]
+Holdout = Annotated[
+    float, option("--holdout", "The share of --tasks to put in the test split.", metavar="SHARE")
+]
+LimitSettings = Annotated[
+    list[str] | None,
+    option("--limit", f"Set one of: {', '.join(Limits.model_fields)}.", metavar="NAME=VALUE"),
+]
+Count = Annotated[
+    int | None, option("--count", "Only the first N tasks.", "-n", min=1, metavar="N")
+]
+TaskIds = Annotated[
+    list[str] | None, option("--task", "Only this task. Repeat it for more.", metavar="ID")
+]
+Split = Annotated[str | None, option("--split", "Such as train or test.", metavar="NAME")]
+Level = Annotated[int | None, option("--level", "Only tasks of this level.", min=1, max=1000)]
+Seed = Annotated[int, option("--seed", "The seed of each episode.", min=0, max=MAX_SEED)]
+
+
+def load_with_tasks(
+    name: str, tasks: str | None, columns: Sequence[str] | None, holdout: float
+) -> LoadedEnvironment:
+    if tasks is None:
+        if columns or holdout:
+            raise EnvserverError("--map and --holdout apply to a file. Give one with --tasks.")
+        return load_environment(name)
+    path = Path(tasks.removeprefix(f"{name}=")).expanduser()
+    mapping = _pairs(columns, "--map", "FIELD=COLUMN")
+    return load_environment(name, TaskSource(path, mapping, holdout))
+
+
+def read_limits(settings: Sequence[str] | None, **flags: float | None) -> Limits:
+    """`flags` are the limits that have an option of their own."""
+    pairs = _pairs(settings, "--limit", "NAME=VALUE")
+    values: dict[str, object] = {name.replace("-", "_"): value for name, value in pairs.items()}
+    for name in values.keys() - Limits.model_fields.keys():
+        raise EnvserverError(
+            f"Unknown limit {name!r}. Choose from: {', '.join(Limits.model_fields)}."
+        )
+    values |= {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Limits.model_validate(values)
+    except ValidationError as error:
+        raise EnvserverError(f"Bad limit. {describe_problems(error.errors())}.") from error
+
+
+def _pairs(texts: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise EnvserverError(f"{flag} takes {form}, not {text!r}.")
+        pairs[name] = value
+    return pairs

@@ -1,0 +1,48 @@
+"""Results go to standard output, and progress to standard error."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+from pydantic_core import to_json
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(to_json(value, indent=2, inf_nan_mode="null") + b"\n")
+    sys.stdout.flush()
+
+
+def say(text: str = "") -> None:
+    encoding = sys.stdout.encoding
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """What a task or a sandbox wrote must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Gives the function that advances it. It shows only on a terminal."""
+    # Imported here, so that `serve` starts without it.
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
+    hidden = not console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+        bar = progress.add_task(title, total=total)
+        yield lambda: progress.advance(bar)

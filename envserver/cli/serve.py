@@ -1,0 +1,105 @@
+"""`envserver serve`"""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from envserver.cli import options
+from envserver.cli.options import DEFAULT_DATA, DEFAULT_LIMITS, option
+from envserver.cli.output import counted, print_json, say
+from envserver.cli.running import run_until_stopped, warn_of_weak_limits
+from envserver.environment.loading import installed_environments
+from envserver.episodes.runtime import open_runtime
+from envserver.errors import EnvserverError
+
+Names = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="ENV", help="By default, all that are installed."),
+]
+TaskFiles = Annotated[
+    list[str] | None,
+    typer.Option("--tasks", help="A file of your own tasks.", metavar="[ENV=]FILE"),
+]
+MaxEpisodes = Annotated[
+    int | None,
+    option(
+        "--max-episodes", "More wait in a queue.", show_default=str(DEFAULT_LIMITS.max_episodes)
+    ),
+]
+Lease = Annotated[
+    float | None,
+    option(
+        "--lease",
+        "How long an episode lives with no connection and no request.",
+        metavar="SECONDS",
+        show_default=f"{DEFAULT_LIMITS.lease_s:g}",
+    ),
+]
+
+
+def serve(
+    names: Names = None,
+    host: Annotated[str, option("--host", "A loopback address.")] = "127.0.0.1",
+    port: Annotated[int, option("--port", "0 takes a free one.", min=0, max=65535)] = 8000,
+    tasks: TaskFiles = None,
+    columns: options.Columns = None,
+    holdout: options.Holdout = 0,
+    max_episodes: MaxEpisodes = None,
+    lease: Lease = None,
+    limit: options.LimitSettings = None,
+    backend: options.Backend = "auto",
+    data: options.Data = DEFAULT_DATA,
+    as_json: options.Json = False,
+) -> None:
+    """Serve environments over OpenEnv, until Ctrl-C."""
+    # Imported here, so that the other commands start without FastAPI.
+    from envserver.server.serving import listen, serving, url_of
+
+    limits = options.read_limits(limit, max_episodes=max_episodes, lease_s=lease)
+    names = list(dict.fromkeys(names or installed_environments()))
+    # Read here, since Typer would split a path at its spaces.
+    tasks = tasks or os.environ.get("ENVSERVER_TASKS", "").splitlines()
+    files = _files_by_environment(tasks, names)
+    environments = [
+        options.load_with_tasks(name, files.get(name), columns, holdout)
+        if name in files or not files
+        else options.load_with_tasks(name, None, None, 0)
+        for name in names
+    ]
+    listener = listen(host, port)
+
+    async def serve_for_ever() -> None:
+        async with (
+            open_runtime(environments, data, backend, limits) as runtime,
+            serving(runtime, environments, listener),
+        ):
+            warn_of_weak_limits(runtime.backend)
+            url = url_of(listener)
+            if as_json:
+                print_json({"url": url, "environments": names, "backend": runtime.backend.name})
+            else:
+                for loaded in environments:
+                    size = counted(len(loaded.catalog.across_splits()), "task")
+                    address = url if loaded is environments[0] else f"{url}/{loaded.name}"
+                    say(f"Serving {loaded.name} ({size}) at {address}")
+                say(f"Sandboxes: {runtime.backend.name}. Data: {data}. Ctrl-C stops the server.")
+            await asyncio.Event().wait()
+
+    run_until_stopped(serve_for_ever(), stopping_is_normal=True)
+
+
+def _files_by_environment(tasks: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for source in tasks:
+        name = source.partition("=")[0]
+        if "=" not in source or name not in names:
+            if len(names) > 1:
+                raise EnvserverError(f"With several environments, write --tasks ENV={source}.")
+            name = names[0]
+        if name in files:
+            raise EnvserverError(f"--tasks is given twice for {name}. Join the files into one.")
+        files[name] = source
+    return files

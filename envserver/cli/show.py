@@ -1,0 +1,108 @@
+"""`envserver show`"""
+
+import json
+import textwrap
+from typing import Annotated, Any
+
+import typer
+
+from envserver.cli import options
+from envserver.cli.options import DEFAULT_DATA
+from envserver.cli.output import print_json, say
+from envserver.episodes.journal import Journal, Trajectory
+from envserver.episodes.journal.records import Content, End
+from envserver.episodes.journal.trajectory import Step
+from envserver.episodes.text import head_and_tail
+from envserver.sandbox.limits import KIB, MIB
+
+MOST_SHOWN_BYTES = 16 * KIB
+
+TrajectoryId = Annotated[
+    str, typer.Argument(metavar="TRAJECTORY", help="An id, the start of one, or `last`.")
+]
+
+
+def show(
+    trajectory_id: TrajectoryId = "last",
+    data: options.Data = DEFAULT_DATA,
+    as_json: options.Json = False,
+) -> None:
+    """Show one episode, with its submission and the grader's output."""
+    journal = Journal(data.expanduser())
+    trajectory = journal.read(trajectory_id)
+    if end := trajectory.end:
+        for content in filter(None, [end.grader_output, *end.submitted_files.values()]):
+            content.text = journal.blobs.read_text(content)
+    if as_json:
+        print_json(trajectory)
+        return
+    _print_start(trajectory)
+    for step in trajectory.steps:
+        _print_step(step)
+    if end:
+        _print_end(end)
+    else:
+        say("\nIt has not ended: it is running, or its server died.")
+
+
+def _print_start(trajectory: Trajectory) -> None:
+    start = trajectory.start
+    say(f"Trajectory {start.trajectory_id}, {start.time.astimezone():%Y-%m-%d %H:%M:%S %Z}")
+    say(f"{start.environment}, task {start.task_id}, seed {start.seed}, backend {start.backend}")
+    if trajectory.labels:
+        say(f"Labels: {json.dumps(trajectory.labels, ensure_ascii=False)}")
+    _print_block("\nPrompt", start.prompt)
+
+
+def _print_step(step: Step) -> None:
+    result = step.result
+    costs = [f"{result.seconds:.2f} s"] if result else ["no result was recorded"]
+    if result and result.commands:
+        costs.append(f"{sum(command.cpu_s for command in result.commands):.2f} s of CPU")
+        costs.append(f"{max(c.peak_memory_bytes for c in result.commands) / MIB:.0f} MiB")
+    say(f"\nStep {step.intent.step}: {step.intent.tool_name} ({', '.join(costs)})")
+    for name, value in step.intent.arguments.items():
+        _print_block(f"  {name}", _as_text(value))
+    if result is None:
+        return
+    if error := result.observation.error:
+        _print_block(f"  -> {error.error_type}", error.message)
+    if shown := result.observation.result:
+        _print_block("  -> result", shown.text)
+    for file in result.files:
+        _print_block(f"  -> {file.change} {file.path}", file.diff or "")
+
+
+def _print_end(end: End) -> None:
+    if end.answer:
+        _print_block("\nSubmitted answer", end.answer)
+    for path, content in end.submitted_files.items():
+        _print_block(f"\nSubmitted file {path}", _describe(content))
+    if end.grader_output and end.grader_output.size:
+        _print_block("\nGrader's output", _describe(end.grader_output))
+    say(f"\nStatus: {end.status}. {end.reason or ''}".rstrip())
+    if score := end.score:
+        say(f"Reward: {score.reward:g} ({score.integrity}). {score.explanation}".rstrip())
+        for name, value in score.parts.items():
+            say(f"  {name}: {value:g}")
+    else:
+        say("Reward: none.")
+
+
+def _print_block(title: str, text: str) -> None:
+    text = head_and_tail(text, MOST_SHOWN_BYTES).rstrip("\n")
+    if "\n" in text:
+        say(f"{title}:\n{textwrap.indent(text, '    ')}")
+    else:
+        say(f"{title}: {text}" if text else title)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _describe(content: Content) -> str:
+    if content.text is not None:
+        return content.text
+    kept = f"in the blob {content.sha256}" if content.sha256 else "not kept"
+    return f"[{content.size} bytes, {kept}]"

@@ -1,0 +1,51 @@
+"""What an environment and its server say about themselves."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import TypeAdapter
+
+from envserver.episodes.sessions import Sessions
+from envserver.protocol.replies import ResetObservation, State, StepObservation, ToolsObservation
+from envserver.protocol.requests import Action
+
+
+def description_routes(sessions: Sessions, environment_names: list[str]) -> APIRouter:
+    router = APIRouter()
+    loaded = sessions.loaded
+
+    @router.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "healthy"}
+
+    @router.get("/stats")
+    async def stats() -> dict[str, Any]:
+        """Live counts for the whole server."""
+        return sessions.runtime.stats()
+
+    @router.get("/list_environments")
+    async def list_environments() -> list[str]:
+        return environment_names
+
+    @router.get("/metadata")
+    async def metadata() -> dict[str, str | None]:
+        return {
+            "name": loaded.name,
+            "description": loaded.description,
+            "version": loaded.definition.version,
+            "readme_content": None,
+            "author": None,
+            "documentation_url": None,
+        }
+
+    @router.get("/schema")
+    async def schema() -> dict[str, Any]:
+        observation = ResetObservation | StepObservation | ToolsObservation
+        return {
+            "action": {"type": "object", **TypeAdapter(Action).json_schema()},
+            "observation": {"type": "object", **TypeAdapter(observation).json_schema()},
+            "reset_observation": ResetObservation.model_json_schema(),
+            "state": State.model_json_schema(),
+        }
+
+    return router

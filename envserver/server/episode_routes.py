@@ -1,0 +1,87 @@
+"""Episodes over plain HTTP. A `session_id`, in the body or the query, carries the state."""
+
+from fastapi import APIRouter
+
+from envserver.episodes.sessions import Sessions
+from envserver.protocol.replies import Reply, State, ToolsObservation
+from envserver.protocol.requests import Action, Annotation, ListTools, Request, Reset
+from envserver.server.messages import JsonRoute
+from envserver.server.refusals import RefusalError
+
+
+class SessionRequest(Request):
+    session_id: str | None = None
+
+
+class ResetRequest(Reset, SessionRequest):
+    pass
+
+
+class StepRequest(SessionRequest):
+    action: Action
+    # OpenEnv's clients may send these two. They change nothing.
+    timeout_s: float | None = None
+    request_id: str | None = None
+
+
+class AnnotateRequest(Annotation, SessionRequest):
+    pass
+
+
+def episode_routes(sessions: Sessions) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
+
+    @router.post("/reset")
+    async def reset(body: ResetRequest, session_id: str | None = None) -> Reply:
+        """Start an episode, in a new session unless one is named."""
+        named = body.session_id or session_id
+        with sessions.hold(named or sessions.create()) as session:
+            try:
+                return await session.reset(body)
+            except BaseException:
+                if not named:  # nobody has learned its id
+                    sessions.close(session.id, "Its first reset failed.")
+                raise
+
+    @router.post("/step")
+    async def step(body: StepRequest, session_id: str | None = None) -> Reply:
+        if isinstance(body.action, ListTools) and not (body.session_id or session_id):
+            return Reply(observation=ToolsObservation(tools=sessions.loaded.tool_descriptions))
+        with sessions.hold(_named_session(body, session_id)) as session:
+            return await session.step(body.action)
+
+    @router.get("/state")
+    async def state(session_id: str | None = None) -> State:
+        if not session_id:
+            return State()
+        with sessions.hold(session_id) as session:
+            return session.state()
+
+    @router.post("/finish")
+    async def finish(body: SessionRequest, session_id: str | None = None) -> Reply:
+        """Grade the episode as it stands. Asked again, it gives the same ending."""
+        with sessions.hold(_named_session(body, session_id)) as session:
+            return await session.finish()
+
+    @router.post("/annotate")
+    async def annotate(body: AnnotateRequest, session_id: str | None = None) -> State:
+        """Attach labels, messages or token ids to the session's latest episode."""
+        with sessions.hold(_named_session(body, session_id)) as session:
+            session.annotate(body)
+            return session.state()
+
+    @router.post("/close")
+    async def close(body: SessionRequest, session_id: str | None = None) -> State:
+        """End the session. An episode that is still running is abandoned."""
+        return await sessions.close_and_wait(_named_session(body, session_id))
+
+    return router
+
+
+def _named_session(body: SessionRequest, in_query: str | None) -> str:
+    if session_id := body.session_id or in_query:
+        return session_id
+    message = (
+        "Give session_id, in the body or the query. It is in the metadata that /reset returns."
+    )
+    raise RefusalError("SESSION_ERROR", 400, message)
