@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from envserver import Agent, Score, TaskQuery
+from envserver_coding.cheats import CHEATS
 from envserver_coding.checker import grade
 from envserver_coding.formats import parse_row
 from envserver_coding.generated import generated_tasks
@@ -20,6 +21,7 @@ class Coding(CodingTools[FunctionTask]):
     answer_description = (
         f"Python code to grade in place of {SOLUTION_FILE}. Leave it empty to submit that file."
     )
+    cheats = CHEATS
 
     @classmethod
     def tasks(cls, query: TaskQuery) -> Sequence[FunctionTask]:

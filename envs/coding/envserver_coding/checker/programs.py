@@ -33,7 +33,7 @@ def _archive() -> bytes:
         for file in files(inside).iterdir():
             if file.name.endswith(".py"):
                 name, source = f"{PACKAGE}/{file.name}", file.read_bytes()
-                archive.writestr(name, source)
+                archive.writestr(name, source, zipfile.ZIP_DEFLATED)
                 archive.writestr(f"{name}c", _bytecode(source, f"{ARCHIVE}/{name}"))
     return buffer.getvalue()
 
