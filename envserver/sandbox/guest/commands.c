@@ -39,10 +39,12 @@ static bool open_pipes(struct job *job, int child[3]) {
 static bool open_terminal(struct job *job, int child[3], struct winsize size) {
     int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
     job->outputs[0].fd = master;
+    if (master < 0 && errno == EAGAIN) errno = ENOSPC; // as musl renames it, it means a failed fork
     if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0) return false;
     const char *name = ptsname(master);
     for (int fd = 0; fd < 3; fd++)
         if (!name || (child[fd] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0) return false;
+    job->on_terminal = true;
     job->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
     return job->input >= 0;
 }
@@ -110,11 +112,12 @@ void spawn_command(uint32_t id, struct payload *payload) {
 }
 
 void kill_command(struct job *job) {
-    if (!job->pid) return;
+    if (!job->pid || job->killed) return;
+    job->killed = true;
     // The root goes last, or its children would be handed to the guest and lost among the others.
     kill(job->pid, SIGSTOP);
     kill(-job->pid, SIGSTOP);
-    job->killed_cpu_us += kill_descendants(job->pid);
+    job->killed_cpu_us = kill_descendants(job->pid);
     kill(-job->pid, SIGKILL);
     kill(job->pid, SIGKILL);
 }

@@ -8,6 +8,7 @@
 
 // The most that a pipe can hold. Anything more was written by a child that lives on.
 enum { MAX_PIPE_BYTES = 1024 * 1024 };
+enum { CONTROL_D = 4 };
 
 struct job *jobs;
 
@@ -85,6 +86,14 @@ void queue_input(struct job *job, struct payload *payload) {
 void end_input(struct job *job) {
     job->input_ends = true;
     if (job->pending || job->input < 0) return;
+    if (job->on_terminal) { // which has no end but the key for it
+        job->on_terminal = false;
+        job->pending = memset(resize(NULL, 1), CONTROL_D, 1);
+        job->pending_size = 1;
+        job->pending_written = 0;
+        pump_input(job);
+        return;
+    }
     shutdown(job->input, SHUT_WR); // a connection stays open for reading
     close_input(job);
 }

@@ -24,11 +24,12 @@ struct job {
     int input;
     char *pending;
     size_t pending_size, pending_written;
-    bool input_ends;
+    bool input_ends, on_terminal;
 
     struct output outputs[2];
 
     pid_t pid;
+    bool killed;
     uint64_t killed_cpu_us; // of children that were killed, which `wait4` does not count
     unsigned memory_kills_before;
 };

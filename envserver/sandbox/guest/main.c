@@ -134,6 +134,7 @@ static int become_init(void) {
 int main(int argc, char **argv) {
     uint64_t memory_limit = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
     int children = become_init();
+    reserve_descriptors();
     send_frame(0, READY, &(uint32_t){PROTOCOL_VERSION}, sizeof(uint32_t));
 
     for (;;) {

@@ -27,6 +27,17 @@ struct table {
 
 unsigned memory_kills;
 
+// Jobs can use up every other descriptor. Reading /proc takes two: a folder, and a file in it.
+static int spare_fds[2];
+
+void reserve_descriptors(void) {
+    for (int i = 0; i < 2; i++) spare_fds[i] = open("/", O_PATH | O_CLOEXEC);
+}
+
+static void release_descriptors(void) {
+    for (int i = 0; i < 2; i++) close(spare_fds[i]);
+}
+
 bool has_children(void) {
     siginfo_t unused;
     return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
@@ -65,6 +76,15 @@ static bool read_process(pid_t pid, const char *stat_file, struct process *proce
     process->cpu_us = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 1000000 / sysconf(_SC_CLK_TCK);
     process->resident_bytes = pages * sysconf(_SC_PAGESIZE);
     return true;
+}
+
+static bool read_next_thread(pid_t pid, DIR *threads, struct process *thread) {
+    for (struct dirent *entry; (entry = readdir(threads));) {
+        char stat_file[32];
+        snprintf(stat_file, sizeof stat_file, "task/%d/stat", atoi(entry->d_name));
+        if (read_process(pid, stat_file, thread)) return true;
+    }
+    return false;
 }
 
 static int compare_pid(const void *pid, const void *process) {
@@ -107,6 +127,7 @@ static bool is_alive(const struct process *process) {
 
 uint64_t kill_descendants(pid_t root) {
     uint64_t cpu_us = 0;
+    release_descriptors();
     for (int pass = 0; pass < MAX_KILL_PASSES; pass++) {
         struct table table = descendants(root);
         bool any_alive = false;
@@ -120,6 +141,7 @@ uint64_t kill_descendants(pid_t root) {
         if (!any_alive) break;
         usleep(PAUSE_BETWEEN_PASSES_US);
     }
+    reserve_descriptors();
     return cpu_us;
 }
 
@@ -129,12 +151,8 @@ static bool is_runnable(const struct process *process) {
     bool runnable = wants_to_run(process->state);
     DIR *threads = process->threads > 1 ? open_proc_folder(process->pid, "task") : NULL;
     if (!threads) return runnable;
-    for (struct dirent *entry; !runnable && (entry = readdir(threads));) {
-        char stat_file[32];
-        struct process thread;
-        snprintf(stat_file, sizeof stat_file, "task/%d/stat", atoi(entry->d_name));
-        runnable = read_process(process->pid, stat_file, &thread) && wants_to_run(thread.state);
-    }
+    for (struct process thread; !runnable && read_next_thread(process->pid, threads, &thread);)
+        runnable = wants_to_run(thread.state);
     closedir(threads);
     return runnable;
 }
@@ -165,6 +183,7 @@ static uint64_t unlinked_bytes(const struct table *table) {
 }
 
 struct usage_report measure_usage(void) {
+    release_descriptors();
     struct table table = descendants(getpid());
     struct usage_report report = {.unlinked_bytes = unlinked_bytes(&table)};
     for (struct process *row = table.rows; row < table.rows + table.count; row++) {
@@ -173,6 +192,7 @@ struct usage_report measure_usage(void) {
         report.runnable |= is_runnable(row);
     }
     free(table.rows);
+    reserve_descriptors();
 
     struct rusage reaped;
     getrusage(RUSAGE_CHILDREN, &reaped);
@@ -189,11 +209,23 @@ static uint64_t proportional_bytes(const struct process *process) {
     return line ? strtoull(line + strlen("\nPss:"), NULL, 10) * 1024 : process->resident_bytes;
 }
 
+// A process whose main thread has ended shows no memory of its own. Its other threads do.
+static void find_memory_of_threads(struct process *process) {
+    DIR *threads = process->state == 'Z' ? open_proc_folder(process->pid, "task") : NULL;
+    if (!threads) return;
+    struct process thread;
+    while (!process->resident_bytes && read_next_thread(process->pid, threads, &thread))
+        process->resident_bytes = thread.resident_bytes;
+    closedir(threads);
+}
+
 void enforce_memory_limit(uint64_t limit_bytes) {
+    release_descriptors();
     struct table table = descendants(getpid());
     struct process *largest = table.rows;
     uint64_t total = 0;
     for (size_t i = 0; i < table.count; i++) {
+        find_memory_of_threads(&table.rows[i]);
         total += table.rows[i].resident_bytes;
         if (table.rows[i].resident_bytes > largest->resident_bytes) largest = &table.rows[i];
     }
@@ -203,6 +235,7 @@ void enforce_memory_limit(uint64_t limit_bytes) {
     }
     if (total > limit_bytes && kill(largest->pid, SIGKILL) == 0) memory_kills++;
     free(table.rows);
+    reserve_descriptors();
 }
 
 uint64_t cpu_microseconds(const struct rusage *usage) {

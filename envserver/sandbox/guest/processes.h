@@ -11,6 +11,8 @@ enum { BLOCK_BYTES = 512 };
 // How many processes `enforce_memory_limit` has killed.
 extern unsigned memory_kills;
 
+// Call it once, before the rest.
+void reserve_descriptors(void);
 bool has_children(void);
 uint64_t cpu_microseconds(const struct rusage *usage);
 // Kills everything below `root` and waits for it to die. Returns the CPU time that it had used.

@@ -28,7 +28,10 @@ static void walk_folder(struct walker *walker, int folder_fd, size_t path_length
         const char *name = entry->d_name;
         struct stat status;
         if (!strcmp(name, ".") || !strcmp(name, "..")) continue;
-        if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) continue;
+        if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+            walker->incomplete |= errno == EACCES;
+            continue;
+        }
 
         size_t room = sizeof walker->path - path_length;
         size_t added = snprintf(walker->path + path_length, room, depth ? "/%s" : "%s", name);
