@@ -35,11 +35,17 @@ def usable_cpus(proc: Path = Path("/proc/self")) -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     groups = own_cgroups(proc)
     group = groups.get("cpu") or groups.get(UNIFIED)
-    for folder in [group, *group.parents] if group else []:
+    return math.ceil(min(cpus, cpu_quota(group))) if group else cpus
+
+
+def cpu_quota(group: Path) -> float:
+    """The CPUs that a group and those above it allow. Infinite where none has a quota."""
+    cpus = math.inf
+    for folder in [group, *group.parents]:
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with contextlib.suppress(OSError, ValueError):  # absent, or "max"
                 text = " ".join((folder / name).read_text() for name in names)
                 quota, period = map(int, text.split())
                 if quota > 0:
-                    cpus = min(cpus, math.ceil(quota / period))
+                    cpus = min(cpus, quota / period)
     return cpus

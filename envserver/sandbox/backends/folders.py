@@ -3,11 +3,14 @@
 import contextlib
 import fcntl
 import os
+import re
 import secrets
 import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+
+OWNED_NAME = re.compile("[0-9a-f]{12}")
 
 
 class OwnedFolder:
@@ -19,14 +22,15 @@ class OwnedFolder:
         # Or a neighbour could find the folder between its making and its locking.
         parent_lock = _lock(parent, fcntl.LOCK_EX)
         try:
-            neighbours = [folder for folder in parent.iterdir() if folder.is_dir()]
+            neighbours = [folder for folder in parent.iterdir() if _is_owned(folder)]
             self.path.mkdir(mode=0o700)
-            self._lock = _lock(self.path, fcntl.LOCK_EX)
+            self._lock: int | None = _lock(self.path, fcntl.LOCK_EX)
         finally:
             os.close(parent_lock)
 
         for folder in neighbours:
-            with contextlib.suppress(BlockingIOError, FileNotFoundError):
+            # In use, just cleared by another, or another user's.
+            with contextlib.suppress(BlockingIOError, FileNotFoundError, PermissionError):
                 lock = _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 try:
                     release_leftovers(folder)
@@ -35,8 +39,10 @@ class OwnedFolder:
                     os.close(lock)
 
     def remove(self) -> None:
-        remove_tree(self.path)
-        os.close(self._lock)
+        if self._lock is not None:
+            remove_tree(self.path)
+            os.close(self._lock)
+            self._lock = None
 
 
 def remove_tree(folder: Path) -> None:
@@ -47,6 +53,10 @@ def remove_tree(folder: Path) -> None:
         # Unreadable or very deep folders. These programs manage both, and follow no link.
         subprocess.run(["chmod", "-R", "u+rwx", "--", folder], capture_output=True, check=False)
         subprocess.run(["rm", "-rf", "--", folder], capture_output=True, check=False)
+
+
+def _is_owned(folder: Path) -> bool:
+    return OWNED_NAME.fullmatch(folder.name) is not None and folder.is_dir()
 
 
 def _lock(folder: Path, operation: int) -> int:

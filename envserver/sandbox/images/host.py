@@ -63,6 +63,8 @@ class HostImage:
         self._covers = folder / "covers"
         self._write_root(guest)
         self._write_mount_points()
+        _undo_umask(folder)
+        self._place(GUEST_PATH).chmod(0o755)
 
     def source(self, mount: Mount) -> Path:
         """What is mounted at `mount.path`: the host's own, or an empty stand-in."""
@@ -82,7 +84,6 @@ class HostImage:
             shutil.copyfile(file, self._place(file))
         # A copy, so that nothing a command does to it can reach the installed program.
         shutil.copyfile(guest, self._place(GUEST_PATH))
-        self._place(GUEST_PATH).chmod(0o755)
 
         links = LINKS | {
             f"/opt/envserver/bin/{n}": str(interpreter()) for n in ("python", "python3")
@@ -106,6 +107,14 @@ class HostImage:
             else:
                 empty.parent.mkdir(parents=True, exist_ok=True)
                 empty.touch()
+
+
+def _undo_umask(top: Path) -> None:
+    for folder, _, files in os.walk(top):
+        os.chmod(folder, 0o755)
+        for file in (Path(folder, name) for name in files):
+            if not file.is_symlink():
+                file.chmod(0o644)
 
 
 def _fingerprint() -> str:

@@ -1,5 +1,6 @@
 """Which parts of the host the default image shows, and which parts of those it covers."""
 
+import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -43,7 +44,8 @@ def plan_mounts(secrets: Iterable[Path]) -> list[Mount]:
         covered.add(secret)
 
     mounts: list[Mount] = []
-    for path in sorted(path for path in shown | covered if path.exists()):
+    # Unlike `Path.exists`, this does not raise for a path that the user cannot reach.
+    for path in sorted(filter(os.path.exists, shown | covered)):
         above = next((m for m in reversed(mounts) if path.is_relative_to(m.path)), None)
         visible_already = above is not None and above.shown
         if visible_already != (path in shown):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envserver.sandbox.backend import Backend, Box, Enforcement
-from envserver.sandbox.backends.folders import OwnedFolder
+from envserver.sandbox.backends.folders import OwnedFolder, remove_tree
 from envserver.sandbox.backends.namespace.box import NamespaceBox
 from envserver.sandbox.backends.namespace.cgroups import Cgroups, remove_recorded
 from envserver.sandbox.backends.namespace.measuring import DiskMeter
@@ -93,6 +93,8 @@ class NamespaceBackend(Backend):
                 self._give_to_sandboxes(storage)
             return NamespaceBox(options, storage, self._cgroups.memory_events(name), self._meter)
         except OSError as error:
+            if storage is not None:
+                remove_tree(storage)
             raise SandboxError(f"Could not start a sandbox: {error}.") from error
 
     def advice(self, failure: SandboxError) -> str:

@@ -31,14 +31,11 @@ class NamespaceBox(Box):
         self._meter = meter
         self.channel, theirs = socket.socketpair()
         with theirs:
-            # In its own session: Ctrl-C must reach the server alone, which then stops each box.
-            self._pid = os.posix_spawn(
-                LAUNCHER,
-                ["envserver-launcher", *options],
-                {},
-                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), fd) for fd in range(3)],
-                setsid=True,
-            )
+            try:
+                self._pid = _launch(options, theirs)
+            except OSError:
+                self.channel.close()
+                raise
 
     def memory_kills(self) -> int:
         if self._memory_events is not None:
@@ -63,3 +60,15 @@ class NamespaceBox(Box):
                 # The overlay leaves this unreadable, which would force the slow way of deleting.
                 (self._storage / "work" / "work").chmod(0o700)
             remove_tree(self._storage)
+
+
+def _launch(options: Sequence[str], channel: socket.socket) -> int:
+    channel.setblocking(True)  # whatever `socket.setdefaulttimeout` says
+    # In its own session: Ctrl-C must reach the server alone, which then stops each box.
+    return os.posix_spawn(
+        LAUNCHER,
+        ["envserver-launcher", *options],
+        {},
+        file_actions=[(os.POSIX_SPAWN_DUP2, channel.fileno(), fd) for fd in range(3)],
+        setsid=True,
+    )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envserver.sandbox.limits import MIB, SandboxLimits
-from envserver.sandbox.own_cgroups import UNIFIED
+from envserver.sandbox.own_cgroups import UNIFIED, cpu_quota
 
 CONTROLLERS = ("memory", "pids", "cpu")
 CPU_PERIOD_US = 100_000
@@ -43,8 +44,11 @@ class Cgroups:
         for controller, parent in zip(CONTROLLERS, candidates, strict=True):
             if parent is not None and _claim(parent, controller):
                 self.parents[controller] = parent
+        # Version 1 refuses a quota above that of a group higher up.
+        self._most_cpus = cpu_quota(own["cpu"]) if "cpu" in own else math.inf
 
     def launcher_options(self, box: str, limits: SandboxLimits) -> list[str]:
+        cpus = min(limits.cpus, self._most_cpus)
         options = []
         for parent in dict.fromkeys(self.parents.values()):
             # `tasks` moves one thread, which spares version 1 a machine-wide lock.
@@ -52,7 +56,7 @@ class Cgroups:
             options += ["--cgroup", f"{parent.folder}/{box}"]
             options += ["--join", f"{parent.folder}/{box}/{members}"]
         for controller, parent in self.parents.items():
-            for file, value in _settings(controller, parent.version, limits).items():
+            for file, value in _settings(controller, parent.version, limits, cpus).items():
                 if file not in SWAP_FILES or (parent.folder / file).exists():
                     options += ["--set", f"{parent.folder}/{box}/{file}", str(value)]
         return options
@@ -82,9 +86,11 @@ def _remove(groups: Iterable[Path]) -> None:
                 time.sleep(0.02)
 
 
-def _settings(controller: str, version: int, limits: SandboxLimits) -> Mapping[str, object]:
+def _settings(
+    controller: str, version: int, limits: SandboxLimits, cpus: float
+) -> Mapping[str, object]:
     memory = limits.memory_mb * MIB
-    quota = round(limits.cpus * CPU_PERIOD_US)
+    quota = int(cpus * CPU_PERIOD_US)
     match controller, version:
         case "memory", 1:
             return {"memory.limit_in_bytes": memory, "memory.memsw.limit_in_bytes": memory}

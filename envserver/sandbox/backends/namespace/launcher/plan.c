@@ -11,7 +11,11 @@
 
 long check(long result, const char *step, const char *detail) {
     if (result >= 0) return result;
-    fprintf(stderr, "%s%s%s: %s\n", step, *detail ? " " : "", detail, strerror(errno));
+    // In one write, because the host stops listening after the first.
+    char line[512];
+    snprintf(line, sizeof line, "%s%s%.350s: %s\n", step, *detail ? " " : "", detail,
+             strerror(errno));
+    fputs(line, stderr);
     exit(1);
 }
 
