@@ -41,6 +41,11 @@ class Job:
     def send(self, request: Request, payload: bytes = b"") -> None:
         self._channel.send(self.id, request, payload)
 
+    def send_input(self, chunk: bytes) -> None:
+        """The next chunk may follow once `input_pending` is false."""
+        self.input_pending = True
+        self.send(Request.INPUT, chunk)
+
     def close(self) -> None:
         if self._channel.forget(self):
             self.send(Request.CLOSE)
@@ -55,16 +60,19 @@ class Job:
         while not reached():
             if self._failure is not None:
                 raise refusal(self._failure, self._subject)
-            if self._channel.failure is not None:
-                raise self._channel.failure
+            self._channel.raise_failure()
             self._changed.clear()
             await self._changed.wait()
 
     async def promptly(self, reached: Callable[[], object]) -> None:
         """Like `until`, for what depends on the guest alone."""
-        watchdog = asyncio.get_running_loop().call_later(
-            ANSWER_WITHIN_S, self._channel.reject, f"gave no answer for {ANSWER_WITHIN_S} s"
-        )
+
+        def give_up() -> None:
+            # After a stall on the host, the answer and this call come in the same turn.
+            if not reached() and self._failure is None:
+                self._channel.reject(f"gave no answer for {ANSWER_WITHIN_S} s")
+
+        watchdog = asyncio.get_running_loop().call_later(ANSWER_WITHIN_S, give_up)
         try:
             await self.until(reached)
         finally:
@@ -117,12 +125,18 @@ class Channel(asyncio.Protocol):
         self, request: Request, payload: bytes = b"", subject: str = "", allowance: int = 0
     ) -> Job:
         """Start a job. `subject` names it in errors. Close it when done."""
+        self.raise_failure()
         if len(payload) > frames.MAX_REQUEST_BYTES:
             raise refusal(errno.E2BIG, subject[:100])
         job = Job(self, next(self._job_ids), subject, allowance)
         self._jobs[job.id] = job
         job.send(request, payload)
         return job
+
+    def raise_failure(self) -> None:
+        if self.failure is not None:
+            # Or its traceback would grow with each job that it is raised in.
+            raise self.failure.with_traceback(None)
 
     def forget(self, job: Job) -> bool:
         return self._jobs.pop(job.id, None) is not None

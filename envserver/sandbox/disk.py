@@ -48,7 +48,7 @@ class DiskWatch:
     async def account(self, written_bytes: int) -> None:
         """Measure at once if these writes may have changed the answer."""
         self._written_since += written_bytes
-        may_be_full = self._used_bytes + self._written_since > self._limit_bytes
+        may_be_full = self._used_bytes + self._written_since >= self._limit_bytes
         if may_be_full and self._box.needs_disk_polling:
             await self._measure()
 

@@ -7,6 +7,7 @@ VERSION = 1
 CHUNK_BYTES = 64 * 1024
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 MAX_PIPE_BYTES = 1024 * 1024
+MAX_U32 = 2**32 - 1
 
 HEADER = struct.Struct("<IIB")
 U32 = struct.Struct("<I")

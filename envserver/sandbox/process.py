@@ -17,6 +17,7 @@ from envserver.sandbox.streams import WINDOW_BYTES, Stream
 
 TERMINAL_SIZE = (40, 120)
 CANNOT_EXECUTE = 126
+KILLED = 137
 # What a failed fork prints. No backend-neutral counter says that the limit was reached.
 FORK_FAILED = b"Resource temporarily unavailable"
 
@@ -72,6 +73,16 @@ class Process(Stream):
         super().__init__(channel.open(Request.SPAWN, request, command.argv[0], allowance))
         disk.watch()
 
+    async def write(self, data: bytes) -> None:
+        """Feed the command, waiting while it is not reading. After its end, bytes are dropped."""
+        job = self._job
+        async with self._writing:
+            for start in range(0, len(data), frames.CHUNK_BYTES):
+                await job.until(lambda: not job.input_pending or job.is_done())
+                if job.is_done():
+                    return
+                job.send_input(data[start : start + frames.CHUNK_BYTES])
+
     def kill(self) -> None:
         """Kill the command and everything that it started, also what left its session."""
         self._job.send(Request.KILL)
@@ -91,12 +102,20 @@ class Process(Stream):
                 self.kill()
                 await job.promptly(job.is_done)
         except OSError as error:
-            reason = self._process_limit() if error.errno == errno.EAGAIN else error.strerror
-            return CompletedCommand(text=f"[Could not start. {reason}]", exit_code=CANNOT_EXECUTE)
+            return self._result_of_refusal(error)
         return await self._result()
 
-    def _can_write(self) -> bool:
-        return super()._can_write() or self._job.is_done()
+    def _result_of_refusal(self, error: OSError) -> CompletedCommand:
+        match error.errno:
+            case errno.EBADF:
+                return CompletedCommand(text="[Closed before it ended.]", exit_code=KILLED)
+            case errno.EAGAIN:
+                reason = self._process_limit()
+            case errno.ENOSPC:
+                reason = "No terminal is free."
+            case _:
+                reason = f"{error.strerror}."
+        return CompletedCommand(text=f"[Could not start. {reason}]", exit_code=CANNOT_EXECUTE)
 
     async def _result(self) -> CompletedCommand:
         job = self._job

@@ -76,6 +76,7 @@ class Sandbox:
 
     async def read_file(self, path: str, *, max_bytes: int = 64 * MIB) -> bytes:
         """Read a regular file. A larger one than `max_bytes` raises OSError."""
+        max_bytes = min(max_bytes, frames.MAX_U32 - 1)
         request = U32.pack(max_bytes + 1) + frames.c_strings(self._absolute(path))
         with self._channel.open(Request.READ, request, path, max_bytes + 1) as job:
             await job.promptly(lambda: job.is_done() or len(job.output) > max_bytes)
@@ -91,8 +92,7 @@ class Sandbox:
         with self._channel.open(Request.WRITE, frames.c_strings(self._absolute(path)), path) as job:
             # Each chunk is acknowledged, so an empty file sends an empty one.
             for start in range(0, len(data) or 1, frames.CHUNK_BYTES):
-                job.input_pending = True
-                job.send(Request.INPUT, data[start : start + frames.CHUNK_BYTES])
+                job.send_input(data[start : start + frames.CHUNK_BYTES])
                 await job.promptly(lambda: not job.input_pending)
         await self._disk.account(len(data))
 
@@ -102,13 +102,13 @@ class Sandbox:
 
     async def connect(self, port: int) -> Stream:
         """Connect to a TCP port on the sandbox's own loopback."""
-        request = U32.pack(WINDOW_BYTES) + U32.pack(port)
+        request = U32.pack(WINDOW_BYTES) + _packed_port(port)
         job = self._channel.open(Request.CONNECT, request, f"port {port}", WINDOW_BYTES)
         return await connected(job)
 
     async def listen(self, port: int) -> Listener:
         """Answer a TCP port on the sandbox's own loopback from the host."""
-        job = self._channel.open(Request.LISTEN, U32.pack(port), f"port {port}")
+        job = self._channel.open(Request.LISTEN, _packed_port(port), f"port {port}")
         await connected(job)
         return Listener(self._channel, job)
 
@@ -179,6 +179,12 @@ async def start_sandbox(
         await sandbox.close()
         raise
     return sandbox
+
+
+def _packed_port(port: int) -> bytes:
+    if not 0 < port < 2**16:
+        raise refusal(errno.EINVAL, f"port {port}", "A port is a number from 1 to 65535")
+    return U32.pack(port)
 
 
 async def _feed(process: Process, stdin: bytes) -> None:

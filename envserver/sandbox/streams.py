@@ -34,9 +34,9 @@ class Stream:
         """Send bytes, waiting while the other side is not reading."""
         async with self._writing:
             for start in range(0, len(data), CHUNK_BYTES):
-                await self._job.until(self._can_write)
-                self._job.input_pending = True
-                self._job.send(Request.INPUT, data[start : start + CHUNK_BYTES])
+                await self._job.until(self._input_taken)
+                self._job.send_input(data[start : start + CHUNK_BYTES])
+            await self._job.until(self._input_taken)  # or `close` could drop the last chunk
 
     def end_input(self) -> None:
         """Give the other side the end of its input, after what has been written."""
@@ -45,7 +45,7 @@ class Stream:
     def close(self) -> None:
         self._job.close()
 
-    def _can_write(self) -> bool:
+    def _input_taken(self) -> bool:
         return not self._job.input_pending
 
 
@@ -55,13 +55,21 @@ class Listener:
     def __init__(self, channel: Channel, job: Job) -> None:
         self._channel = channel
         self._job = job
+        self._accepting: set[Job] = set()
 
     async def accept(self) -> Stream:
+        """Wait for a connection. Raises OSError once the listener is closed."""
         request = U32.pack(WINDOW_BYTES) + U32.pack(self._job.id)
-        return await connected(self._channel.open(Request.ACCEPT, request, "", WINDOW_BYTES))
+        job = self._channel.open(Request.ACCEPT, request, "", WINDOW_BYTES)
+        self._accepting.add(job)
+        try:
+            return await connected(job)
+        finally:
+            self._accepting.remove(job)
 
     def close(self) -> None:
-        self._job.close()
+        for job in (self._job, *self._accepting):
+            job.close()
 
 
 async def connected(job: Job) -> Stream:
