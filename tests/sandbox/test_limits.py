@@ -1,0 +1,174 @@
+"""Memory, processes, CPU and disk. Each load is bounded, in case its limit fails."""
+
+import pytest
+
+from envserver.sandbox.limits import MIB
+from tests.sandbox.support import PATIENCE_S, output, python, wait_for_processes
+
+HOLD = "import time\ndata = b'x' * ({} << 20)\ntime.sleep(100)"
+FORK_SLEEPERS = """
+import os
+for started in range(1000):
+    try:
+        if os.fork() == 0:
+            os.execvp("sleep", ["sleep", "100"])
+    except BlockingIOError:
+        break
+print(started)
+"""
+OUT_OF_DISK = "Out of disk space: the limit is 4 MiB."
+
+
+async def test_too_much_memory_is_named_and_the_next_command_works(start):
+    sandbox = await start(memory_mb=128)
+    result = await sandbox.run(python(HOLD.format(512)))
+    assert (result.out_of_memory, result.exit_code, result.timed_out) == (True, 137, False)
+    assert "Out of memory: the limit is 128 MiB." in result.text
+    after = await sandbox.run(python("print(len(b'x' * (64 << 20)))"))
+    assert (after.text, after.out_of_memory) == (f"{64 * MIB}\n", False)
+
+
+async def test_memory_is_limited_for_all_processes_together(start):
+    sandbox = await start(memory_mb=64)
+    four = 'for n in 1 2 3 4; do "$@" & done; wait -n'
+    assert (await sandbox.run(["bash", "-c", four, "-", *python(HOLD.format(30))])).out_of_memory
+
+
+async def test_memory_that_processes_share_counts_once(start):
+    sandbox = await start(memory_mb=96)
+    share = "import os, time\ndata = b'x' * (32 << 20)\nos.fork(); os.fork(); time.sleep(0.2)"
+    result = await sandbox.run(python(share))
+    assert (result.exit_code, result.out_of_memory) == (0, False)
+
+
+async def test_memory_counts_after_the_main_thread_has_ended(start):
+    sandbox = await start(memory_mb=64)
+    hide = """
+import ctypes, threading, time
+def hold():
+    time.sleep(0.1)
+    data = b"x" * (256 << 20)
+    time.sleep(100)
+threading.Thread(target=hold).start()
+ctypes.CDLL(None).pthread_exit(None)
+"""
+    assert (await sandbox.run(python(hide))).out_of_memory
+
+
+@pytest.mark.parametrize("scratch", [False, True])
+async def test_files_in_memory_leave_room_for_commands(start, scratch):
+    sandbox = await start(memory_mb=128, scratch=scratch)
+    for folder in ["/dev/shm", "/tmp"] if scratch else ["/dev/shm"]:
+        result = await sandbox.run(f"head -c 256M /dev/zero >{folder}/fill")
+        assert "No space left" in result.text
+    assert await output(sandbox, python("print('ok')")) == "ok\n"
+
+
+async def test_a_thousand_sleepers_stop_at_the_limit_and_harm_no_neighbour(start):
+    sandbox, neighbour = await start(processes=32), await start(processes=32)
+    assert 24 <= int(await output(sandbox, python(FORK_SLEEPERS))) < 32
+    assert 24 <= int(await output(neighbour, python(FORK_SLEEPERS))) < 32
+    await sandbox.kill_all()
+    assert await output(sandbox, "echo ok | cat") == "ok\n"
+
+
+async def test_the_process_limit_is_named(start):
+    sandbox = await start(processes=8)
+    note = "The limit on processes and threads is 8."
+    forks = "import os, time\nfor _ in range(16):\n    if os.fork() == 0: time.sleep(100)"
+    assert note in (await sandbox.run(python(forks))).text
+    await sandbox.kill_all()
+    sleepers = [await sandbox.spawn(["sleep", "100"]) for _ in range(9)]
+    assert note in (await sleepers[-1].wait(PATIENCE_S)).text
+
+
+async def test_threads_count_as_processes(start):
+    sandbox = await start(processes=16)
+    threads = (
+        "import _thread, time\nfor _ in range(64): _thread.start_new_thread(time.sleep, (99,))"
+    )
+    assert "can't start new thread" in (await sandbox.run(python(threads))).text
+
+
+async def test_cpu_is_capped_or_the_backend_says_that_it_is_not(start, shared_backend):
+    backend, _ = shared_backend
+    sandbox = await start(cpus=0.25)
+    if backend.enforcement["cpu"].shortfall:
+        assert "not capped" in backend.enforcement["cpu"].shortfall
+        assert int(await output(sandbox, "nice")) >= 10
+    else:
+        result = await sandbox.run("while :; do :; done", timeout_s=0.6)
+        assert result.cpu_s <= 0.25 * result.seconds + 0.1
+
+
+async def test_one_file_stops_at_the_disk_limit_and_harms_no_neighbour(start):
+    sandbox, neighbour = await start(disk_mb=4), await start(disk_mb=4)
+    result = await sandbox.run("head -c 8M /dev/zero >large")
+    assert result.exit_code != 0
+    assert OUT_OF_DISK in result.text
+    assert (await sandbox.list_files()).files["large"].size <= 4 * MIB
+    assert (await neighbour.run("head -c 3M /dev/zero >large")).text == ""
+
+
+async def test_a_full_sandbox_can_delete_but_not_write(start):
+    sandbox = await start(disk_mb=4)
+    await sandbox.run("head -c 3M /dev/zero >a; head -c 3M /dev/zero >b; sleep 100")
+    assert (await sandbox.run("echo more >>a")).exit_code != 0
+    with pytest.raises(OSError, match=OUT_OF_DISK):
+        await sandbox.write_file("a", "more")
+    await output(sandbox, "rm a b")
+    assert (await sandbox.run("echo more >a; cat a")).text == "more\n"
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        "for n in {1..8}; do head -c 1M /dev/zero >/tmp/$n; done",
+        "mkdir d; exec 3>d/a 4>d/b; chmod 0 d; head -c 3M /dev/zero >&3; head -c 3M /dev/zero >&4",
+        "exec 3>a 4>b; rm a b; head -c 3M /dev/zero >&3; head -c 3M /dev/zero >&4",
+        "touch {1..1100}",
+        "mkdir -p $(printf 'd/%.0s' {1..600})",
+    ],
+    ids=[
+        "many files",
+        "unreadable folder",
+        "deleted but open",
+        "empty files",
+        "too deep to measure",
+    ],
+)
+async def test_a_running_command_is_stopped_past_the_disk_limit(start, fill):
+    sandbox = await start(disk_mb=4)
+    result = await sandbox.run(f"{fill}; sleep 100")
+    assert (result.exit_code, result.timed_out) == (137, False)
+    assert OUT_OF_DISK in result.text
+
+
+async def test_a_background_writer_is_stopped_too(start):
+    sandbox = await start(disk_mb=4)
+    await sandbox.run("(sleep 0.3; for n in 1 2; do head -c 3M /dev/zero >$n; done; sleep 100) &")
+    await wait_for_processes(sandbox, 0)
+    assert OUT_OF_DISK in (await sandbox.run("true")).text
+
+
+async def test_links_and_rewrites_use_no_more_disk(start):
+    sandbox = await start(disk_mb=4)
+    for _ in range(3):
+        await sandbox.write_file("file", bytes(3 * MIB))
+    assert (await sandbox.run("ln file twin; head -c 3M /dev/zero >file")).text == ""
+
+
+async def test_the_hosts_writes_count(start):
+    sandbox = await start(disk_mb=4)
+    with pytest.raises(OSError, match=OUT_OF_DISK):
+        await sandbox.write_file("large", bytes(5 * MIB))
+    await sandbox.write_file("a", bytes(3 * MIB))
+    await sandbox.write_file("b", bytes(3 * MIB))
+    with pytest.raises(OSError, match=OUT_OF_DISK):
+        await sandbox.write_file("c", "x")
+
+
+async def test_a_scratch_sandbox_has_the_disk_limit_too(start):
+    sandbox = await start(disk_mb=4, scratch=True)
+    result = await sandbox.run("head -c 3M /dev/zero >a && head -c 3M /dev/zero >b")
+    assert "No space left" in result.text
