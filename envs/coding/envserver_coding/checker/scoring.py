@@ -7,6 +7,7 @@ from envserver_coding.checker.inside import codec, verdicts
 from envserver_coding.task import FunctionTask
 
 OUTPUT_KEPT_BYTES = 16 * 1024
+CANNOT_EXECUTE = (126, 127)
 EXPLANATIONS = {
     verdicts.WRONG_ANSWER: "Wrong answer.",
     verdicts.NOT_PLAIN: (
@@ -51,11 +52,13 @@ def score_of(run: Run, task: FunctionTask) -> Score:
 def _why_unscored(run: Run) -> str:
     code = run.tests.exit_code
     if run.limit is not None:
-        return f"The tests passed {run.limit} before they called the submission."
+        return f"The tests ran past {run.limit} before they called the submission."
     if code == verdicts.PASSED:
         return "The tests never call the submission."
     if code == verdicts.NOT_PLAIN_ARGUMENT:
         return "The tests pass an argument that is too large or too deeply nested."
+    if code == verdicts.NOT_STARTED or code in CANNOT_EXECUTE:
+        return "The checker could not start. It needs `python3` in the sandbox."
     if run.tests.out_of_memory:
         return "The tests ran out of memory before they called the submission."
     if kind := verdicts.exception_for(code):

@@ -65,6 +65,8 @@ class Submission:
             self._last_result, self._last_raised = self._exchange(self._last_request)
         except BaseException as error:
             interpreter.show(error)
+            if not self._ready:
+                finish(verdicts.NOT_STARTED)
             finish(verdicts.ENDED if isinstance(error, EOFError) else verdicts.GARBLED)
         if self._last_raised is not None:
             raise self._last_raised[0]
@@ -72,9 +74,8 @@ class Submission:
 
     def _exchange(self, request: bytes) -> "tuple[object, Any]":
         """What the call returned, and what it raised. Any error here is fatal."""
-        if not self._ready and self._channel.receive() != READY:
-            raise ValueError("the submission's side did not start")
-        self._ready = True
+        if not self._ready:
+            self._ready = self._channel.receive() == READY
         self._channel.send(request)
         kind, details = self._channel.receive()
         if kind == RETURNED:
