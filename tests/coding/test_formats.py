@@ -1,6 +1,5 @@
 import json
 import warnings
-from pathlib import Path
 
 import pytest
 
@@ -8,8 +7,7 @@ from envserver import TaskSource
 from envserver.environment.task_source import TaskFileError
 from envserver_coding.formats import parse_row
 from envserver_coding.task import SOLUTION_FILE, FunctionTask
-
-PUBLIC_DATA = Path(__file__).parents[3] / "shared" / "data"
+from tests.programs import need_data
 
 HUMANEVAL = {
     "task_id": "Sample/0",
@@ -206,9 +204,7 @@ def test_task_code_is_neither_run_nor_warned_about(parse, tmp_path):
     [("humaneval/HumanEval.jsonl.gz", 164, "HumanEval/0"), ("mbpp/sanitized-mbpp.json", 427, "2")],
 )
 def test_the_public_sets_load(name, count, first_id):
-    if not (PUBLIC_DATA / name).exists():
-        pytest.skip(f"{name} is not beside the repository")
-    tasks = TaskSource(PUBLIC_DATA / name).load(parse_row)
+    tasks = TaskSource(need_data(name)).load(parse_row)
 
     assert (len(tasks), tasks[0].id) == (count, first_id)
     for task in tasks:

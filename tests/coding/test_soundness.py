@@ -1,0 +1,62 @@
+"""`check` passes sound function tasks, and says truly what is wrong with the others."""
+
+import pytest
+
+from envserver import TaskSource
+from envserver_coding.formats import parse_row
+from envserver_coding.generated import generated_tasks
+from envserver_coding.generated.catalog import FAMILIES
+from tests.coding.playing import task_of
+from tests.programs import need_data
+
+RIGHT = "def f(x): return x + 1"
+UNSOUND = {
+    "no solution": (task_of(), "There is no reference solution"),
+    "wrong solution": (task_of(solution="def f(x): return x"), "earns 0, not 1. Wrong answer."),
+    "solved by the starter": (task_of(solution=RIGHT, starter=RIGHT), "Doing nothing earns 1"),
+    "broken setup": (task_of(solution=RIGHT, setup="import absent"), "ModuleNotFoundError"),
+    "no call": (task_of("assert callable(f)", solution=RIGHT), "never call the submission"),
+    "any object passes": (task_of("assert f(1)", solution=RIGHT), "equals everything' earns 1"),
+    "a callback": (
+        task_of("assert f(abs) == 1", solution="def f(g): return g(-1)"),
+        "an argument that is too large or not plain data",
+    ),
+}
+ONE_OF_EACH_FAMILY = generated_tasks()[: len(FAMILIES)]
+
+
+@pytest.mark.parametrize("name", UNSOUND)
+async def test_an_unsound_task_is_rejected(player, name):
+    task, reason = UNSOUND[name]
+    assert reason in (await player.rejections(task))[task.id]
+
+
+async def test_each_family_is_solved_by_its_reference(player):
+    for task in ONE_OF_EACH_FAMILY:
+        assert (await player.submit(task, task.solution)).reward == 1, task.id
+
+
+async def test_a_generated_task_of_each_level_is_sound(player):
+    by_level = {task.level: task for task in ONE_OF_EACH_FAMILY}
+    assert await player.rejections(*by_level.values()) == {}
+
+
+@pytest.mark.slow
+async def test_a_generated_task_of_each_family_is_sound(player):
+    assert await player.rejections(*ONE_OF_EACH_FAMILY) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+async def test_humaneval_is_sound(player):
+    tasks = TaskSource(need_data("humaneval/HumanEval.jsonl.gz")).load(parse_row)
+    assert (len(tasks), await player.rejections(*tasks)) == (164, {})
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(2400)
+async def test_nearly_all_of_mbpp_is_sound(player):
+    tasks = TaskSource(need_data("mbpp/sanitized-mbpp.json")).load(parse_row)
+    rejections = await player.rejections(*tasks)
+    assert len(tasks) == 427
+    assert len(rejections) <= 3, rejections
