@@ -185,3 +185,9 @@ async def test_grading_leaves_no_sandbox(player):
     await player.submit(task_of("absent"), RIGHT)
     await player.runtime.background.drain()
     assert player.runtime.stats()["sandboxes"] == 0
+
+
+async def test_a_python_that_cannot_read_our_bytecode_grades_from_the_source(player, monkeypatch):
+    monkeypatch.setattr(programs, "_bytecode", lambda source, path: bytes(32))
+    monkeypatch.setattr(programs, "_archive", programs._archive.__wrapped__)
+    assert (await player.submit(task_of(), RIGHT)).reward == 1
