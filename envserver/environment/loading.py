@@ -1,6 +1,7 @@
 """Finds environments by their entry points, and readies them to be played."""
 
 import inspect
+import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,10 @@ class LoadedEnvironment:
     @property
     def secrets(self) -> list[Path]:
         """The paths that hold its answers, which no sandbox may see."""
-        code = Path(inspect.getfile(self.definition)).parent
-        return [code, self.catalog.source.path] if self.catalog.source else [code]
+        package = sys.modules[self.definition.tasks.__module__.partition(".")[0]]
+        code = getattr(package, "__path__", None) or [getattr(package, "__file__", None)]
+        source = self.catalog.source.path if self.catalog.source else None
+        return [Path(path) for path in (*code, source) if path is not None]
 
 
 def installed_environments() -> list[str]:

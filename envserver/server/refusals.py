@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class RefusalError(EnvserverError):
-    def __init__(self, code: str, status: int, message: str, **details: object) -> None:
+    def __init__(self, code: str, status: int, message: str, /, **details: object) -> None:
         self.code = code
         self.status = status
         self.message = encodable(message[:MAX_MESSAGE_CHARACTERS])

@@ -1,0 +1,48 @@
+# `make run` and `make test` set up what they need. ALL=1 adds the heavy extras and the slow tests.
+
+PYTHON ?= python3
+BIN := .venv/bin
+ifeq ($(ALL),1)
+  EXTRAS := dev,all
+  TEST_OPTIONS := --slow
+else
+  EXTRAS := dev
+endif
+C_SOURCES := $(shell find envserver -name '*.[ch]')
+
+.PHONY: setup run test lint format benchmark pins
+
+setup: .venv/installed-$(EXTRAS)
+
+run: setup
+	$(BIN)/envserver serve $(ARGS)
+
+test: setup
+	$(BIN)/pytest $(TEST_OPTIONS) $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+benchmark: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Pins the newest versions that work together.
+pins:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --editable '.[dev,all]'
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# The install also compiles the guest and the launcher.
+.venv/installed-%: pyproject.toml constraints.txt hatch_build.py $(C_SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@

@@ -1,0 +1,51 @@
+"""The real server with its default settings, and a bare client for it."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Any
+
+import websockets
+
+
+@contextlib.contextmanager
+def served(data: Path, tasks: Path) -> Iterator[str]:
+    """Gives the WebSocket's address."""
+    command = [sys.executable, "-m", "envserver", "serve", "coding", "--port=0", f"--data={data}"]
+    command.append(f"--tasks={tasks}")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout is not None
+            address = server.stdout.readline().rpartition("http://")[2].strip()
+            if not address:
+                sys.exit("The server did not start.")
+            yield f"ws://{address}/ws"
+        finally:
+            server.terminate()
+
+
+class Client:
+    def __init__(self, connection: websockets.ClientConnection) -> None:
+        self._connection = connection
+
+    async def reset(self, **arguments: object) -> Any:
+        return await self._ask("reset", arguments)
+
+    async def call(self, tool: str, **arguments: object) -> Any:
+        return await self._ask("step", {"tool_name": tool, "arguments": arguments})
+
+    async def _ask(self, kind: str, data: object) -> Any:
+        await self._connection.send(json.dumps({"type": kind, "data": data}))
+        reply = json.loads(await self._connection.recv())
+        if reply["type"] == "error":
+            raise RuntimeError(reply["data"]["message"])
+        return reply["data"]
+
+
+@contextlib.asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Client]:
+    async with websockets.connect(url, proxy=None) as connection:
+        yield Client(connection)

@@ -1,0 +1,35 @@
+import pytest
+
+from envserver.protocol.requests import CallTool, Reset
+from tests.sums import SUMS
+
+
+class Playing:
+    """An episode of `Sums` whose right answer is 6."""
+
+    def __init__(self, runtime, episode):
+        self.runtime = runtime
+        self.episode = episode
+
+    async def call(self, tool, **arguments):
+        return await self.episode.step(CallTool(tool_name=tool, arguments=arguments))
+
+    async def bash(self, command):
+        return await self.call("bash", command=command)
+
+    def trajectory(self):
+        return self.runtime.journal.read(self.episode.start.trajectory_id)
+
+
+@pytest.fixture
+def begin(start_runtime):
+    async def begin(reset=None, **limits):
+        runtime = await start_runtime(SUMS, **limits)
+        return Playing(runtime, await runtime.open_episode(SUMS, reset or Reset(task_id="sum-3")))
+
+    return begin
+
+
+@pytest.fixture
+async def playing(begin):
+    return await begin()

@@ -1,0 +1,12 @@
+import asyncio
+
+
+async def eventually(condition, within_s=30):
+    """Waits for what happens in the background. The bound only turns a hang into a failure."""
+    async with asyncio.timeout(within_s):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+async def nothing_left(runtime):
+    await eventually(lambda: not runtime.stats()["episodes"] and not runtime.stats()["sandboxes"])
