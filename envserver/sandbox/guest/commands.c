@@ -123,8 +123,10 @@ void kill_command(struct job *job) {
 }
 
 static void report_exit(struct job *job, int status, const struct rusage *usage) {
+    // `wait4` misses killed children, except those reaped before SIGSTOP took hold. So no sum.
+    uint64_t cpu_us = cpu_microseconds(usage);
     struct exit_report report = {
-        .cpu_us = cpu_microseconds(usage) + job->killed_cpu_us,
+        .cpu_us = cpu_us > job->killed_cpu_us ? cpu_us : job->killed_cpu_us,
         .peak_memory_bytes = usage->ru_maxrss * 1024ull,
         .written_bytes = (uint64_t)usage->ru_oublock * BLOCK_BYTES,
         .exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : KILLED_BY_SIGNAL + WTERMSIG(status),

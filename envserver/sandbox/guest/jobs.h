@@ -30,7 +30,7 @@ struct job {
 
     pid_t pid;
     bool killed;
-    uint64_t killed_cpu_us; // of children that were killed, which `wait4` does not count
+    uint64_t killed_cpu_us; // of the whole tree, at the moment that it was killed
     unsigned memory_kills_before;
 };
 

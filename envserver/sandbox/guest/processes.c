@@ -126,8 +126,9 @@ static bool is_alive(const struct process *process) {
 }
 
 uint64_t kill_descendants(pid_t root) {
-    uint64_t cpu_us = 0;
     release_descriptors();
+    struct process top;
+    uint64_t cpu_us = read_process(root, "stat", &top) ? top.cpu_us : 0;
     for (int pass = 0; pass < MAX_KILL_PASSES; pass++) {
         struct table table = descendants(root);
         bool any_alive = false;

@@ -15,7 +15,7 @@ extern unsigned memory_kills;
 void reserve_descriptors(void);
 bool has_children(void);
 uint64_t cpu_microseconds(const struct rusage *usage);
-// Kills everything below `root` and waits for it to die. Returns the CPU time that it had used.
+// Kills everything below `root` and waits for it to die. Returns the whole tree's CPU time.
 uint64_t kill_descendants(pid_t root);
 struct usage_report measure_usage(void);
 // For hosts with no memory cgroup: kills the largest process if all together use too much.
