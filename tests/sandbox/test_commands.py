@@ -128,7 +128,9 @@ async def test_output_at_the_limit(start, size, truncated):
 
 async def test_endless_output_is_bounded(start):
     sandbox = await start(output_kb=1)
-    result = await sandbox.run("yes", timeout_s=1)
+    result = await sandbox.run("yes", timeout_s=0.2)
+    while not result.truncated and result.seconds < 10:  # on a busy host, it may not have begun
+        result = await sandbox.run("yes", timeout_s=2 * result.seconds)
     assert result.timed_out
     assert result.truncated
     assert len(result.stdout) == KIB

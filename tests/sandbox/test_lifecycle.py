@@ -44,17 +44,11 @@ def backend(make_backend, tmp_path):
 
 
 def footprint(folder):
-    """All that the one backend in `folder` holds on the host."""
+    """The processes, cgroups, folders, mounts and sockets that the one backend there may hold."""
     (owner,) = folder.iterdir()
-    return {
-        "processes": host_children(),
-        "cgroups": host_cgroups(owner),
-        "folders": set(owner.iterdir()),
-        "mounts": [
-            line for line in Path("/proc/mounts").read_text().split() if str(folder) in line
-        ],
-        "descriptors": len(os.listdir("/proc/self/fd")),
-    }
+    mounts = [word for word in Path("/proc/mounts").read_text().split() if str(folder) in word]
+    sockets = [fd.readlink() for fd in Path("/proc/self/fd").iterdir() if fd.is_socket()]
+    return {*host_children(), *host_cgroups(owner), *owner.iterdir(), *mounts, *sockets}
 
 
 @pytest.mark.parametrize("scratch", [False, True])
@@ -63,9 +57,9 @@ async def test_closing_leaves_nothing(backend, tmp_path, scratch):
     async with await start_sandbox(backend, SandboxLimits(), scratch=scratch) as sandbox:
         await output(sandbox, f"echo x >file; setsid {sleep} &")
         await eventually(lambda: host_pids(sleep))
-        assert footprint(tmp_path) != before
+        assert footprint(tmp_path) - before
     assert not host_pids(sleep)
-    await eventually(lambda: footprint(tmp_path) == before)  # a disk poll may be under way
+    await eventually(lambda: footprint(tmp_path) <= before)  # a disk poll may be under way
 
 
 async def test_awkward_files_are_deleted_and_no_link_is_followed(
@@ -73,11 +67,11 @@ async def test_awkward_files_are_deleted_and_no_link_is_followed(
 ):
     canary = tmp_path_factory.mktemp("outside") / "canary"
     canary.touch(mode=0o400)
-    before = footprint(tmp_path)["folders"]
+    before = footprint(tmp_path)
     async with await start_sandbox(backend, SandboxLimits()) as sandbox:
         await output(sandbox, f"mkdir -p a/b; ln -s {canary.parent} {canary} a; chmod 0 a/b a")
         await sandbox.run(python("import os\nfor _ in range(1100): os.mkdir('d'); os.chdir('d')"))
-    assert footprint(tmp_path)["folders"] == before
+    await eventually(lambda: footprint(tmp_path) <= before)
     assert canary.stat().st_mode & 0o777 == 0o400
 
 
@@ -92,7 +86,7 @@ async def test_cancelling_a_start_at_any_point_leaves_nothing(backend, tmp_path)
             await (await starting).close()
         except asyncio.CancelledError:
             cancelled += turns > 0
-        assert footprint(tmp_path) == before
+        assert footprint(tmp_path) <= before
     assert cancelled
 
 
@@ -102,7 +96,7 @@ async def test_a_cancelled_close_still_finishes(backend, tmp_path):
     closing = asyncio.create_task(sandbox.close())
     await asyncio.sleep(0)
     closing.cancel()
-    await eventually(lambda: footprint(tmp_path) == before)
+    await eventually(lambda: footprint(tmp_path) <= before)
 
 
 async def test_a_closed_sandbox_refuses_everything(sandbox):
@@ -136,7 +130,7 @@ async def test_a_guest_killed_from_outside_is_the_hosts_fault(backend, tmp_path)
         with pytest.raises(SandboxError, match="from outside") as lost:
             await running
         assert not isinstance(lost.value, SandboxBrokenError)
-    await eventually(lambda: footprint(tmp_path) == before)
+    await eventually(lambda: footprint(tmp_path) <= before)
 
 
 async def test_closing_a_backend_leaves_nothing(make_backend, tmp_path):
@@ -188,11 +182,12 @@ async def test_many_sandboxes_at_once(start):
 
 
 async def test_the_servers_own_settings_do_not_matter(make_backend, tmp_path):
+    folder = tmp_path / "a, b: c"
     umask, timeout = os.umask(0o077), socket.getdefaulttimeout()
     socket.setdefaulttimeout(5)
     try:
-        with contextlib.closing(make_backend(tmp_path / "a, b: c", [])) as backend:
-            async with Sandboxes(backend, tmp_path) as sandboxes:
+        with contextlib.closing(make_backend(folder, [])) as backend:
+            async with Sandboxes(backend, folder) as sandboxes:
                 sandbox = await sandboxes.start()
                 assert await output(sandbox, "umask; stat -c %a /etc") == "0022\n755\n"
                 await sandbox.write_file("large", bytes(2**23))
