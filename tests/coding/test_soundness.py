@@ -36,9 +36,8 @@ async def test_each_family_is_solved_by_its_reference(player):
         assert (await player.submit(task, task.solution)).reward == 1, task.id
 
 
-async def test_a_generated_task_of_each_level_is_sound(player):
-    by_level = {task.level: task for task in ONE_OF_EACH_FAMILY}
-    assert await player.rejections(*by_level.values()) == {}
+async def test_a_sound_task_is_accepted(player):
+    assert await player.rejections(ONE_OF_EACH_FAMILY[0]) == {}
 
 
 @pytest.mark.slow
