@@ -42,7 +42,8 @@ def description_routes(sessions: Sessions, environment_names: list[str]) -> APIR
     async def schema() -> dict[str, Any]:
         observation = ResetObservation | StepObservation | ToolsObservation
         return {
-            "action": {"type": "object", **TypeAdapter(Action).json_schema()},
+            # By this title the `verifiers` library knows to list the tools for its model.
+            "action": {"title": "Action", "type": "object", **TypeAdapter(Action).json_schema()},
             "observation": {"type": "object", **TypeAdapter(observation).json_schema()},
             "reset_observation": ResetObservation.model_json_schema(),
             "state": State.model_json_schema(),
