@@ -59,11 +59,11 @@ def refusal_for(error: Exception) -> RefusalError:
         counts = {"active_sessions": error.places, "max_sessions": error.places}
         return RefusalError("CAPACITY_REACHED", 503, str(error), **counts)
     if isinstance(error, EnvserverError):
-        code, status = _KNOWN_ERRORS.get(type(error), ("EXECUTION_ERROR", 500))
+        code, status = _KNOWN_ERRORS.get(type(error), ("SERVER_ERROR", 500))
         return RefusalError(code, status, str(error))
     logger.error("A request failed.", exc_info=error)
     message = f"The server failed with {type(error).__name__}. Its log has the traceback."
-    return RefusalError("EXECUTION_ERROR", 500, message)
+    return RefusalError("SERVER_ERROR", 500, message)
 
 
 def _short(location: Sequence[object]) -> list[object]:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from envserver import Score
+from envserver import Score, tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import OutOfTurnError, StartError
-from envserver.protocol.requests import Reset
+from envserver.protocol.requests import CallTool, Reset
 from tests.sums import SECRET, SUMS, Sums
 from tests.waiting import eventually, nothing_left
 
@@ -111,6 +111,27 @@ async def test_a_sandbox_killed_by_the_host_is_unscored(playing):
     end = await playing.bash("sleep 20")
     assert (end.reward, end.done, end.metadata.status) == (None, True, "error")
     await nothing_left(playing.runtime)
+
+
+@pytest.mark.parametrize(("answer_in", "reward"), [("state", 1), ("sandbox", 0)])
+async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(
+    start_runtime, answer_in, reward
+):
+    class Fragile(Sums):
+        @tool
+        async def shatter(self) -> str:
+            """Stands in for a command that gets the guest killed, which none does reliably."""
+            self.sandbox._channel.reject("sent an unknown frame")
+            return (await self.sandbox.run("true")).text
+
+        async def verify(self, answer):
+            return await super().verify("6" if answer_in == "state" else "")
+
+    runtime = await start_runtime(SUMS)
+    episode = await runtime.open_episode(LoadedEnvironment("f", Fragile), Reset(task_id="sum-3"))
+    end = await episode.step(CallTool(tool_name="shatter"))
+    assert (end.reward, end.done, end.metadata.status) == (reward, True, "truncated")
+    await nothing_left(runtime)
 
 
 async def test_the_last_step_of_the_budget_runs_and_is_graded(begin):

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import envserver
 from envserver.sandbox.errors import SandboxError
 
 SYSTEM_FOLDERS = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64")]
@@ -73,7 +72,7 @@ def _shown() -> Iterator[Path]:
 def _private() -> Iterator[Path]:
     yield Path.home()
     yield from SOURCE_FOLDERS
-    yield Path(envserver.__file__).parent
+    yield Path(__file__).parents[2]  # envserver itself
     if sys.prefix != sys.base_prefix:
         yield Path(sys.prefix)
     for folder in _library_folders():
