@@ -179,7 +179,7 @@ class Episode:
         submitted_files = await stage.stop_agent()
         async with self._resources.graders:
             started = time.monotonic()
-            verdict = await grade(stage.environment, ending.answer, self._limits.episode_s)
+            verdict = await grade(stage.environment, ending.answer, self._limits.grading_s)
         status, reason, score = ending.status, ending.reason, None
         if isinstance(verdict, Unscored):
             status, reason = "error", encodable(verdict.reason)

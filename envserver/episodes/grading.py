@@ -42,7 +42,7 @@ async def grade(environment: Environment[Any], answer: str, limit_s: float) -> S
         if isinstance(error, OSError) and is_refusal(error):
             return Score(0, explanation=describe_refusal(error))
         if patience.expired():
-            return Unscored(f"The verifier gave no verdict in {limit_s:g} s (episode_s).")
+            return Unscored(f"The verifier gave no verdict in {limit_s:g} s (grading_s).")
         logger.exception("The verifier failed.")
         return Unscored(_describe_crash(error), traceback.format_exc())
     if not isinstance(score, Score):

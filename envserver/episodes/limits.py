@@ -11,7 +11,8 @@ class Limits(SandboxLimits):
     """Of one result, as shown to a model: half from its start, and half from its end."""
     steps: int = Field(default=100, ge=1)
     episode_s: float = Field(default=3600.0, gt=0)
-    """From the reset. Grading may then take as long again."""
+    grading_s: float = Field(default=3600.0, gt=0)
+    """For a verifier that hangs. Keep it above the verifier's own limits on a submission."""
     wait_s: float = Field(default=50.0, ge=0)
     """For a place. It is under the 60 s after which OpenEnv's client gives up."""
     max_episodes: int = Field(default=1024, ge=1)

@@ -79,7 +79,7 @@ async def test_a_broken_verifier_leaves_the_episode_unscored(playing, answer, ca
 
 
 async def test_a_verifier_that_hangs_is_given_up(begin):
-    playing = await begin(episode_s=1)
+    playing = await begin(grading_s=1)
     end = await playing.call("submit", answer="hang")
     assert end.reward is None
     assert "no verdict in 1 s" in end.metadata.reason
