@@ -10,7 +10,7 @@ else
 endif
 C_SOURCES := $(shell find envserver -name '*.[ch]')
 
-.PHONY: setup run test lint format benchmark pins
+.PHONY: setup run test lint format clients benchmark pins
 
 setup: .venv/installed-$(EXTRAS)
 
@@ -30,6 +30,9 @@ format: setup
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
+clients: setup
+	$(BIN)/python client/generate.py
+
 benchmark: setup
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -37,7 +40,8 @@ benchmark: setup
 pins:
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --editable '.[dev,all]'
-	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools \
+		| sed 's/+.*//' > constraints.txt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

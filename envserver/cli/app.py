@@ -12,12 +12,14 @@ from envserver.cli.doctor import doctor
 from envserver.cli.output import printable
 from envserver.cli.run import run
 from envserver.cli.serve import serve
+from envserver.cli.serve_owners import serve_owners
 from envserver.cli.show import show
 from envserver.errors import EnvserverError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (serve, run, check, show, doctor):
     app.command()(command)
+app.command(hidden=True)(serve_owners)
 
 
 def _print_version(wanted: bool) -> None:

@@ -34,7 +34,7 @@ def check(
     limits = options.read_limits(limit)
     loaded = options.load_with_tasks(name, tasks, columns, holdout)
     selection = Selection(task_ids or (), split, level, count, seed)
-    resets = selection.resets(loaded.catalog, all_splits=True)
+    resets = selection.resets(loaded.catalog)
 
     async def check_all() -> SoundnessReport:
         async with open_runtime([loaded], data, backend, limits) as runtime:

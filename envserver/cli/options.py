@@ -30,6 +30,7 @@ def option(flag: str, description: str, *others: str, **settings: Any) -> Any:
 EnvironmentName = Annotated[str, typer.Argument(metavar="ENV", help="Such as `coding`.")]
 Data = Annotated[Path, option("--data", "The folder for the journal and sandboxes.", metavar="DIR")]
 Backend = Annotated[str, option("--backend", "The kind of sandbox.", metavar="NAME")]
+Token = Annotated[str | None, option("--token", "The secret that a server asks of its clients.")]
 Json = Annotated[bool, option("--json", "Print one JSON value and nothing else.")]
 Tasks = Annotated[str | None, option("--tasks", "A file of your own tasks.", metavar="FILE")]
 Columns = Annotated[
@@ -62,13 +63,13 @@ def load_with_tasks(
             raise EnvserverError("--map and --holdout apply to a file. Give one with --tasks.")
         return load_environment(name)
     path = Path(tasks.removeprefix(f"{name}=")).expanduser()
-    mapping = _pairs(columns, "--map", "FIELD=COLUMN")
+    mapping = read_pairs(columns, "--map", "FIELD=COLUMN")
     return load_environment(name, TaskSource(path, mapping, holdout))
 
 
 def read_limits(settings: Sequence[str] | None, **flags: float | None) -> Limits:
     """`flags` are the limits that have an option of their own."""
-    pairs = _pairs(settings, "--limit", "NAME=VALUE")
+    pairs = read_pairs(settings, "--limit", "NAME=VALUE")
     values: dict[str, object] = {name.replace("-", "_"): value for name, value in pairs.items()}
     for name in values.keys() - Limits.model_fields.keys():
         raise EnvserverError(
@@ -81,7 +82,7 @@ def read_limits(settings: Sequence[str] | None, **flags: float | None) -> Limits
         raise EnvserverError(f"Bad limit. {describe_problems(error.errors())}.") from error
 
 
-def _pairs(texts: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
+def read_pairs(texts: Sequence[str] | None, flag: str, form: str) -> dict[str, str]:
     pairs = {}
     for text in texts or ():
         name, _, value = (part.strip() for part in text.partition("="))

@@ -1,33 +1,80 @@
 """`envserver run`"""
 
+import contextlib
+import functools
+import json
+import secrets
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA, option
-from envserver.cli.output import counted, print_json, progress_bar, say
+from envserver.cli.output import counted, print_json, progress_bar, warn
+from envserver.cli.run_report import print_summary
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
+from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.data import prepare_data_folder
+from envserver.episodes.limits import Limits
 from envserver.episodes.runtime import open_runtime
-from envserver.rollout.batch import BatchReport, play_batch, scripted_policy
+from envserver.errors import EnvserverError
+from envserver.rollout import ChatModel
+from envserver.rollout.groups import CONCURRENCY, RETRIES
+from envserver.rollout.policy import Policy
+from envserver.rollout.progress import Progress
+from envserver.rollout.run import Run
+from envserver.rollout.script_policy import Noop, Oracle
 from envserver.rollout.selection import Selection
+from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
+from envserver_client import AsyncEnv
 
-MOST_LISTED = 10
+model_option = functools.partial(option, rich_help_panel="With a model")
 
-Policy = Annotated[
-    str, option("--policy", "`oracle` plays the reference solution, and `noop` only submits.")
+PolicyName = Annotated[
+    str,
+    option(
+        "--policy",
+        "`oracle` plays the reference solution, `noop` only submits, and a URL is a model's "
+        "OpenAI-compatible endpoint.",
+        metavar="oracle|noop|URL",
+    ),
 ]
+Url = Annotated[str | None, option("--url", "Play on this server.", metavar="SERVER")]
+Model = Annotated[str | None, model_option("--model", "Its name there.", metavar="NAME")]
+Sampling = Annotated[
+    list[str] | None,
+    model_option("--sampling", "A field of each request: temperature=0.7.", metavar="NAME=JSON"),
+]
+SystemPrompt = Annotated[str | None, model_option("--system-prompt", "Comes before each task.")]
+GradeLastMessage = Annotated[
+    bool, model_option("--grade-last-message", "If it stops without submit, submit its text.")
+]
+Fresh = Annotated[bool, model_option("--fresh", "Do not continue an interrupted run.")]
 
 
 def run(
     name: options.EnvironmentName,
-    policy: Policy = "oracle",
+    policy_name: PolicyName = "oracle",
     count: options.Count = None,
     group: Annotated[int, option("--group", "Episodes for each task.", min=1)] = 1,
     task_ids: options.TaskIds = None,
     split: options.Split = None,
     level: options.Level = None,
     seed: options.Seed = 0,
+    concurrency: Annotated[
+        int, option("--concurrency", "Episodes at a time.", min=1)
+    ] = CONCURRENCY,
+    retries: Annotated[int, option("--retries", "For an unscored episode.", min=0)] = RETRIES,
+    model: Model = None,
+    sampling: Sampling = None,
+    system_prompt: SystemPrompt = None,
+    grade_last_message: GradeLastMessage = False,
+    fresh: Fresh = False,
+    url: Url = None,
+    token: options.Token = None,
     tasks: options.Tasks = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
@@ -38,46 +85,91 @@ def run(
 ) -> None:
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
     limits = options.read_limits(limit)
-    loaded = options.load_with_tasks(name, tasks, columns, holdout)
-    script = scripted_policy(policy, loaded)
-    selection = Selection(task_ids or (), split, level, count, seed)
-    resets = [
-        reset.model_copy(update={"labels": {"policy": policy}})
-        for reset in selection.resets(loaded.catalog, all_splits=False)
-        for _ in range(group)
-    ]
-
-    async def play_all() -> BatchReport:
-        async with open_runtime([loaded], data, backend, limits) as runtime:
-            warn_of_weak_limits(runtime.backend)
-            with progress_bar("Playing", len(resets)) as advance:
-                return await play_batch(runtime, loaded, resets, script, advance)
-
-    report = run_until_stopped(play_all())
-    if as_json:
-        print_json(report)
+    load = functools.cache(lambda: options.load_with_tasks(name, tasks, columns, holdout))
+    if url and (limit or (tasks and policy_name != "oracle")):
+        raise EnvserverError("With --url, give --limit and --tasks to that server instead.")
+    policy: Policy
+    if policy_name.startswith(("http://", "https://")):
+        if model is None:
+            raise EnvserverError("Give --model too: the name under which the endpoint serves it.")
+        policy = ChatModel(
+            policy_name,
+            model,
+            sampling=_read_sampling(sampling),
+            system_prompt=system_prompt,
+            grade_last_message=grade_last_message,
+        )
+    elif policy_name not in ("oracle", "noop"):
+        raise EnvserverError(f"Unknown policy {policy_name!r}. Give oracle, noop or an http URL.")
+    elif model is not None:
+        raise EnvserverError("--model needs the model's endpoint: --policy URL.")
     else:
-        _print_summary(report)
-    raise typer.Exit(1 if report.unscored else 0)
+        policy = Oracle(load()) if policy_name == "oracle" else Noop()
+    selection = Selection(task_ids or (), split, level, count, seed)
+
+    async def play_all() -> Summary:
+        remote = contextlib.nullcontext((url, token, None))
+        async with remote if url else _own_server(load(), data, backend, limits) as server:
+            address, secret, backend_name = server
+            connect = functools.partial(AsyncEnv, address, token=secret, environment=name)
+            chosen = await selection.tasks_on(connect())
+            planned = Run(connect, policy, chosen, selection, group, concurrency, retries)
+            started = time.monotonic()
+            # Only a model's run is worth continuing.
+            groups = await _play(planned, data if model else None, fresh)
+            return summarize(groups, time.monotonic() - started, backend_name)
+
+    summary = run_until_stopped(play_all())
+    if as_json:
+        print_json(summary)
+    else:
+        print_summary(summary)
+    raise typer.Exit(1 if summary.unscored else 0)
 
 
-def _print_summary(report: BatchReport) -> None:
-    # Those that went worst are the ones to look at.
-    outcomes = sorted(report.outcomes, key=lambda each: -1 if each.reward is None else each.reward)
-    listed = outcomes[:MOST_LISTED]
-    width = max(len("Task"), *(len(outcome.task_id) for outcome in listed))
-    say(f"{'Task':{width}}  {'Reward':8}  Trajectory")
-    for outcome in listed:
-        reward = "unscored" if outcome.reward is None else f"{outcome.reward:.3g}"
-        why = "" if outcome.reward == 1 else outcome.explanation
-        trajectory = outcome.trajectory_id or "-"
-        say(f"{outcome.task_id:{width}}  {reward:8}  {trajectory}  {why}".rstrip())
-    if len(outcomes) > len(listed):
-        say(f"... and {len(outcomes) - len(listed)} more, none of them lower")
+@contextlib.asynccontextmanager
+async def _own_server(
+    loaded: LoadedEnvironment, data: Path, backend: str, limits: Limits
+) -> AsyncIterator[tuple[str, str, str]]:
+    """Gives its URL, its token and its backend's name."""
+    from envserver.server.serving import listen, serving, url_of
 
-    mean = "none" if report.mean_reward is None else f"{report.mean_reward:.3f}"
-    say(
-        f"\n{counted(report.episodes, 'episode')} in {report.seconds:.1f} s on the "
-        f"{report.backend} backend: mean reward {mean}, {report.unscored} unscored."
-    )
-    say("`envserver show TRAJECTORY` shows one.")
+    listener, token = listen("127.0.0.1", 0), secrets.token_urlsafe(24)
+    async with (
+        open_runtime([loaded], data, backend, limits) as runtime,
+        serving(runtime, [loaded], listener, token),
+    ):
+        warn_of_weak_limits(runtime.backend)
+        yield url_of(listener), token, runtime.backend.name
+
+
+async def _play(planned: Run, data: Path | None, fresh: bool) -> list[list[Outcome]]:
+    groups = []
+    async with contextlib.AsyncExitStack() as stack:
+        progress = None
+        if data is not None:
+            path = prepare_data_folder(data) / "runs" / f"{planned.fingerprint}.jsonl"
+            if fresh:
+                path.unlink(missing_ok=True)
+            progress = stack.enter_context(Progress(path, planned.fingerprint))
+            if progress.done:
+                done = counted(len(progress.done), "episode")
+                warn(f"Continuing an interrupted run after {done}. --fresh would start over.")
+        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.tasks)))
+        playing = await stack.enter_async_context(contextlib.aclosing(planned.groups(progress)))
+        async for finished in playing:
+            groups.append(list(map(outcome_of, finished)))
+            advance()
+        if progress is not None:
+            progress.path.unlink(missing_ok=True)
+    return groups
+
+
+def _read_sampling(settings: list[str] | None) -> dict[str, object]:
+    sampling: dict[str, object] = {}
+    for name, text in options.read_pairs(settings, "--sampling", "NAME=JSON").items():
+        try:
+            sampling[name] = json.loads(text)
+        except ValueError:
+            sampling[name] = text
+    return sampling

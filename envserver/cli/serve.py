@@ -42,8 +42,9 @@ Lease = Annotated[
 
 def serve(
     names: Names = None,
-    host: Annotated[str, option("--host", "A loopback address.")] = "127.0.0.1",
+    host: Annotated[str, option("--host", "Any but loopback needs --token.")] = "127.0.0.1",
     port: Annotated[int, option("--port", "0 takes a free one.", min=0, max=65535)] = 8000,
+    token: options.Token = None,
     tasks: TaskFiles = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
@@ -69,12 +70,12 @@ def serve(
         else options.load_with_tasks(name, None, None, 0)
         for name in names
     ]
-    listener = listen(host, port)
+    listener = listen(host, port, token)
 
     async def serve_for_ever() -> None:
         async with (
             open_runtime(environments, data, backend, limits) as runtime,
-            serving(runtime, environments, listener),
+            serving(runtime, environments, listener, token),
         ):
             warn_of_weak_limits(runtime.backend)
             url = url_of(listener)

@@ -12,7 +12,7 @@ from envserver.cli.output import print_json, say
 from envserver.episodes.journal import Journal, Trajectory
 from envserver.episodes.journal.records import Content, End
 from envserver.episodes.journal.trajectory import Step
-from envserver.episodes.text import head_and_tail
+from envserver.protocol.text import head_and_tail
 from envserver.sandbox.limits import KIB, MIB
 
 MOST_SHOWN_BYTES = 16 * KIB
@@ -61,7 +61,10 @@ def _print_step(step: Step) -> None:
         costs.append(f"{sum(command.cpu_s for command in result.commands):.2f} s of CPU")
         costs.append(f"{max(c.peak_memory_bytes for c in result.commands) / MIB:.0f} MiB")
     say(f"\nStep {step.intent.step}: {step.intent.tool_name} ({', '.join(costs)})")
-    for name, value in step.intent.arguments.items():
+    arguments = step.intent.arguments
+    for name, value in (
+        {"as written": arguments} if isinstance(arguments, str) else arguments
+    ).items():
         _print_block(f"  {name}", _as_text(value))
     if result is None:
         return

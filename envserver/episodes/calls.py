@@ -1,19 +1,21 @@
 """Runs one tool call. This is the one place that decides which errors a model reads."""
 
+import contextlib
 import inspect
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from envserver.environment.base import Environment
 from envserver.environment.errors import ToolError
 from envserver.environment.tools import Tool
-from envserver.episodes.text import encodable, head_and_tail
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.replies import ErrorType, StepObservation, ToolFailure
 from envserver.protocol.requests import CallTool
+from envserver.protocol.text import encodable, head_and_tail
 from envserver.sandbox import SandboxError
 from envserver.sandbox.errors import is_refusal
 
@@ -25,14 +27,34 @@ def failed(action: CallTool, error_type: ErrorType, message: str) -> StepObserva
     return StepObservation(tool_name=action.tool_name, error=failure)
 
 
+def with_parsed_arguments(action: CallTool) -> CallTool:
+    """Arguments stay text only if they are not a JSON object."""
+    if isinstance(action.arguments, str):
+        with contextlib.suppress(ValueError):
+            return action.model_copy(update={"arguments": _json_object(action.arguments)})
+    return action
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    value = from_json(text, allow_inf_nan=False) if text.strip() else {}
+    if not isinstance(value, dict):
+        raise ValueError(f"found a {type(value).__name__}")
+    return value
+
+
 def read_arguments(action: CallTool, tools: Mapping[str, Tool]) -> dict[str, Any] | StepObservation:
     """The call's arguments, or the observation that tells the model of its mistake."""
+    try:
+        given = action.arguments
+        arguments = _json_object(given) if isinstance(given, str) else given
+    except ValueError as error:
+        return failed(action, "invalid_args", f"The arguments are not a JSON object: {error}.")
     if action.tool_name not in tools:
         message = f"There is no tool {action.tool_name!r}. The tools are: {', '.join(tools)}."
         return failed(action, "tool_not_found", message)
     tool = tools[action.tool_name]
     try:
-        return tool.parse(action.arguments)
+        return tool.parse(arguments)
     except ValidationError as error:
         names = ", ".join(tool.description.input_schema["properties"]) or "no arguments"
         message = f"{describe_problems(error.errors())}. {action.tool_name} takes {names}."

@@ -2,7 +2,7 @@
 
 import difflib
 
-from envserver.episodes.text import head_and_tail
+from envserver.protocol.text import head_and_tail
 from envserver.sandbox.limits import KIB
 
 MAX_DIFF_BYTES = 8 * KIB

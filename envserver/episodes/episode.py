@@ -8,14 +8,19 @@ from collections.abc import AsyncIterator, Callable
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
-from envserver.episodes.calls import call_tool, failed, read_arguments, shorten
+from envserver.episodes.calls import (
+    call_tool,
+    failed,
+    read_arguments,
+    shorten,
+    with_parsed_arguments,
+)
 from envserver.episodes.errors import OutOfTurnError
 from envserver.episodes.grading import Unscored, grade, report_of
 from envserver.episodes.journal import EpisodeLog, JournalError
 from envserver.episodes.journal.records import End, Intent, Note, Result, Start
 from envserver.episodes.resources import Resources
 from envserver.episodes.stage import Stage
-from envserver.episodes.text import encodable
 from envserver.protocol.replies import (
     ErrorType,
     Metadata,
@@ -26,6 +31,7 @@ from envserver.protocol.replies import (
 )
 from envserver.protocol.requests import Annotation, CallTool
 from envserver.protocol.results import AnyResult
+from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError, SandboxError
 from envserver.sandbox.limits import KIB
 
@@ -72,6 +78,7 @@ class Episode:
             status=self.status,
             score=self.end.score if self.end else None,
             reason=self.end.reason if self.end else None,
+            cpu_s=self.end.cpu_s if self.end else None,
         )
 
     def opening(self) -> Reply:
@@ -86,7 +93,7 @@ class Episode:
             observation = None
             if self._stage is not None and self._due_ending is None:
                 async with self._ending_on_failure():
-                    observation = await self._act(self._stage, action)
+                    observation = await self._act(self._stage, with_parsed_arguments(action))
             await self._end_if_due()
             return self._reply(observation or self._interruption(action))
 
@@ -191,6 +198,7 @@ class Episode:
             score=score,
             grader_output=self._resources.journal.blobs.keep(encodable(verdict.output).encode()),
             grading_seconds=time.monotonic() - started,
+            cpu_s=stage.cpu_s,
             answer=ending.answer,
             submitted_files=submitted_files,
         )

@@ -12,9 +12,9 @@ from envserver.environment.base import Environment
 from envserver.environment.errors import GradingError
 from envserver.environment.score import Score
 from envserver.episodes.calls import describe_refusal
-from envserver.episodes.text import encodable
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.replies import ScoreReport
+from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError, SandboxError
 from envserver.sandbox.errors import is_refusal
 

@@ -24,9 +24,9 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.resources import Resources
 from envserver.episodes.sandboxes import Sandboxes
 from envserver.episodes.stage import Stage
-from envserver.episodes.text import encodable
 from envserver.errors import EnvserverError
 from envserver.protocol.requests import Reset
+from envserver.protocol.text import encodable
 from envserver.sandbox import Backend
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.own_cgroups import usable_cpus

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import AsyncIterator
 from typing import Any, Self
 
 from envserver.environment.base import Environment
@@ -9,7 +10,7 @@ from envserver.environment.task import Task
 from envserver.episodes.journal.records import CommandRecord, Content, FileChange
 from envserver.episodes.resources import Resources
 from envserver.episodes.workspace import Workspace
-from envserver.sandbox import CompletedCommand, Sandbox, SandboxBrokenError
+from envserver.sandbox import CompletedCommand, Sandbox, SandboxBrokenError, SandboxError
 
 MAX_COMMANDS_A_STEP = 20
 
@@ -31,6 +32,10 @@ class Stage:
         self._commands = commands
         self._resources = resources
         self._workspace = Workspace(sandbox)
+        self.cpu_s = 0.0
+        """Of the fresh sandboxes so far, and of the agent's once it has been stopped."""
+        environment.sandbox = sandbox
+        environment.fresh_sandbox = self._fresh_sandbox
 
     @classmethod
     async def build(
@@ -41,9 +46,8 @@ class Stage:
         commands: list[CompletedCommand] = []
         environment.task = task
         environment.seed = seed
-        environment.fresh_sandbox = resources.sandboxes.fresh
-        environment.sandbox = await resources.sandboxes.start(commands.append)
-        return cls(environment, environment.sandbox, commands, resources)
+        sandbox = await resources.sandboxes.start(commands.append)
+        return cls(environment, sandbox, commands, resources)
 
     async def set_up(self) -> None:
         await self.environment.setup()
@@ -78,6 +82,7 @@ class Stage:
         """End the agent's processes, so that none can touch the verdict, and keep its files."""
         with contextlib.suppress(SandboxBrokenError):
             await self._sandbox.kill_all()
+            await self._count_cpu(self._sandbox)
             await self._workspace.changes()
             return await self._workspace.submitted(self._resources.journal.blobs)
         return {}
@@ -89,3 +94,14 @@ class Stage:
             logger.exception("The teardown of %s failed.", type(self.environment).__name__)
         finally:
             await self._resources.sandboxes.remove(self._sandbox)
+
+    @contextlib.asynccontextmanager
+    async def _fresh_sandbox(self) -> AsyncIterator[Sandbox]:
+        async with self._resources.sandboxes.fresh() as sandbox:
+            yield sandbox
+            await self._count_cpu(sandbox)
+
+    async def _count_cpu(self, sandbox: Sandbox) -> None:
+        with contextlib.suppress(SandboxError):  # a missing figure must not change a verdict
+            usage = await sandbox.usage()
+            self.cpu_s += usage.cpu_s

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from envserver.episodes.diffs import bounded_diff
 from envserver.episodes.journal.blobs import Blobs
 from envserver.episodes.journal.records import Content, FileChange
-from envserver.episodes.text import encodable
+from envserver.protocol.text import encodable
 from envserver.sandbox import Sandbox
 from envserver.sandbox.limits import KIB, MIB
 from envserver.sandbox.listing import FileStatus, Listing

@@ -58,6 +58,8 @@ class Metadata(BaseModel):
     score: ScoreReport | None = None
     reason: str | None = None
     """Why an episode was truncated, abandoned or left unscored."""
+    cpu_s: float | None = None
+    """Once it is graded: the CPU time of its sandboxes, grading included."""
 
 
 class Reply(BaseModel):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, FiniteFloat, Tag, model_validator
 
 Name = Annotated[str, Field(max_length=255, coerce_numbers_to_str=True)]
 MAX_SEED = 2**63 - 1
@@ -37,7 +37,8 @@ class Reset(Request):
 class CallTool(Request):
     type: Literal["call_tool"] = "call_tool"
     tool_name: Name
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] | str = {}
+    """Text is read as JSON. If that fails, it is the model's mistake and not the client's."""
     metadata: dict[str, Any] = {}
 
 
@@ -62,6 +63,22 @@ Action = Annotated[
 ]
 
 
+class ModelCall(BaseModel):
+    """One request to a model. A field is null where its endpoint did not say."""
+
+    message_index: int | None = None
+    """Where the reply stands among the conversation's messages."""
+    model: str | None = None
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_token_ids: list[int] | None = None
+    completion_token_ids: list[int] | None = None
+    """As they were sampled. Encoding the text again may give others."""
+    logprobs: list[FiniteFloat] | None = None
+    """Of each completion token. vLLM gives -9999 for one that it lacks."""
+
+
 class Annotation(Request):
     """What only the client knows about an episode. It may also come after the end."""
 
@@ -70,3 +87,5 @@ class Annotation(Request):
     messages: list[dict[str, Any]] | None = None
     """The conversation, in the chat format of the model's API."""
     token_ids: list[int] | None = None
+    model_calls: list[ModelCall] = []
+    """Added to those that were attached before."""

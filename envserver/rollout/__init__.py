@@ -1,1 +1,7 @@
-"""Policies that play episodes, and the checks that are made of them."""
+"""Policies that play episodes. These names are public; those in submodules are internal."""
+
+from envserver.rollout.chat_model import ChatModel
+from envserver.rollout.groups import rollouts
+from envserver.rollout.policy import Rollout
+
+__all__ = ["ChatModel", "Rollout", "rollouts"]

@@ -1,7 +1,6 @@
-"""Plays one episode with a script in the model's seat."""
+"""Plays one episode in this process, with a script in the model's seat."""
 
 import contextlib
-from dataclasses import dataclass
 from typing import Any
 
 from envserver.environment.agent import Agent, Script
@@ -12,19 +11,10 @@ from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError, StartError
 from envserver.episodes.runtime import Runtime, choose_task
-from envserver.protocol.replies import Status, StepObservation
+from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool, Reset
 from envserver.protocol.results import ToolResult
-
-
-@dataclass(frozen=True)
-class Outcome:
-    task_id: str
-    trajectory_id: str | None
-    status: Status
-    reward: float | None
-    explanation: str
-    """The score's, or else why there is none."""
+from envserver.rollout.summary import Outcome
 
 
 class _Seat:
@@ -33,7 +23,10 @@ class _Seat:
         self._episode = episode
 
     async def call(self, tool: str, /, **arguments: object) -> ToolResult:
-        reply = await self._episode.step(CallTool(tool_name=tool, arguments=arguments))
+        try:
+            reply = await self._episode.step(CallTool(tool_name=tool, arguments=arguments))
+        except OutOfTurnError as error:
+            raise ToolError(str(error)) from error
         observation = reply.observation
         assert isinstance(observation, StepObservation)
         if observation.error is not None:
@@ -59,7 +52,7 @@ async def play(
     except StartError as error:
         return Outcome(task.id, None, "error", None, str(error))
     try:
-        stopped_at = await _follow(script, task, episode)
+        stopped_at = await follow(script, task, _Seat(episode))
     finally:
         await episode.abandon("The script stopped.")
 
@@ -71,12 +64,13 @@ async def play(
     return Outcome(task.id, episode.start.trajectory_id, end.status, reward, explanation)
 
 
-async def _follow(script: Script, task: Task, episode: Episode) -> str | None:
+async def follow(script: Script, task: Task, agent: Agent) -> str | None:
+    """Play the script, and submit if it did not. Gives the error that stopped it, if one did."""
     stopped_at = None
     try:
-        await script(task, _Seat(episode))
-    except (ToolError, OutOfTurnError) as error:
+        await script(task, agent)
+    except ToolError as error:
         stopped_at = f"A call failed: {error}"
-    with contextlib.suppress(OutOfTurnError):
-        await episode.step(CallTool(tool_name=SUBMIT))
+    with contextlib.suppress(ToolError):
+        await agent.call(SUBMIT)
     return stopped_at

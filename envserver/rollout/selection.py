@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from envserver.environment.catalog import Catalog
 from envserver.environment.errors import UnknownTaskError
 from envserver.protocol.requests import Reset
+from envserver_client import AsyncEnv
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,11 @@ class Selection:
     count: int | None = None
     seed: int = 0
 
-    def resets(self, catalog: Catalog, *, all_splits: bool) -> list[Reset]:
-        """One for each task. With no split and no ids: the default split, or all of them."""
+    def resets(self, catalog: Catalog) -> list[Reset]:
+        """One for each task. With no split and no ids, those of all splits."""
         if self.task_ids:
             tasks = [catalog.with_id(each, self.split, self.level) for each in self.task_ids]
-        elif self.split is None and all_splits:
+        elif self.split is None:
             tasks = list(catalog.across_splits(self.level).values())
         else:
             tasks = list(catalog.tasks(self.split, self.level))
@@ -30,3 +31,13 @@ class Selection:
             Reset(task_id=task.id, split=self.split, level=self.level, seed=self.seed)
             for task in tasks[: self.count]
         ]
+
+    async def tasks_on(self, server: AsyncEnv) -> list[tuple[str, str]]:
+        """Each id and prompt. With no split and no ids, those of the default split."""
+        if not self.task_ids:
+            tasks = await server.tasks(self.split, self.level)
+            return [(task["task_id"], task["prompt"]) for task in tasks[: self.count]]
+        splits = [self.split] if self.split else await server.splits()
+        prompts = {t["task_id"]: t["prompt"] for split in splits for t in await server.tasks(split)}
+        # The reset explains an unknown id better than we could.
+        return [(each, prompts.get(each, "")) for each in self.task_ids[: self.count]]

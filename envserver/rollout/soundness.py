@@ -11,9 +11,9 @@ from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.runtime import Runtime
 from envserver.protocol.requests import Reset
-from envserver.rollout.batch import concurrency_for
 from envserver.rollout.pool import map_concurrently
-from envserver.rollout.scripted import Outcome, do_nothing, play
+from envserver.rollout.scripted import do_nothing, play
+from envserver.rollout.summary import Outcome
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ async def check_tasks(
         on_progress()
         return rejection
 
-    verdicts = await map_concurrently(check_one, resets, concurrency_for(runtime))
+    # Enough that a grader never waits for a script, which takes no time to think.
+    at_once = min(2 * runtime.graders + 2, runtime.limits.max_episodes)
+    verdicts = await map_concurrently(check_one, resets, at_once)
     rejected = [rejection for rejection in verdicts if rejection is not None]
     return SoundnessReport(len(resets), len(resets) - len(rejected), rejected)
 

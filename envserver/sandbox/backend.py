@@ -4,6 +4,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.limits import SandboxLimits
@@ -47,6 +48,10 @@ class Backend(ABC):
     @abstractmethod
     async def start(self, limits: SandboxLimits, *, scratch: bool) -> Box:
         """Raises SandboxError. A scratch box is short-lived, and may keep its files in memory."""
+
+    @abstractmethod
+    def shows(self, path: Path) -> bool:
+        """Whether its sandboxes can see this path of the host."""
 
     @abstractmethod
     def advice(self, failure: SandboxError) -> str:

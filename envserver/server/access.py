@@ -1,40 +1,56 @@
-"""Keeps web pages out. Any page can send requests to loopback, and ours run commands."""
+"""Who may call the server. Any web page can send requests to loopback, and ours run commands."""
 
-import ipaddress
+import base64
+import binascii
+import secrets
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from envserver.protocol.addresses import is_loopback
 from envserver.server.refusals import RefusalError
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-class RefuseForeignPages:
-    def __init__(self, app: ASGIApp) -> None:
+class AccessControl:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app = app
+        self._token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        objection = _objection(Headers(scope=scope))
-        app = RefusalError("FORBIDDEN", 403, objection).as_response() if objection else self._app
+        refusal = self._refusal(Headers(scope=scope), scope["path"])
+        app = refusal.as_response() if refusal else self._app
         await app(scope, receive, send)
 
+    def _refusal(self, headers: Headers, path: str) -> RefusalError | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if origin is not None and origin.lower().partition("://")[2] != host.lower():
+            message = (
+                f"The Origin {origin!r:.100} is refused: only the server's own pages may call."
+            )
+            return RefusalError("FORBIDDEN", 403, message)
+        if self._token is None:
+            # A page whose own name was made to resolve to loopback still sends that name.
+            if not is_loopback(_without_port(host)):
+                message = f"The Host {host!r:.100} is refused. Use localhost, or set --token."
+                return RefusalError("FORBIDDEN", 403, message)
+        elif path != "/health" and not secrets.compare_digest(
+            _given(headers), self._token.encode()
+        ):
+            message = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
+            return RefusalError("UNAUTHORIZED", 401, message)
+        return None
 
-def _objection(headers: Headers) -> str | None:
-    host = headers.get("host", "")
-    # A page whose own name was made to resolve to loopback still sends that name.
-    if not is_loopback(_without_port(host)):
-        return f"The Host {host!r:.100} is refused. Use localhost or 127.0.0.1."
-    origin = headers.get("origin")
-    if origin is not None and origin.lower().partition("://")[2] != host.lower():
-        return f"The Origin {origin!r:.100} is refused: only the server's own pages may call it."
-    return None
+
+def _given(headers: Headers) -> bytes:
+    """A bearer token, or the password that a client took from its URL."""
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return value.strip().encode() if scheme.lower() == "bearer" else b""
+    try:
+        return base64.b64decode(value).partition(b":")[2]
+    except (binascii.Error, ValueError):
+        return b""
 
 
 def _without_port(host: str) -> str:

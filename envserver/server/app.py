@@ -1,4 +1,4 @@
-"""Puts the routes together: each environment under its name, and the first also at the root."""
+"""Puts the routes together. Each environment is a complete OpenEnv server under its own path."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Router
-from starlette.types import ASGIApp
 
+from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.runtime import Runtime
 from envserver.episodes.sessions import Sessions
 from envserver.errors import EnvserverError
-from envserver.server.access import RefuseForeignPages
 from envserver.server.description_routes import description_routes
 from envserver.server.episode_routes import episode_routes
 from envserver.server.mcp import mcp_routes
@@ -21,11 +21,26 @@ from envserver.server.websocket import websocket_routes
 OPENENV_STANDARD = "1.0.0"
 
 
-def create_app(served: Sequence[Sessions]) -> ASGIApp:
-    names = [sessions.loaded.name for sessions in served]
-    apps = [_environment_app(sessions, names) for sessions in served]
-    mounts = [Mount(f"/{name}", app) for name, app in zip(names, apps, strict=True)]
-    return RefuseForeignPages(Router([*mounts, Mount("", apps[0])]))
+class Site(Router):
+    """The environments that a server offers. More can be mounted while it runs."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__()
+        self.runtime = runtime
+        self._served: list[Sessions] = []
+
+    def offer(self, loaded: LoadedEnvironment, paths: Sequence[str], names: list[str]) -> None:
+        """`names` are the environments that it lists as its server's."""
+        sessions = Sessions(self.runtime, loaded)
+        self._served.append(sessions)
+        app = _environment_app(sessions, names)
+        self.routes += [Mount(path, app) for path in paths]
+        # The root matches every path, so it must come last.
+        self.routes.sort(key=lambda route: not getattr(route, "path", ""))
+
+    def end_sessions(self, reason: str) -> None:
+        for sessions in self._served:
+            sessions.close_all(reason)
 
 
 def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from envserver.environment.errors import UnknownTaskError
 from envserver.episodes.errors import CapacityError, OutOfTurnError, StartError, UnknownSessionError
-from envserver.episodes.text import encodable
 from envserver.errors import EnvserverError
 from envserver.protocol.problems import MOST_PROBLEMS, describe_problems
+from envserver.protocol.text import encodable
 
 MAX_MESSAGE_CHARACTERS = 2000
 _KNOWN_ERRORS: dict[type[EnvserverError], tuple[str, int]] = {
@@ -43,7 +43,7 @@ class RefusalError(EnvserverError):
 
     def as_response(self) -> JSONResponse:
         body = {"detail": self.details.get("errors", self.message), **self.as_data()}
-        headers = {"Retry-After": "1"} if self.status == 503 else None
+        headers = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}}.get(self.status)
         return JSONResponse(body, self.status, headers)
 
     def as_data(self) -> dict[str, object]:

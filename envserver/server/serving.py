@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import re
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 
@@ -10,24 +11,26 @@ import uvicorn
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.runtime import Runtime
-from envserver.episodes.sessions import Sessions
 from envserver.errors import EnvserverError
+from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
-from envserver.server.access import is_loopback
-from envserver.server.app import create_app
+from envserver.server.access import AccessControl
+from envserver.server.app import Site
 
 BACKLOG = 4096
 # A frame that is too large must still be read to be refused without closing the connection.
 READABLE_TIMES_THE_LIMIT = 4
 STOP_WITHIN_S = 10
+STOPPED = "The server stopped."
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, token: str | None = None) -> socket.socket:
     """Port 0 takes a free one."""
-    if not is_loopback(host):
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise EnvserverError("--token must be printable ASCII with no spaces, and not empty.")
+    if token is None and not is_loopback(host):
         raise EnvserverError(
-            f"Cannot listen on {host}: whoever reaches the server can run commands, so it listens "
-            "on loopback only. From another machine, use an SSH tunnel."
+            f"Listening on {host} needs --token: whoever reaches the server can run commands."
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -45,12 +48,19 @@ def url_of(listener: socket.socket) -> str:
 
 @contextlib.asynccontextmanager
 async def serving(
-    runtime: Runtime, environments: Sequence[LoadedEnvironment], listener: socket.socket
-) -> AsyncIterator[None]:
-    """Serve for the length of the block. On leaving, every session ends."""
-    served = [Sessions(runtime, loaded) for loaded in environments]
+    runtime: Runtime,
+    environments: Sequence[LoadedEnvironment],
+    listener: socket.socket,
+    token: str | None = None,
+) -> AsyncIterator[Site]:
+    """Serve each under its name, and the first also at the root. On leaving, all sessions end."""
+    site = Site(runtime)
+    names = [loaded.name for loaded in environments]
+    for loaded in environments:
+        root = [""] if loaded is environments[0] else []
+        site.offer(loaded, [f"/{loaded.name}", *root], names)
     config = uvicorn.Config(
-        create_app(served),
+        AccessControl(site, token),
         lifespan="off",
         backlog=BACKLOG,
         proxy_headers=False,
@@ -74,17 +84,13 @@ async def serving(
             await asyncio.sleep(0.002)
         if running.done():
             running.result()
-        yield
+        yield site
     finally:
         server.should_exit = True
-        _close_all(served)  # interrupts running tools, whose requests uvicorn would wait for
+        # This interrupts running tools, whose requests uvicorn would wait for.
+        site.end_sessions(STOPPED)
         await running
-        _close_all(served)
-
-
-def _close_all(served: Sequence[Sessions]) -> None:
-    for sessions in served:
-        sessions.close_all("The server stopped.")
+        site.end_sessions(STOPPED)
 
 
 class _Server(uvicorn.Server):

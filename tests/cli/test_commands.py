@@ -95,7 +95,7 @@ def test_doctor_reports_two_openenvs(envserver, tmp_path):
         ("run coding --holdout 0.1", "Give one with --tasks"),
         ("run coding --data /proc/data", "Cannot write the data folder /proc/data"),
         ("check coding --level 9", "No task is of level 9"),
-        ("serve --host 0.0.0.0", "loopback only"),
+        ("serve --host 0.0.0.0", "needs --token"),
         ("show 20200101-1", "has no trajectory"),
     ],
 )

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from envserver.protocol.replies import ScoreReport, Status, StepObservation, ToolDescription
+from envserver.protocol.requests import ModelCall
 
 FORMAT = 1
 
@@ -73,7 +74,8 @@ class Intent(Record):
     record: Literal["intent"] = "intent"
     step: int
     tool_name: str
-    arguments: dict[str, Any]
+    arguments: dict[str, Any] | str
+    """Text only if it is not a JSON object."""
 
 
 class Result(Record):
@@ -97,6 +99,7 @@ class End(Record):
     score: ScoreReport | None = None
     grader_output: Content | None = None
     grading_seconds: float = 0.0
+    cpu_s: float | None = None
     answer: str = ""
     submitted_files: dict[str, Content] = {}
     """Those that the agent added or changed. One that is too large to keep has only its size."""
@@ -107,6 +110,7 @@ class Note(Record):
     labels: dict[str, Any] = {}
     messages: list[dict[str, Any]] | None = None
     token_ids: list[int] | None = None
+    model_calls: list[ModelCall] = []
 
 
 AnyRecord = Annotated[Start | Intent | Result | End | Note, Field(discriminator="record")]

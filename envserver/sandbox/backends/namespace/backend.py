@@ -68,6 +68,7 @@ class NamespaceBackend(Backend):
             self.close()
             raise
         self.image_digest = image.digest
+        self._mounts = image.mounts
         self.enforcement = {
             "memory": self._enforcement("memory"),
             "processes": self._enforcement("pids"),
@@ -96,6 +97,10 @@ class NamespaceBackend(Backend):
             if storage is not None:
                 remove_tree(storage)
             raise SandboxError(f"Could not start a sandbox: {error}.") from error
+
+    def shows(self, path: Path) -> bool:
+        above = [mount for mount in self._mounts if path.resolve().is_relative_to(mount.path)]
+        return bool(above) and above[-1].shown
 
     def advice(self, failure: SandboxError) -> str:
         return next((text for sign, text in ADVICE.items() if re.search(sign, str(failure))), "")

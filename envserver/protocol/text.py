@@ -6,7 +6,8 @@ def head_and_tail(text: str, limit_bytes: int) -> str:
     data = text.encode()
     if len(data) <= limit_bytes:
         return text
-    note = f"\n[The middle is left out: the text limit is {limit_bytes // 1024} KiB.]\n"
+    limit = f"{limit_bytes} bytes" if limit_bytes % 1024 else f"{limit_bytes // 1024} KiB"
+    note = f"\n[The middle is left out: the text limit is {limit}.]\n"
     half = (limit_bytes - len(note)) // 2
     return data[:half].decode(errors="ignore") + note + data[-half:].decode(errors="ignore")
 

@@ -1,0 +1,33 @@
+"""Clients for envserver, and for any other OpenEnv server.
+
+`envserver_client.gym` and `envserver_client.trl` adapt them. Other submodules are internal.
+"""
+
+from envserver_client.coding import AsyncCodingEnv, CodingEnv
+from envserver_client.env import AsyncEnv, Env
+from envserver_client.errors import (
+    AccessDeniedError,
+    CapacityError,
+    ClientError,
+    EpisodeLostError,
+    RequestError,
+    ToolCallError,
+    UnreachableError,
+)
+from envserver_client.results import StepResult, ToolStep
+
+__all__ = [
+    "AccessDeniedError",
+    "AsyncCodingEnv",
+    "AsyncEnv",
+    "CapacityError",
+    "ClientError",
+    "CodingEnv",
+    "Env",
+    "EpisodeLostError",
+    "RequestError",
+    "StepResult",
+    "ToolCallError",
+    "ToolStep",
+    "UnreachableError",
+]

@@ -1,0 +1,160 @@
+"""Clients for any OpenEnv server. Each is a thin face on `Connection`."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from envserver_client.background import awaiting, begin, blocking
+from envserver_client.connection import Connection
+from envserver_client.results import StepResult, ToolStep
+from envserver_client.target import Target, Tasks
+
+StartT = TypeVar("StartT")
+
+
+class _Client:
+    _environment: ClassVar[str | None] = None
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        environment: str | None = None,
+        tasks: Tasks | None = None,
+    ) -> None:
+        """Nothing connects until the first use.
+
+        Args:
+            url: The server. Without one, the process gets a private server that ends with it.
+            token: By default the URL's password, or ENVSERVER_TOKEN.
+            environment: Which to play, if it is not the server's first.
+            tasks: A task file or a `Dataset` for the private server.
+        """
+        target = Target.of(environment or self._environment, url, token, tasks)
+        self._connection = connection = Connection(target)
+        weakref.finalize(self, lambda: begin(connection.close())).atexit = False
+
+
+class BlockingClient(_Client, Generic[StartT]):
+    def reset(self, *, seed: int | None = None, **arguments: Any) -> StepResult[StartT]:
+        """Start an episode. envserver takes `task_id`, `split`, `index`, `level` and `labels`."""
+        start = blocking(self._connection.reset({"seed": seed, **arguments}))
+        return cast(StepResult[StartT], start)
+
+    def step(self, action: object) -> StepResult[Any]:
+        """Send any action: a dict, or a pydantic model."""
+        return blocking(self._connection.step(action))
+
+    def call(self, tool: str, /, **arguments: object) -> ToolStep[Any]:
+        """Call a tool. A mistake in the call is an observation, not an exception."""
+        return blocking(self._connection.call(tool, arguments))
+
+    def finish(self) -> StepResult[Any]:
+        """Have the episode graded as it stands."""
+        return blocking(self._connection.finish())
+
+    def annotate(
+        self,
+        *,
+        labels: Mapping[str, object] | None = None,
+        messages: Sequence[object] | None = None,
+        model_calls: Sequence[object] | None = None,
+    ) -> None:
+        """Keep these with the latest episode's trajectory."""
+        blocking(
+            self._connection.annotate(labels=labels, messages=messages, model_calls=model_calls)
+        )
+
+    def state(self) -> dict[str, Any]:
+        return blocking(self._connection.state())
+
+    def tools(self) -> Sequence[dict[str, Any]]:
+        """Each has `name`, `description` and `input_schema`."""
+        return blocking(self._connection.tools())
+
+    def tasks(self, split: str | None = None, level: int | None = None) -> Sequence[dict[str, Any]]:
+        """Each has `task_id`, `prompt` and `files`."""
+        return blocking(self._connection.tasks(split, level))
+
+    def splits(self) -> Sequence[str]:
+        """Those that have tasks. The first is the default."""
+        return blocking(self._connection.splits())
+
+    def close(self) -> None:
+        """End the session. An episode that is still running is abandoned."""
+        blocking(self._connection.close())
+
+    def __enter__(self) -> Self:
+        blocking(self._connection.open())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Client, Generic[StartT]):
+    async def reset(self, *, seed: int | None = None, **arguments: Any) -> StepResult[StartT]:
+        """Start an episode. envserver takes `task_id`, `split`, `index`, `level` and `labels`."""
+        start = await awaiting(self._connection.reset({"seed": seed, **arguments}))
+        return cast(StepResult[StartT], start)
+
+    async def step(self, action: object) -> StepResult[Any]:
+        """Send any action: a dict, or a pydantic model."""
+        return await awaiting(self._connection.step(action))
+
+    async def call(self, tool: str, /, **arguments: object) -> ToolStep[Any]:
+        """Call a tool. A mistake in the call is an observation, not an exception."""
+        return await awaiting(self._connection.call(tool, arguments))
+
+    async def finish(self) -> StepResult[Any]:
+        """Have the episode graded as it stands."""
+        return await awaiting(self._connection.finish())
+
+    async def annotate(
+        self,
+        *,
+        labels: Mapping[str, object] | None = None,
+        messages: Sequence[object] | None = None,
+        model_calls: Sequence[object] | None = None,
+    ) -> None:
+        """Keep these with the latest episode's trajectory."""
+        await awaiting(
+            self._connection.annotate(labels=labels, messages=messages, model_calls=model_calls)
+        )
+
+    async def state(self) -> dict[str, Any]:
+        return await awaiting(self._connection.state())
+
+    async def tools(self) -> Sequence[dict[str, Any]]:
+        """Each has `name`, `description` and `input_schema`."""
+        return await awaiting(self._connection.tools())
+
+    async def tasks(
+        self, split: str | None = None, level: int | None = None
+    ) -> Sequence[dict[str, Any]]:
+        """Each has `task_id`, `prompt` and `files`."""
+        return await awaiting(self._connection.tasks(split, level))
+
+    async def splits(self) -> Sequence[str]:
+        """Those that have tasks. The first is the default."""
+        return await awaiting(self._connection.splits())
+
+    async def close(self) -> None:
+        """End the session. An episode that is still running is abandoned."""
+        await awaiting(self._connection.close())
+
+    async def __aenter__(self) -> Self:
+        await awaiting(self._connection.open())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class Env(BlockingClient[Any]):
+    """Plays against any OpenEnv server, one episode at a time."""
+
+
+class AsyncEnv(AsyncClient[Any]):
+    """`Env` for asyncio. It is tied to no event loop."""

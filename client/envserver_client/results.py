@@ -1,0 +1,96 @@
+"""What a reset or a step returns."""
+
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from envserver.protocol.replies import ErrorType, Integrity, Status
+from envserver_client.errors import ToolCallError
+
+ObservationT = TypeVar("ObservationT")
+ResultT = TypeVar("ResultT")
+
+
+class Fields(dict[str, Any]):
+    """A JSON object, whose keys can also be read as attributes. Subclasses only declare types."""
+
+    # Hidden from type checkers, which then report a misspelt field.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            try:
+                return self[name]
+            except KeyError:
+                raise AttributeError(f"No field {name!r}; there are: {', '.join(self)}.") from None
+
+
+class Score(Fields):
+    reward: float
+    parts: dict[str, float]
+    explanation: str
+    integrity: Integrity
+
+
+class Metadata(Fields):
+    """For the trainer, not for the model. Another OpenEnv server has fields of its own."""
+
+    session_id: str
+    trajectory_id: str
+    status: Status
+    score: Score | None
+    reason: str | None
+    cpu_s: float | None
+
+
+class ToolFailure(Fields):
+    error_type: ErrorType
+    message: str
+
+
+class ResetObservation(Fields):
+    prompt: str
+    task_id: str
+
+
+class ToolObservation(Fields, Generic[ResultT]):
+    tool_name: str
+    result: ResultT | None
+    error: ToolFailure | None
+
+
+@dataclass(frozen=True)
+class StepResult(Generic[ObservationT]):
+    observation: ObservationT
+    reward: float | None
+    """0 until `done`. None if the episode ended unscored."""
+    done: bool
+    metadata: Metadata
+
+    @property
+    def text(self) -> str:
+        """What a model reads: the prompt, a tool's result, or its error."""
+        match self.observation:
+            case {"error": {"message": str(message)}}:
+                return f"Error: {message}"
+            case {"result": {"text": str(text)}} | {"result": str(text)} | {"prompt": str(text)}:
+                return text
+        return json.dumps(self.observation, ensure_ascii=False)
+
+    def __repr__(self) -> str:
+        """Without the metadata, whose `session_id` is a secret."""
+        return f"StepResult(observation={self.observation}, reward={self.reward}, done={self.done})"
+
+
+class ToolStep(StepResult[ToolObservation[ResultT]]):
+    @property
+    def result(self) -> ResultT:
+        """The tool's typed result. Raises ToolCallError if the call gave an error instead."""
+        if error := self.observation.get("error"):
+            raise ToolCallError(error["message"])
+        return cast(ResultT, self.observation["result"])
+
+
+def step_of(data: Any) -> ToolStep[Any]:
+    """Takes the `data` of an observation message."""
+    metadata = data.get("metadata") or Metadata()
+    return ToolStep(data["observation"], data.get("reward"), bool(data.get("done")), metadata)

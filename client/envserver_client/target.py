@@ -1,0 +1,92 @@
+"""Which environment a client is for, and where: all that is known before anything connects."""
+
+import asyncio
+import io
+import os
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from envserver_client.errors import RequestError
+from envserver_client.private import private_server
+from envserver_client.server import Server
+
+
+class _Dataset(Protocol):
+    def to_parquet(self, destination: Any, /) -> object: ...
+
+
+Tasks = str | os.PathLike[str] | _Dataset | bytes
+"""A task file, a Hugging Face `Dataset` of the same rows, or those as Parquet."""
+
+_found: weakref.WeakKeyDictionary[object, dict["Target", asyncio.Task[Server]]]
+_found = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Target:
+    """It can be pickled, and finds its server again in the new process."""
+
+    environment: str | None
+    remote: Server | None
+    tasks: Path | bytes | None = field(default=None, repr=False)
+    columns: tuple[tuple[str, str], ...] = ()
+    holdout: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        environment: str | None,
+        url: str | None = None,
+        token: str | None = None,
+        tasks: Tasks | None = None,
+        columns: Mapping[str, str] | None = None,
+        holdout: float = 0.0,
+    ) -> Self:
+        if tasks is None and (columns or holdout):
+            raise RequestError("columns= and holdout= apply to your own tasks. Pass tasks= too.")
+        if url is None:
+            if environment is None:
+                raise RequestError("Pass a server's URL, or environment= for a private server.")
+            return cls(environment, None, portable(tasks), tuple((columns or {}).items()), holdout)
+        if tasks is not None:
+            raise RequestError(
+                "tasks= is for a private server. Leave out url=, or start that one with --tasks."
+            )
+        return cls(environment, Server.at(url, token or os.environ.get("ENVSERVER_TOKEN")))
+
+    async def server(self) -> Server:
+        """Starts the private server if need be. Runs on the background loop."""
+        # Hundreds of clients may ask at once, and one answer serves them all.
+        finding = _found.setdefault(asyncio.get_running_loop(), {})
+        if self not in finding:
+            finding[self] = asyncio.create_task(self._find())
+            finding[self].add_done_callback(lambda _: finding.pop(self))
+        return await asyncio.shield(finding[self])
+
+    async def _find(self) -> Server:
+        if self.remote is None:
+            assert self.environment is not None
+            request = (self.environment, self.tasks, self.columns, self.holdout)
+            return await asyncio.to_thread(private_server().serve, *request)
+        if self.environment is None:
+            return self.remote
+        return await self.remote.serving(self.environment)
+
+
+def portable(tasks: Tasks | None) -> Path | bytes | None:
+    """In a form that can be hashed, pickled and handed to the private server."""
+    if tasks is None or isinstance(tasks, bytes):
+        return tasks
+    if isinstance(tasks, str | os.PathLike):
+        return Path(tasks).expanduser().absolute()
+    if not hasattr(tasks, "to_parquet"):
+        raise RequestError(
+            f"tasks= takes a path or one Dataset, not a {type(tasks).__name__}. Of a DatasetDict, "
+            "pass one split."
+        )
+    parquet = io.BytesIO()
+    tasks.to_parquet(parquet)
+    return parquet.getvalue()

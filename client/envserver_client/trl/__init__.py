@@ -1,0 +1,14 @@
+"""Train with TRL on envserver's environments. `docs/training.md` is the guide.
+
+GRPOTrainer(
+    model=...,
+    environment_factory=trl.environment("coding"),
+    train_dataset=trl.dataset("coding"),
+)
+"""
+
+from envserver_client.trl.datasets import dataset
+from envserver_client.trl.factory import environment
+from envserver_client.trl.rewards import mask_unscored, reward
+
+__all__ = ["dataset", "environment", "mask_unscored", "reward"]

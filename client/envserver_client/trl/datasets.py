@@ -1,0 +1,89 @@
+"""The rows that TRL trains on. Each names a task and a seed, so a group shares both."""
+
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from envserver_client.background import blocking
+from envserver_client.connection import Connection
+from envserver_client.errors import RequestError
+from envserver_client.extras import require
+from envserver_client.results import Fields
+from envserver_client.trl.targets import TaskSets, Urls, targets_of
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+
+def dataset(
+    name: str | Sequence[str] | Mapping[str, float],
+    url: Urls = None,
+    *,
+    token: str | None = None,
+    tasks: TaskSets = None,
+    columns: Mapping[str, str] | None = None,
+    holdout: float = 0.0,
+    split: str | None = None,
+    level: int | None = None,
+    size: int | None = None,
+    seed: int = 0,
+    system_prompt: str | None = None,
+) -> "Dataset":
+    """Rows of `prompt`, `environment`, `task_id` and `seed`.
+
+    Args:
+        name: An environment; a list of them; or a dict that gives each its weight in the mix.
+        url, token, tasks, columns, holdout: The same as were given to `environment`.
+        split: By default the first that has tasks.
+        size: By default as many rows as there are tasks. A task that must be repeated gets a new
+            seed each time.
+        seed: Decides the episodes' seeds and the order of a mix. Every rank must give the same.
+    """
+    require("datasets", "trl")
+    from datasets import Dataset
+
+    names = [name] if isinstance(name, str) else name
+    targets = targets_of(names, url, token, tasks, columns, holdout)
+    offered = {each: blocking(Connection(t).tasks(split, level)) for each, t in targets.items()}
+    weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
+    counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
+
+    dice = random.Random(seed)
+    system = [{"role": "system", "content": system_prompt}] if system_prompt else []
+    rows: list[dict[str, Any]] = [
+        {
+            "prompt": [*system, {"role": "user", "content": task["prompt"]}],
+            "environment": environment,
+            "task_id": task["task_id"],
+            "seed": dice.getrandbits(31),
+        }
+        for environment, count in counts.items()
+        for task in _draw(offered[environment], count, dice)
+    ]
+    if len(targets) > 1:
+        dice.shuffle(rows)
+    return Dataset.from_list(rows)
+
+
+def _apportion(size: int, weights: Mapping[str, float]) -> dict[str, int]:
+    """Whole numbers in proportion to the weights, which add up to `size`."""
+    total = sum(weights.values())
+    if not 0 < total < math.inf or min(weights.values()) < 0:
+        raise RequestError(f"Weights cannot be negative or all 0, as in {dict(weights)}.")
+    if size < 1:
+        raise RequestError(f"size= must be at least 1, not {size}.")
+    shares = {name: size * weight / total for name, weight in weights.items()}
+    counts = {name: math.floor(share) for name, share in shares.items()}
+    most_cut = sorted(shares, key=lambda name: counts[name] - shares[name])
+    for name in most_cut[: size - sum(counts.values())]:
+        counts[name] += 1
+    return counts
+
+
+def _draw(tasks: Sequence[Fields], count: int, dice: random.Random) -> Iterator[Fields]:
+    """Every task as often as any other, give or take one."""
+    rounds, rest = divmod(count, len(tasks))
+    for _ in range(rounds):
+        yield from tasks
+    yield from dice.sample(tasks, rest)

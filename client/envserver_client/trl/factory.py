@@ -1,0 +1,117 @@
+"""TRL's `environment_factory`."""
+
+import contextlib
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from envserver_client.background import blocking
+from envserver_client.errors import RequestError, UnreachableError
+from envserver_client.results import Fields
+from envserver_client.target import Target
+from envserver_client.trl.methods import rollout_class
+from envserver_client.trl.rollout import Rollout, Shared
+from envserver_client.trl.targets import TaskSets, Urls, targets_of
+from envserver_client.trl.trainer import calling_trainer, refuses_async_tools, setting
+
+# Code and command output take more tokens than prose does.
+BYTES_A_TOKEN = 3
+SMALLEST_OBSERVATION = 200
+
+
+@dataclass
+class Factory:
+    """Nothing starts until the first call, and nothing that has started is pickled."""
+
+    name: str
+    target: Target
+    labels: Mapping[str, object]
+    max_observation_bytes: int
+    grade_last_message: bool
+    sync: bool | None
+    _prepared: tuple[type[Rollout], Shared] | None = field(default=None, repr=False, compare=False)
+
+    def __call__(self) -> Any:
+        if self._prepared is None:
+            self._prepared = self._prepare(calling_trainer())
+        rollout_type, shared = self._prepared
+        return rollout_type(shared)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, _prepared=None))
+
+    def _prepare(self, trainer: Any) -> tuple[type[Rollout], Shared]:
+        tools, prompts, max_episodes = blocking(_describe(self.target))
+        shared = Shared(
+            self.name,
+            self.target,
+            self.labels,
+            self.max_observation_bytes,
+            self.grade_last_message,
+            prompts,
+            max_episodes,
+        )
+        shared.require_room(setting(trainer, "generation_batch_size") or 1)
+        self._warn_if_cramped(setting(trainer, "max_completion_length"))
+        sync = refuses_async_tools(trainer) if self.sync is None else self.sync
+        return rollout_class(self.name, tools, sync=sync), shared
+
+    def _warn_if_cramped(self, completion_tokens: int | None) -> None:
+        needed = 2 * self.max_observation_bytes // BYTES_A_TOKEN
+        if completion_tokens is not None and completion_tokens < needed:
+            warnings.warn(
+                f"max_completion_length={completion_tokens} counts tool results too, and TRL ends "
+                f"a rollout whose result does not fit. One result may take {needed // 2} tokens. "
+                f"Raise it to at least {needed}, or lower max_observation_bytes.",
+                stacklevel=4,
+            )
+
+
+async def _describe(target: Target) -> tuple[list[Fields], dict[str, str], int | None]:
+    server = await target.server()
+    tasks = [task for split in await server.splits() for task in await server.tasks(split)]
+    max_episodes = None
+    with contextlib.suppress(UnreachableError):  # other OpenEnv servers have no such route
+        max_episodes = (await server.get("/stats")).get("max_episodes")
+    return await server.tools(), {task["task_id"]: task["prompt"] for task in tasks}, max_episodes
+
+
+def environment(
+    name: str | Iterable[str],
+    url: Urls = None,
+    *,
+    token: str | None = None,
+    tasks: TaskSets = None,
+    columns: Mapping[str, str] | None = None,
+    holdout: float = 0.0,
+    max_observation_bytes: int = 2048,
+    grade_last_message: bool = False,
+    labels: Mapping[str, object] | None = None,
+    sync: bool | None = None,
+) -> Any:
+    """The `environment_factory` of `GRPOTrainer`, `AsyncGRPOTrainer` or `DistillationTrainer`.
+
+    It is a callable for one name, and a dict of them for several. Either can be pickled.
+
+    Args:
+        name: An environment, or several: a list, or the dict of weights given to `dataset`.
+        url: A server, or one for each name. By default, a private one that the ranks on this
+            machine share.
+        tasks: A task file or a `Dataset` of your own, or one for each name.
+        columns: For each field that `tasks` calls something else, the name of its column.
+        holdout: The share of `tasks` to put in the test split.
+        max_observation_bytes: A longer result is cut to its head and tail.
+        grade_last_message: If a rollout ends in plain text without `submit`, submit that text.
+            Otherwise it is graded as it stands.
+        labels: Kept with each trajectory, beside the run, step, rank and group.
+        sync: Whether tools block. By default they do only for `DistillationTrainer`.
+    """
+    if max_observation_bytes < SMALLEST_OBSERVATION:
+        raise RequestError(f"max_observation_bytes must be at least {SMALLEST_OBSERVATION}.")
+    names = [name] if isinstance(name, str) else name
+    factories = {
+        each: Factory(each, target, labels or {}, max_observation_bytes, grade_last_message, sync)
+        for each, target in targets_of(names, url, token, tasks, columns, holdout).items()
+    }
+    return factories[name] if isinstance(name, str) else factories

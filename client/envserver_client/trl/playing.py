@@ -1,0 +1,112 @@
+"""One rollout's episode, in which a failure of the infrastructure is an ending and not an error.
+
+TRL shows a tool's exception to the model as if it had made a mistake, and stops at any other.
+Coroutines here run on the background loop.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from envserver_client.connection import Connection
+from envserver_client.errors import AccessDeniedError, ClientError, RequestError, ToolCallError
+from envserver_client.results import StepResult
+
+ENDED = "The episode has ended. No more tools can be used."
+
+
+@dataclass(frozen=True)
+class Ending:
+    reward: float | None
+    status: str
+    trajectory_id: str | None
+    explanation: str
+    parts: Mapping[str, float] = field(default_factory=dict)
+
+
+class Play:
+    """Its coroutines take turns in the order in which they began."""
+
+    def __init__(self, connection: Connection, turn: asyncio.Lock) -> None:
+        self.ending: Ending | None = None
+        self._connection = connection
+        self._turn = turn
+        self._trajectory_id: str | None = None
+        self._return = 0.0
+        self._mistake: ClientError | None = None
+        """The user's, which must stop training and not pass for bad luck."""
+
+    async def start(self, arguments: Mapping[str, object]) -> str | None:
+        """Gives the prompt, or None if the episode failed to start."""
+        async with self._turn, self._failure_as_ending():
+            try:
+                start = await self._connection.reset(arguments)
+            except (RequestError, AccessDeniedError) as error:
+                self._mistake = error
+                raise
+            self._trajectory_id = start.metadata.get("trajectory_id")
+            return start.text
+        return None
+
+    async def call(self, tool: str, arguments: Mapping[str, object]) -> str:
+        """Raises ToolCallError for the model's mistakes, which TRL shows to it and counts."""
+        async with self._turn, self._failure_as_ending():
+            if self.ending is None:
+                step = await self._step(tool, arguments)
+                if step.done and step.reward is None:
+                    return ENDED
+                if error := step.observation.get("error"):
+                    raise ToolCallError(error["message"])
+                return step.text
+        return ENDED
+
+    async def finish(self, answer: str = "", messages: Sequence[object] = ()) -> Ending:
+        """Submits `answer` if there is one, or else has the episode graded as it stands."""
+        async with self._turn, self._failure_as_ending():
+            if self.ending is None and answer:
+                with contextlib.suppress(ToolCallError):
+                    await self._step("submit", {"answer": answer})
+            if self.ending is None:
+                self._note(await self._connection.finish())
+            if messages and self._trajectory_id:
+                with contextlib.suppress(ClientError):  # an image, say; the reward stands
+                    await self._connection.annotate(messages=messages)
+        self.raise_mistake()
+        assert self.ending is not None
+        return self.ending
+
+    def raise_mistake(self) -> None:
+        if self._mistake is not None:
+            raise self._mistake
+
+    async def _step(self, tool: str, arguments: Mapping[str, object]) -> StepResult[Any]:
+        try:
+            step = await self._connection.call(tool, arguments)
+        except RequestError as error:
+            # The model wrote the arguments, so it must not be able to end unscored this way.
+            raise ToolCallError(str(error)) from error
+        self._note(step)
+        return step
+
+    def _note(self, step: StepResult[Any]) -> None:
+        self._return += step.reward or 0.0
+        if step.done:
+            score = step.metadata.get("score") or {}
+            self.ending = Ending(
+                reward=None if step.reward is None else self._return,
+                status=step.metadata.get("status", "submitted"),
+                trajectory_id=self._trajectory_id,
+                explanation=score.get("explanation") or step.metadata.get("reason") or "",
+                parts=score.get("parts", {}),
+            )
+
+    @contextlib.asynccontextmanager
+    async def _failure_as_ending(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except ToolCallError:
+            raise
+        except ClientError as error:
+            self.ending = self.ending or Ending(None, "error", self._trajectory_id, str(error))

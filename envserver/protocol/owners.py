@@ -1,0 +1,35 @@
+"""The lines between a private server and a process that owns it. Both are of one release."""
+
+import os
+import socket
+import struct
+from pathlib import Path
+
+from pydantic import BaseModel
+
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Wish(BaseModel):
+    """For an environment to be served."""
+
+    environment: str
+    tasks: Path | None
+    columns: dict[str, str]
+    holdout: float
+
+
+class Offer(BaseModel):
+    """Where it is served, or why it is not."""
+
+    url: str | None = None
+    token: str | None = None
+    error: str = ""
+    wish_at_fault: bool = False
+
+
+def is_same_user(connection: socket.socket) -> bool:
+    """Any user can connect to an abstract socket, and any can bind its name."""
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    _, user, _ = _CREDENTIALS.unpack(peer)
+    return bool(user == os.geteuid())

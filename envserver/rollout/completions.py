@@ -1,0 +1,109 @@
+"""Reads a chat completion: the message, its tool calls, and the tokens behind it."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from envserver.protocol.requests import ModelCall
+from envserver.rollout.policy import PassingError
+
+_UNPARSED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
+_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+LONGEST_NAME = 255
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str | None
+    """None if the endpoint did not see it as a call, and so expects no tool message."""
+    name: str
+    arguments: str
+    """As the model wrote them. The server judges them, so that a mistake is a recorded step."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    message: dict[str, Any]
+    tool_calls: list[ToolCall]
+    model_call: ModelCall
+
+    @property
+    def text(self) -> str:
+        return str(self.message.get("content") or "")
+
+
+def read_completion(response: Any, turn: int) -> Completion:
+    try:
+        choice = response["choices"][0]
+        message = {
+            key: value for key, value in choice["message"].items() if value not in (None, [])
+        }
+        message = {"role": "assistant", "content": "", **message}
+        for number, call in enumerate(message.get("tool_calls", ())):
+            call["id"] = call.get("id") or f"call_{turn}_{number}"
+        return Completion(message, _tool_calls(message), _model_call(response, choice))
+    except (LookupError, TypeError, AttributeError, ValidationError) as error:
+        raise PassingError(f"The model's reply is no chat completion: {response!r:.200}") from error
+
+
+def for_next_request(message: dict[str, Any]) -> dict[str, Any]:
+    """vLLM parses the arguments of earlier calls, and would refuse a conversation for bad ones."""
+    if "tool_calls" not in message:
+        return message
+    calls = [
+        {**call, "function": {**call["function"], "arguments": _parseable(_arguments(call))}}
+        for call in message["tool_calls"]
+    ]
+    return {**message, "tool_calls": calls}
+
+
+def _tool_calls(message: dict[str, Any]) -> list[ToolCall]:
+    if calls := message.get("tool_calls"):
+        return [
+            ToolCall(call["id"], str(call["function"].get("name"))[:LONGEST_NAME], _arguments(call))
+            for call in calls
+        ]
+    # vLLM and SGLang leave a call in the text when its JSON is malformed.
+    said = str(message["content"]).rpartition("</think>")[2]
+    return [_unparsed_call(text) for text in _UNPARSED_CALL.findall(said)]
+
+
+def _unparsed_call(text: str) -> ToolCall:
+    name = found[1] if (found := _NAME.search(text)) else ""
+    try:
+        arguments = json.dumps(json.loads(text)["arguments"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        arguments = text.strip()
+    return ToolCall(None, name[:LONGEST_NAME], arguments)
+
+
+def _arguments(call: dict[str, Any]) -> str:
+    arguments = call["function"].get("arguments") or "{}"
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _parseable(arguments: str) -> str:
+    try:
+        return arguments if isinstance(json.loads(arguments), dict) else "{}"
+    except (ValueError, RecursionError):
+        return "{}"
+
+
+def _model_call(response: Any, choice: Any) -> ModelCall:
+    usage = response.get("usage") or {}
+    scored_tokens = (choice.get("logprobs") or {}).get("content")
+    return ModelCall(
+        model=response.get("model"),
+        finish_reason=choice.get("finish_reason"),
+        prompt_tokens=usage.get("prompt_tokens"),
+        completion_tokens=usage.get("completion_tokens"),
+        # vLLM's spelling, then SGLang's.
+        prompt_token_ids=response.get("prompt_token_ids") or choice.get("prompt_token_ids"),
+        completion_token_ids=choice.get("token_ids") or choice.get("response_token_ids"),
+        logprobs=[max(token["logprob"], -9999) for token in scored_tokens]
+        if scored_tokens
+        else None,
+    )

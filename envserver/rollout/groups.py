@@ -1,0 +1,64 @@
+"""Model rollouts from Python."""
+
+import contextlib
+import functools
+import os
+from collections.abc import AsyncGenerator, Sequence
+from pathlib import Path
+
+from envserver.errors import EnvserverError
+from envserver.rollout.chat_model import ChatModel
+from envserver.rollout.policy import Rollout
+from envserver.rollout.progress import Progress
+from envserver.rollout.run import Run
+from envserver.rollout.selection import Selection
+from envserver_client import AsyncEnv
+from envserver_client.target import Tasks, portable
+
+CONCURRENCY = 32
+RETRIES = 2
+
+
+async def rollouts(
+    environment: str,
+    model: ChatModel,
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    tasks: Tasks | None = None,
+    task_ids: Sequence[str] = (),
+    split: str | None = None,
+    level: int | None = None,
+    count: int | None = None,
+    group: int = 1,
+    seed: int = 0,
+    concurrency: int = CONCURRENCY,
+    retries: int = RETRIES,
+    progress: str | os.PathLike[str] | None = None,
+) -> AsyncGenerator[list[Rollout]]:
+    """Play each task `group` times, and yield each group as soon as its last episode has ended.
+
+    To stop early, close the generator, as `contextlib.aclosing` does.
+
+    Args:
+        url, token, tasks: As for `envserver_client.Env`. With no URL, a private server is used.
+        task_ids, split, level, count: Which tasks. By default, all of the first split.
+        concurrency: Episodes at a time.
+        retries: How often an unscored episode is played again.
+        progress: A file that keeps finished episodes. Given to the same run again, it yields
+            those without playing them, and plays the rest.
+    """
+    if min(group, concurrency, retries + 1) < 1:
+        raise EnvserverError("group and concurrency must be at least 1, and retries at least 0.")
+    connect = functools.partial(
+        AsyncEnv, url, token=token, environment=environment, tasks=portable(tasks)
+    )
+    selection = Selection(task_ids, split, level, count, seed)
+    chosen = await selection.tasks_on(connect())
+    run = Run(connect, model, chosen, selection, group, concurrency, retries)
+    with (
+        Progress(Path(progress), run.fingerprint) if progress else contextlib.nullcontext() as kept
+    ):
+        async with contextlib.aclosing(run.groups(kept)) as groups:
+            async for finished in groups:
+                yield finished

@@ -1,0 +1,54 @@
+"""What plays an episode, and the account that it leaves."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from envserver.errors import EnvserverError
+from envserver.protocol.replies import Status
+from envserver.protocol.requests import ModelCall
+from envserver_client import AsyncEnv, StepResult
+
+
+class Rollout(BaseModel):
+    task_id: str
+    seed: int
+    trajectory_id: str | None = None
+    status: Status = "running"
+    reward: float | None = 0.0
+    """None if the episode ended unscored, also on its last try."""
+    explanation: str = ""
+    """The score's, or else why there is none."""
+    cpu_s: float = 0.0
+    """In the episode's sandboxes, grading included."""
+    messages: list[dict[str, Any]] = []
+    model_calls: list[ModelCall] = []
+
+    def count(self, step: StepResult[Any]) -> None:
+        """Take in a step's reward, and the ending if it is the last."""
+        self.reward = (self.reward or 0.0) + (step.reward or 0.0)
+        if step.done:
+            metadata = step.metadata
+            self.reward = None if step.reward is None else self.reward
+            self.status = metadata.get("status", "submitted")
+            self.cpu_s = metadata.get("cpu_s") or 0.0
+            score = metadata.get("score") or {}
+            notes = [self.explanation, metadata.get("reason"), score.get("explanation")]
+            self.explanation = " ".join(filter(None, notes))
+
+
+class Policy(Protocol):
+    @property
+    def labels(self) -> Mapping[str, object]:
+        """All that decides how it plays. They are kept with each trajectory."""
+
+    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout) -> None:
+        """Give each step to `rollout.count`. An episode that is left running is graded as it is."""
+
+    async def close(self) -> None:
+        """Release what playing took. It can play again afterwards."""
+
+
+class PassingError(EnvserverError):
+    """A policy could not play this episode, through no fault of the model. Another try may work."""

@@ -1,0 +1,100 @@
+"""Sums up a run. Unscored episodes are counted, and left out of every mean."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from envserver.protocol.replies import Status
+from envserver.rollout.policy import Rollout
+
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A rollout without its conversation, so that a long run needs little memory."""
+
+    task_id: str
+    trajectory_id: str | None
+    status: Status
+    reward: float | None
+    explanation: str
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cpu_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class PassRate:
+    k: int
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    episodes: int
+    mean_reward: float | None
+    unscored: int
+    seconds: float
+    pass_at_k: list[PassRate]
+    prompt_tokens: int
+    completion_tokens: int
+    cpu_s: float
+    backend: str | None
+    outcomes: list[Outcome]
+
+
+def outcome_of(rollout: Rollout) -> Outcome:
+    calls = rollout.model_calls
+    return Outcome(
+        rollout.task_id,
+        rollout.trajectory_id,
+        rollout.status,
+        rollout.reward,
+        rollout.explanation,
+        prompt_tokens=sum(call.prompt_tokens or 0 for call in calls),
+        completion_tokens=sum(call.completion_tokens or 0 for call in calls),
+        cpu_s=rollout.cpu_s,
+    )
+
+
+def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str | None) -> Summary:
+    outcomes = [outcome for group in groups for outcome in group]
+    scored = [[each.reward for each in group if each.reward is not None] for group in groups]
+    rewards = [reward for group in scored for reward in group]
+    size = max(map(len, groups))
+    ks = sorted({size, *(2**power for power in range(size.bit_length()))})
+    return Summary(
+        episodes=len(outcomes),
+        mean_reward=statistics.fmean(rewards) if rewards else None,
+        unscored=len(outcomes) - len(rewards),
+        seconds=seconds,
+        pass_at_k=[rate for k in ks if (rate := pass_at(k, scored))],
+        prompt_tokens=sum(outcome.prompt_tokens for outcome in outcomes),
+        completion_tokens=sum(outcome.completion_tokens for outcome in outcomes),
+        cpu_s=sum(outcome.cpu_s for outcome in outcomes),
+        backend=backend,
+        outcomes=outcomes,
+    )
+
+
+def pass_at(k: int, rewards_by_task: Sequence[Sequence[float]]) -> PassRate | None:
+    """The chance that one of k tries earns 1, over the tasks that have k scored episodes.
+
+    The interval is Wilson's, with a task as one trial, since the episodes of one task are alike.
+    That errs on the wide side, and unlike a bootstrap it stays open when every task passes.
+    """
+    chances = [
+        1 - math.comb(sum(reward < 1 - 1e-9 for reward in rewards), k) / math.comb(len(rewards), k)
+        for rewards in rewards_by_task
+        if len(rewards) >= k
+    ]
+    if not chances:
+        return None
+    rate, weight = statistics.fmean(chances), Z_95**2 / len(chances)
+    middle = (rate + weight / 2) / (1 + weight)
+    spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
+    return PassRate(k, rate, max(0.0, middle - spread), min(1.0, middle + spread))

@@ -1,0 +1,105 @@
+"""A server that belongs to other processes: it serves what they ask for, and ends with them."""
+
+import asyncio
+import contextlib
+import hashlib
+import secrets
+import socket
+from pathlib import Path
+
+from envserver.environment.loading import load_environment
+from envserver.environment.task_source import TaskSource
+from envserver.episodes.limits import Limits
+from envserver.episodes.runtime import open_runtime
+from envserver.errors import EnvserverError
+from envserver.protocol.owners import Offer, Wish, is_same_user
+from envserver.server.app import Site
+from envserver.server.serving import listen, serving, url_of
+
+
+class _Host:
+    """Grants wishes. Equal ones share an address, whichever owner made them."""
+
+    def __init__(self, site: Site, url: str, token: str) -> None:
+        self._site = site
+        self._url = url
+        self._token = token
+        self._paths: dict[object, str] = {}
+        self._turn = asyncio.Lock()
+
+    async def grant(self, wish: Wish) -> Offer:
+        async with self._turn:
+            try:
+                key = await asyncio.to_thread(_identity, wish)
+                if key not in self._paths:
+                    self._paths[key] = await self._serve(wish)
+            except EnvserverError as error:
+                return Offer(error=str(error), wish_at_fault=True)
+        return Offer(url=self._url + self._paths[key], token=self._token)
+
+    async def _serve(self, wish: Wish) -> str:
+        source = TaskSource(wish.tasks, wish.columns, wish.holdout) if wish.tasks else None
+        loaded = await asyncio.to_thread(load_environment, wish.environment, source)
+        for secret in filter(self._site.runtime.backend.shows, loaded.secrets):
+            raise EnvserverError(
+                f"Sandboxes could read {secret}, which holds answers. Move it out of the system's "
+                "folders, or serve it with `envserver serve`, which covers it."
+            )
+        path = f"/{len(self._paths) + 1}"
+        self._site.offer(loaded, [path], [loaded.name])
+        return path
+
+
+async def serve_owners(lifelines: socket.socket, data: Path, backend: str, limits: Limits) -> None:
+    """Returns when the last owner has gone. `lifelines` is the socket that they connect to."""
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            runtime = await stack.enter_async_context(open_runtime([], data, backend, limits))
+            # Other users of the machine can reach loopback too.
+            listener, token = listen("127.0.0.1", 0), secrets.token_urlsafe(24)
+            site = await stack.enter_async_context(serving(runtime, [], listener, token))
+            host: _Host | Offer = _Host(site, url_of(listener), token)
+        except EnvserverError as error:
+            host = Offer(error=f"The private server could not start. {error}")
+        last_owner = await _answer_until_all_have_left(lifelines, host)
+    # Only now, so that an owner that waits for this knows that nothing is left.
+    last_owner.close()
+
+
+async def _answer_until_all_have_left(
+    lifelines: socket.socket, host: _Host | Offer
+) -> asyncio.StreamWriter:
+    owners: set[asyncio.StreamWriter] = set()
+    last_owner: asyncio.Future[asyncio.StreamWriter] = asyncio.get_running_loop().create_future()
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if not is_same_user(writer.get_extra_info("socket")):
+            writer.close()
+            return
+        owners.add(writer)
+        try:
+            with contextlib.suppress(ConnectionError):
+                while line := await reader.readline():
+                    wish = Wish.model_validate_json(line)
+                    offer = host if isinstance(host, Offer) else await host.grant(wish)
+                    writer.write(offer.model_dump_json().encode() + b"\n")
+        finally:
+            owners.remove(writer)
+            if owners or last_owner.done():
+                writer.close()
+            else:
+                last_owner.set_result(writer)
+
+    server = await asyncio.start_unix_server(answer, sock=lifelines)
+    try:
+        return await last_owner
+    finally:
+        server.close()
+
+
+def _identity(wish: Wish) -> object:
+    """By the content of the tasks, since each rank writes a `Dataset` to a file of its own."""
+    content = None
+    with contextlib.suppress(OSError):  # loading it says what is wrong
+        content = hashlib.sha256(wish.tasks.read_bytes()).digest() if wish.tasks else None
+    return wish.environment, content or wish.tasks, tuple(wish.columns.items()), wish.holdout

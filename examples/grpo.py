@@ -1,0 +1,31 @@
+"""GRPO on the coding environment.
+
+python examples/grpo.py
+accelerate launch examples/grpo.py --tasks HumanEval.jsonl.gz
+
+Any other option is one of TRL's `GRPOConfig`.
+"""
+
+from dataclasses import dataclass
+
+from trl import GRPOConfig, GRPOTrainer, TrlParser
+
+from envserver_client import trl
+
+
+@dataclass
+class Options:
+    model: str = "Qwen/Qwen3-4B-Instruct-2507"
+    tasks: str | None = None
+
+
+parser = TrlParser((Options, GRPOConfig))
+parser.set_defaults(output_dir="grpo-coding", max_completion_length=4096)
+options, config = parser.parse_args_and_config()
+
+GRPOTrainer(
+    model=options.model,
+    args=config,
+    environment_factory=trl.environment("coding", tasks=options.tasks),
+    train_dataset=trl.dataset("coding", tasks=options.tasks),
+).train()
