@@ -1,30 +1,14 @@
 """Everything that an environment needs. Names in submodules are internal."""
 
-from envserver.environment.agent import Agent
-from envserver.environment.base import Environment
-from envserver.environment.errors import GradingError, ToolError
-from envserver.environment.score import Score
-from envserver.environment.task import Task, TaskQuery
-from envserver.environment.task_source import Row, TaskSource
-from envserver.environment.tools import tool
-from envserver.protocol.results import CommandResult, ToolResult
-from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Agent",
-    "CommandResult",
-    "CompletedCommand",
-    "Environment",
-    "GradingError",
-    "Process",
-    "Row",
-    "Sandbox",
-    "SandboxBrokenError",
-    "Score",
-    "Task",
-    "TaskQuery",
-    "TaskSource",
-    "ToolError",
-    "ToolResult",
-    "tool",
-]
+if TYPE_CHECKING:
+    from envserver.authoring import *  # noqa: F403
+else:
+    # On first use, so that a client, which needs only `protocol`, does not load the sandboxes.
+    def __getattr__(name):
+        authoring = importlib.import_module("envserver.authoring")
+        if name != "__all__" and name not in authoring.__all__:
+            raise AttributeError(f"module 'envserver' has no attribute {name!r}")
+        return getattr(authoring, name)

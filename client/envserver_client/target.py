@@ -81,7 +81,7 @@ def portable(tasks: Tasks | None) -> Path | bytes | None:
     if tasks is None or isinstance(tasks, bytes):
         return tasks
     if isinstance(tasks, str | os.PathLike):
-        return Path(tasks).expanduser().absolute()
+        return Path(os.path.expanduser(tasks)).absolute()
     if not hasattr(tasks, "to_parquet"):
         raise RequestError(
             f"tasks= takes a path or one Dataset, not a {type(tasks).__name__}. Of a DatasetDict, "

@@ -1,5 +1,6 @@
 """The options that mean the same in every command, and what they are turned into."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,7 +63,7 @@ def load_with_tasks(
         if columns or holdout:
             raise EnvserverError("--map and --holdout apply to a file. Give one with --tasks.")
         return load_environment(name)
-    path = Path(tasks.removeprefix(f"{name}=")).expanduser()
+    path = Path(os.path.expanduser(tasks.removeprefix(f"{name}=")))
     mapping = read_pairs(columns, "--map", "FIELD=COLUMN")
     return load_environment(name, TaskSource(path, mapping, holdout))
 

@@ -1,7 +1,9 @@
 """`envserver show`"""
 
 import json
+import os
 import textwrap
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -28,7 +30,7 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show one episode, with its submission and the grader's output."""
-    journal = Journal(data.expanduser())
+    journal = Journal(Path(os.path.expanduser(data)))
     trajectory = journal.read(trajectory_id)
     if end := trajectory.end:
         for content in filter(None, [end.grader_output, *end.submitted_files.values()]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, Field
 
 from envserver.environment.task_source import TaskSource
+from envserver.protocol.requests import MAX_TASK_ID
 
 
 class Task(BaseModel):
@@ -15,7 +16,7 @@ class Task(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    id: str = Field(min_length=1)
+    id: str = Field(min_length=1, max_length=MAX_TASK_ID)
     prompt: str
     files: dict[str, str] = {}
     """The starting files, by path relative to the working directory."""

@@ -14,7 +14,7 @@ from envserver.environment.errors import ToolError
 from envserver.environment.tools import Tool
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.replies import ErrorType, StepObservation, ToolFailure
-from envserver.protocol.requests import CallTool
+from envserver.protocol.requests import CallTool, require_few_keys
 from envserver.protocol.text import encodable, head_and_tail
 from envserver.sandbox import SandboxError
 from envserver.sandbox.errors import is_refusal
@@ -46,9 +46,11 @@ def read_arguments(action: CallTool, tools: Mapping[str, Tool]) -> dict[str, Any
     """The call's arguments, or the observation that tells the model of its mistake."""
     try:
         given = action.arguments
-        arguments = _json_object(given) if isinstance(given, str) else given
+        arguments = require_few_keys(_json_object(given) if isinstance(given, str) else given)
     except ValueError as error:
-        return failed(action, "invalid_args", f"The arguments are not a JSON object: {error}.")
+        return failed(
+            action, "invalid_args", f"The arguments are not a fitting JSON object: {error}."
+        )
     if action.tool_name not in tools:
         message = f"There is no tool {action.tool_name!r}. The tools are: {', '.join(tools)}."
         return failed(action, "tool_not_found", message)

@@ -14,8 +14,11 @@ def default_data_folder() -> Path:
 def prepare_data_folder(folder: Path) -> Path:
     """Make it if need be, for its owner alone, and prove that it can be written."""
     try:
-        folder = folder.expanduser().resolve()
+        folder = Path(os.path.expanduser(folder)).resolve()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # They hold parts of the tests, and the folder above may have been made by the user.
+        for name in ("journal", "blobs", "runs"):
+            (folder / name).mkdir(mode=0o700, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         reason = "It is a file" if isinstance(error, FileExistsError) else error.strerror

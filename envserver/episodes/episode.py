@@ -62,10 +62,10 @@ class Episode:
         self._limits = resources.limits
         self._on_end = on_end
         self._turn = asyncio.Lock()
-        self._ending_delivered = False
+        self.ending_delivered = False
         self._due_ending: End | None = None
         """How the episode must end as soon as it can."""
-        self._running_tool: asyncio.Timeout | None = None
+        self._interruptible: asyncio.Timeout | None = None
         self._alarm = asyncio.get_running_loop().call_later(self._limits.episode_s, self._time_up)
 
     @property
@@ -88,7 +88,7 @@ class Episode:
     async def step(self, action: CallTool) -> Reply:
         """Raises OutOfTurnError once a reply has said `done`."""
         async with self._turn:
-            if self._ending_delivered:
+            if self.ending_delivered:
                 raise OutOfTurnError(f"The episode has ended ({self.status}). Reset to play again.")
             observation = None
             if self._stage is not None and self._due_ending is None:
@@ -105,8 +105,10 @@ class Episode:
             return self._reply(StepObservation(tool_name=SUBMIT, result=SUBMITTED))
 
     async def abandon(self, reason: str) -> None:
-        """End without a score. A running tool is interrupted; a running verifier is not."""
-        await self._stop(End(status="abandoned", reason=reason))
+        """End without a score, unless it has ended. A running tool or verifier is interrupted."""
+        self._due_ending = End(status="abandoned", reason=reason)
+        self._interrupt()
+        await self._end_in_turn()
 
     def annotate(self, annotation: Annotation) -> None:
         self._log.append(Note(**annotation.model_dump(include=set(Annotation.model_fields))))
@@ -146,15 +148,13 @@ class Episode:
             return StepObservation(tool_name=SUBMIT, result=SUBMITTED)
         tool = self._tools[action.tool_name]
         try:
-            async with asyncio.timeout(None) as self._running_tool:
+            async with self._until_interrupted():
                 return await call_tool(stage.environment, tool, action, arguments)
         except TimeoutError:
             return self._interruption(action)
         except SandboxBrokenError as error:
             self._due_ending = self._due_ending or End(status="truncated", reason=str(error))
             return failed(action, "execution_error", str(error))
-        finally:
-            self._running_tool = None
 
     def _interruption(self, action: CallTool) -> StepObservation:
         ending = self.end or self._due_ending
@@ -165,26 +165,44 @@ class Episode:
         return failed(action, error_type, f"The episode ended before this call did. {reason}")
 
     def _time_up(self) -> None:
-        reason = f"The time limit of {self._limits.episode_s:g} s was reached (episode_s)."
-        self._resources.background.start(self._stop(End(status="truncated", reason=reason)))
+        if self._due_ending is None:
+            reason = f"The time limit of {self._limits.episode_s:g} s was reached (episode_s)."
+            self._due_ending = End(status="truncated", reason=reason)
+            self._interrupt()
+            self._resources.background.start(self._end_in_turn())
 
-    async def _stop(self, ending: End) -> None:
-        self._due_ending = self._due_ending or ending
-        if self._running_tool is not None and not self._running_tool.expired():
-            self._running_tool.reschedule(0)
+    def _interrupt(self) -> None:
+        if self._interruptible is not None and not self._interruptible.expired():
+            self._interruptible.reschedule(0)
+
+    async def _end_in_turn(self) -> None:
         async with self._turn:
             await self._end_if_due()
 
     async def _end_if_due(self) -> None:
-        stage, ending = self._stage, self._due_ending
-        if stage is not None and ending is not None:
-            async with self._ending_on_failure():
-                graded = ending.status != "abandoned"
-                self._close(await self._graded(stage, ending) if graded else ending)
+        stage = self._stage
+        if stage is None or self._due_ending is None:
+            return
+        async with self._ending_on_failure():
+            ending = None
+            if self._due_ending.status != "abandoned":
+                with contextlib.suppress(TimeoutError):
+                    async with self._until_interrupted():
+                        ending = await self._graded(stage, self._due_ending)
+            self._close(ending or self._due_ending)
+
+    @contextlib.asynccontextmanager
+    async def _until_interrupted(self) -> AsyncIterator[None]:
+        """Raises TimeoutError after `_interrupt`."""
+        try:
+            async with asyncio.timeout(None) as self._interruptible:
+                yield
+        finally:
+            self._interruptible = None
 
     async def _graded(self, stage: Stage, ending: End) -> End:
         submitted_files = await stage.stop_agent()
-        async with self._resources.graders:
+        async with self._resources.graders.turn():
             started = time.monotonic()
             verdict = await grade(stage.environment, ending.answer, self._limits.grading_s)
         status, reason, score = ending.status, ending.reason, None
@@ -236,6 +254,6 @@ class Episode:
     def _reply(self, observation: StepObservation) -> Reply:
         if self.end is None:
             return Reply(observation=observation, metadata=self.metadata())
-        self._ending_delivered = True
+        self.ending_delivered = True
         reward = self.end.score.reward if self.end.score else None
         return Reply(observation=observation, reward=reward, done=True, metadata=self.metadata())

@@ -18,6 +18,7 @@ from envserver.episodes.capacity import Capacity
 from envserver.episodes.data import prepare_data_folder
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import StartError
+from envserver.episodes.graders import Graders
 from envserver.episodes.journal import Journal, JournalError
 from envserver.episodes.journal.records import End, Start
 from envserver.episodes.limits import Limits
@@ -39,12 +40,10 @@ class Runtime:
         self.backend = backend
         self.journal = journal
         self.limits = limits
-        self.graders = usable_cpus()
+        self.graders = Graders(usable_cpus())
         self.background = Background()
         self._sandboxes = Sandboxes(backend, limits, self.background)
-        self._resources = Resources(
-            limits, journal, self._sandboxes, asyncio.Semaphore(self.graders), self.background
-        )
+        self._resources = Resources(limits, journal, self._sandboxes, self.graders, self.background)
         self._capacity = Capacity(limits.max_episodes, limits.wait_s)
         self._live: set[Episode] = set()
         self._ended = dict.fromkeys(("submitted", "truncated", "error", "abandoned"), 0)
@@ -80,6 +79,7 @@ class Runtime:
             "episodes": len(self._live),
             "sandboxes": len(self._sandboxes),
             "queued": self._capacity.queued,
+            "awaiting_grader": self.graders.waiting,
             "max_episodes": self.limits.max_episodes,
             "ended": dict(self._ended),
             "backend": self.backend.name,

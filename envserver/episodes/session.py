@@ -39,7 +39,8 @@ class Session:
         self._tool_listings += 1
         observation = ToolsObservation(tools=self._loaded.tool_descriptions)
         metadata = self._episode.metadata() if self._episode else Metadata()
-        return self._signed(Reply(observation=observation, metadata=metadata))
+        done = self._episode is not None and self._episode.ending_delivered
+        return self._signed(Reply(observation=observation, done=done, metadata=metadata))
 
     async def finish(self) -> Reply:
         return self._signed(await self._current().finish())

@@ -1,17 +1,34 @@
 """What a client sends."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, FiniteFloat, Tag, model_validator
 
 Name = Annotated[str, Field(max_length=255, coerce_numbers_to_str=True)]
 MAX_SEED = 2**63 - 1
+MAX_KEYS = 100
+MAX_TASK_ID = 1024
+
+# Describing a million bad items or keys would hold up the server for seconds.
+T = TypeVar("T")
+LongList = Annotated[list[T], Field(fail_fast=True)]
+
+
+def require_few_keys(given: T) -> T:
+    if isinstance(given, dict) and len(given) > MAX_KEYS:
+        raise ValueError(f"{len(given)} keys are more than any request has")
+    return given
 
 
 class Request(BaseModel):
     """An unknown key is refused by name: a misspelt `task_id` must not play another task."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_keys(cls, given: object) -> object:
+        return require_few_keys(given)
 
 
 class Reset(Request):
@@ -20,7 +37,7 @@ class Reset(Request):
     seed: int | None = Field(default=None, ge=0, le=MAX_SEED)
     episode_id: Name | None = None
     """The client's own label, which is only echoed."""
-    task_id: Annotated[str, Field(max_length=1024, coerce_numbers_to_str=True)] | None = None
+    task_id: Annotated[str, Field(max_length=MAX_TASK_ID, coerce_numbers_to_str=True)] | None = None
     split: Name | None = None
     index: int | None = None
     level: int | None = Field(default=None, ge=1, le=1000)
@@ -40,6 +57,12 @@ class CallTool(Request):
     arguments: dict[str, Any] | str = {}
     """Text is read as JSON. If that fails, it is the model's mistake and not the client's."""
     metadata: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _is_not_numbered(self) -> Self:
+        if "step" in self.metadata:
+            raise ValueError("metadata.step is not offered: a step that is sent twice runs twice")
+        return self
 
 
 class ListTools(Request):
@@ -72,10 +95,10 @@ class ModelCall(BaseModel):
     finish_reason: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_token_ids: list[int] | None = None
-    completion_token_ids: list[int] | None = None
+    prompt_token_ids: LongList[int] | None = None
+    completion_token_ids: LongList[int] | None = None
     """As they were sampled. Encoding the text again may give others."""
-    logprobs: list[FiniteFloat] | None = None
+    logprobs: LongList[FiniteFloat] | None = None
     """Of each completion token. vLLM gives -9999 for one that it lacks."""
 
 
@@ -84,8 +107,8 @@ class Annotation(Request):
 
     labels: dict[str, Any] = {}
     """Merged into those of the reset."""
-    messages: list[dict[str, Any]] | None = None
+    messages: LongList[dict[str, Any]] | None = None
     """The conversation, in the chat format of the model's API."""
-    token_ids: list[int] | None = None
-    model_calls: list[ModelCall] = []
+    token_ids: LongList[int] | None = None
+    model_calls: LongList[ModelCall] = []
     """Added to those that were attached before."""

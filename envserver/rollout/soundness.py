@@ -51,7 +51,7 @@ async def check_tasks(
         return rejection
 
     # Enough that a grader never waits for a script, which takes no time to think.
-    at_once = min(2 * runtime.graders + 2, runtime.limits.max_episodes)
+    at_once = min(2 * runtime.graders.cpus + 2, runtime.limits.max_episodes)
     verdicts = await map_concurrently(check_one, resets, at_once)
     rejected = [rejection for rejection in verdicts if rejection is not None]
     return SoundnessReport(len(resets), len(resets) - len(rejected), rejected)

@@ -10,6 +10,9 @@ from envserver.episodes.errors import UnknownSessionError
 from envserver.episodes.session import Session
 from envserver.episodes.sessions import Sessions
 
+MAX_FRAMES_AHEAD = 1024
+MAX_SIZE_AHEAD = 16 * 1024 * 1024
+
 Frame = str | bytes
 Answer = Callable[[Session, Frame], Awaitable[str | None]]
 """Gives the reply, or None to hang up. It raises nothing."""
@@ -27,13 +30,13 @@ async def converse(
         if not attached:
             sessions.close(session_id, "The connection closed.")
 
-    frames: asyncio.Queue[Frame | None] = asyncio.Queue(maxsize=2)
-    listening = asyncio.create_task(_listen(websocket, frames, leave))
+    inbox = _Inbox()
+    listening = asyncio.create_task(inbox.listen(websocket, leave))
     try:
         with contextlib.suppress(WebSocketDisconnect):
             try:
                 with sessions.hold(session_id) as session:
-                    while (frame := await frames.get()) is not None:
+                    while (frame := await inbox.take()) is not None:
                         reply = await answer(session, frame)
                         if reply is None or listening.done():
                             break
@@ -47,13 +50,30 @@ async def converse(
         leave()
 
 
-async def _listen(
-    websocket: WebSocket, frames: asyncio.Queue[Frame | None], on_disconnect: Callable[[], None]
-) -> None:
-    """Reads while a step runs, so that a client's death does not wait for its command."""
-    while (event := await websocket.receive())["type"] == "websocket.receive":
-        await frames.put(event["text"] if event.get("text") is not None else event["bytes"])
-    on_disconnect()
-    while not frames.empty():
-        frames.get_nowait()
-    frames.put_nowait(None)
+class _Inbox:
+    """Reads ahead while a step runs, so that a client's death does not wait for its command."""
+
+    def __init__(self) -> None:
+        self._frames: asyncio.Queue[Frame | None] = asyncio.Queue(MAX_FRAMES_AHEAD)
+        self._size = 0
+        self._taken = asyncio.Event()
+
+    async def take(self) -> Frame | None:
+        """None once the client has gone."""
+        frame = await self._frames.get()
+        self._size -= len(frame or "")
+        self._taken.set()
+        return frame
+
+    async def listen(self, websocket: WebSocket, on_disconnect: Callable[[], None]) -> None:
+        while (event := await websocket.receive())["type"] == "websocket.receive":
+            frame = event["text"] if event.get("text") is not None else event["bytes"]
+            self._size += len(frame)
+            await self._frames.put(frame)
+            while self._size > MAX_SIZE_AHEAD:
+                self._taken.clear()
+                await self._taken.wait()
+        on_disconnect()
+        while not self._frames.empty():
+            self._frames.get_nowait()
+        self._frames.put_nowait(None)

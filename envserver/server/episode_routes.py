@@ -1,6 +1,9 @@
 """Episodes over plain HTTP. A `session_id`, in the body or the query, carries the state."""
 
+import asyncio
+
 from fastapi import APIRouter
+from fastapi import Request as HttpRequest
 
 from envserver.episodes.sessions import Sessions
 from envserver.protocol.replies import Reply, State, ToolsObservation
@@ -32,16 +35,28 @@ def episode_routes(sessions: Sessions) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/reset")
-    async def reset(body: ResetRequest, session_id: str | None = None) -> Reply:
+    async def reset(
+        body: ResetRequest, request: HttpRequest, session_id: str | None = None
+    ) -> Reply:
         """Start an episode, in a new session unless one is named."""
-        named = body.session_id or session_id
-        with sessions.hold(named or sessions.create()) as session:
+        if named := body.session_id or session_id:
+            with sessions.hold(named) as session:
+                return await session.reset(body)
+
+        # Until the reply arrives nobody knows the new session's id, so nobody else could end it.
+        async def close_if_client_leaves() -> None:
+            await request.receive()
+            sessions.close(session.id, "The client left before its reset was answered.")
+
+        with sessions.hold(sessions.create()) as session:
+            watching = asyncio.create_task(close_if_client_leaves())
             try:
                 return await session.reset(body)
             except BaseException:
-                if not named:  # nobody has learned its id
-                    sessions.close(session.id, "Its first reset failed.")
+                sessions.close(session.id, "Its first reset failed.")
                 raise
+            finally:
+                watching.cancel()
 
     @router.post("/step")
     async def step(body: StepRequest, session_id: str | None = None) -> Reply:

@@ -121,8 +121,9 @@ async def _call_tool(session: Session, parameters: _ToolParameters) -> dict[str,
     reply = await session.step(action)
     observation = reply.observation
     assert isinstance(observation, StepObservation)
-    # MCP has no place of its own for these.
-    meta = {"reward": reply.reward, "done": reply.done, **reply.metadata.model_dump()}
+    # MCP has no place of its own for these. Harnesses show results to models, so no secret.
+    metadata = reply.metadata.model_dump(exclude={"session_id"})
+    meta = {"reward": reply.reward, "done": reply.done, **metadata}
     if error := observation.error:
         mistaken = error.error_type in ("tool_not_found", "invalid_args")
         code = "VALIDATION_ERROR" if mistaken else "EXECUTION_ERROR"

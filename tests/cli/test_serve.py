@@ -4,9 +4,7 @@ import json
 import signal
 import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import pytest
@@ -14,6 +12,7 @@ import pytest
 import envserver as core
 import envserver_coding
 from tests.command_line import ENVSERVER, served, variables
+from tests.leftovers import processes_that_mention, wait_for
 
 
 class Shell:
@@ -29,23 +28,6 @@ class Shell:
 
     def __call__(self, command):
         return self.step(command)["observation"]["result"]["text"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def processes_that_mention(word):
-    found = []
-    for command_line in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [command_line.parent] if word.encode() in command_line.read_bytes() else []
-        except OSError:
-            continue
-    return found
 
 
 def test_an_episode_can_reach_nothing_of_the_servers(data, task_file, tmp_path):

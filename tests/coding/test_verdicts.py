@@ -191,3 +191,20 @@ async def test_a_python_that_cannot_read_our_bytecode_grades_from_the_source(pla
     monkeypatch.setattr(programs, "_bytecode", lambda source, path: bytes(32))
     monkeypatch.setattr(programs, "_archive", programs._archive.__wrapped__)
     assert (await player.submit(task_of(), RIGHT)).reward == 1
+
+
+async def test_cpu_time_hidden_in_children_does_not_escape_the_limit(player):
+    answer = (
+        "import contextlib, os, signal, time\n"
+        "def f(n):\n"
+        "    signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+        "    for _ in range(60):\n"
+        "        if os.fork() == 0:\n"
+        "            while time.process_time() < 0.1: pass\n"
+        "            os._exit(0)\n"
+        "        with contextlib.suppress(ChildProcessError): os.wait()\n"
+        "    return 2\n"
+    )
+    outcome = await player.submit(task_of(time_limit_s=1), answer)
+    assert outcome.reward == 0
+    assert "time limit of 1 s" in outcome.explanation

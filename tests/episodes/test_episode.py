@@ -192,6 +192,35 @@ async def test_abandoning_interrupts_the_step_and_tears_down(playing):
     assert Sums.torn_down == ["sum-3"]
 
 
+async def test_abandoning_interrupts_a_verifier(playing):
+    step = asyncio.create_task(playing.call("submit", answer="hang"))
+    await asyncio.sleep(0.2)
+    await playing.episode.abandon("Gone.")
+    assert (await step).metadata.status == "abandoned"
+    await nothing_left(playing.runtime)
+
+
+async def test_slow_verifiers_do_not_keep_a_quick_one_waiting(playing):
+    runtime = playing.runtime
+    slow = [await runtime.open_episode(SUMS, Reset()) for _ in range(2 * runtime.graders.cpus)]
+    hang = CallTool(tool_name="submit", arguments={"answer": "hang"})
+    steps = [asyncio.create_task(episode.step(hang)) for episode in slow]
+    await eventually(lambda: runtime.stats()["awaiting_grader"])
+    assert (await playing.call("submit", answer="6")).reward == 1
+    assert not any(step.done() for step in steps)
+    await runtime.close()
+
+
+async def test_arguments_may_come_as_the_text_that_a_model_wrote(playing):
+    for text in ('{"by": 1', "[1]", '{"by": "\\ud800"}'):
+        reply = await playing.episode.step(CallTool(tool_name="count", arguments=text))
+        assert reply.observation.error.error_type == "invalid_args"
+    end = await playing.episode.step(CallTool(tool_name="submit", arguments='{"answer": "6"}'))
+    assert end.reward == 1
+    steps = playing.trajectory().steps
+    assert (steps[0].intent.arguments, steps[-1].intent.arguments) == ('{"by": 1', {"answer": "6"})
+
+
 async def test_a_cancelled_step_tears_down(playing):
     step = asyncio.create_task(playing.bash("sleep 25"))
     await eventually(lambda: playing.episode.steps)

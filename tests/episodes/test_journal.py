@@ -93,7 +93,8 @@ async def test_hostile_files_are_recorded_within_bounds(playing, tmp_path):
     assert sum(path.stat().st_size for path in tmp_path.glob("data/journal/*/*")) < 100_000
 
 
-LINES = st.lists(st.sampled_from("abcd"), max_size=40).map(lambda x: "".join(f"{c}\n" for c in x))
+RUNS = st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from([1, 1, 2, 30])), max_size=12)
+LINES = RUNS.map(lambda runs: "".join(f"{letter}\n" * count for letter, count in runs))
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
@@ -105,6 +106,19 @@ def test_patch_turns_the_old_text_into_the_new(tmp_path_factory, old, new):
     if diff := bounded_diff(old.encode(), new.encode()):
         subprocess.run([patch, "-su", file], input=diff + "\n", text=True, check=True)
     assert file.read_text() == new
+
+
+def test_repeated_lines_are_never_given_to_difflib(monkeypatch):
+    monkeypatch.delattr("difflib.SequenceMatcher")
+    assert bounded_diff(b"a\nb\n" * 30_000, b"a\n" * 199).startswith("@@ -1,60000 +1,199 @@")
+
+
+async def test_the_journal_is_private_in_a_folder_that_is_not(begin, tmp_path):
+    (tmp_path / "data").mkdir(mode=0o755)
+    await (await begin()).call("submit")
+    assert {(tmp_path / "data" / name).stat().st_mode & 0o777 for name in ("journal", "blobs")} == {
+        0o700
+    }
 
 
 async def test_a_journal_that_cannot_be_written_ends_the_episode_unscored(playing, tmp_path):

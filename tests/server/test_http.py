@@ -1,10 +1,11 @@
+import asyncio
 import json
 
 import pytest
 import websockets
 
 from tests.sums import SECRET
-from tests.waiting import nothing_left
+from tests.waiting import eventually, nothing_left
 
 COUNT = {"tool_name": "count"}
 
@@ -86,6 +87,33 @@ async def test_a_bad_request_names_its_cause(start_server, path, body, status, w
     assert response.status_code == status
     assert words in response.json()["message"]
     assert response.json()["detail"]
+
+
+async def test_only_the_first_bad_item_of_a_list_is_described(server):
+    response = await server.http.post("/annotate", json={"token_ids": ["a"] * 1000})
+    assert len(response.json()["detail"]) == 1
+
+
+async def test_a_reset_whose_client_left_gives_up_its_place_in_the_queue(start_server):
+    server = await start_server(max_episodes=1)
+    await open_session(server)
+    resetting = asyncio.create_task(server.http.post("/reset"))
+    await eventually(lambda: server.runtime.stats()["queued"] == 1)
+    resetting.cancel()
+    await eventually(lambda: server.runtime.stats()["queued"] == 0)
+
+
+async def test_a_token_is_needed_for_all_but_health_and_then_any_host_will_do(start_server):
+    server = await start_server(token="s3cret")
+    assert (await server.http.get("/health")).status_code == 200
+    for wrong in ("", "Bearer", "Bearer s3cre", "Basic !", "s3cret", "Bearer é".encode()):
+        response = await server.http.post("/reset", headers={"authorization": wrong})
+        assert (response.status_code, response.json()["code"]) == (401, "UNAUTHORIZED")
+    with pytest.raises(websockets.InvalidStatus, match="401"):
+        await server.connect()
+    headers = {"authorization": "Bearer s3cret", "host": "gpu-7.example.com"}
+    assert (await server.http.post("/reset", headers=headers)).status_code == 200
+    assert (await server.http.post("/reset", auth=("anyone", "s3cret"))).status_code == 200
 
 
 async def test_a_full_server_says_when_to_come_back(start_server):

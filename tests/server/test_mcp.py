@@ -20,6 +20,7 @@ async def test_a_session_keeps_its_episode_until_it_is_closed(server):
     session_id = (await rpc(server, "openenv/session/create"))["session_id"]
     await rpc(server, "tools/call", name="count", session_id=session_id)
     result = await rpc(server, "tools/call", name="count", session_id=session_id)
+    assert session_id not in json.dumps(result)
     assert result["content"] == [{"type": "text", "text": "2 100"}]
     assert (result["data"]["text"], result["is_error"]) == ("2 100", False)
     await rpc(server, "openenv/session/close", session_id=session_id)

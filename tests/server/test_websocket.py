@@ -72,6 +72,7 @@ MALFORMED = [
     ('{"type": "step"}', "VALIDATION_ERROR", "An action is an object"),
     ('{"type": "step", "data": {"type": []}}', "VALIDATION_ERROR", "An action is an object"),
     ('{"type": "step", "data": {"code": "1"}}', "VALIDATION_ERROR", "tool_name: Field required"),
+    (json.dumps(dict.fromkeys(range(1000))), "VALIDATION_ERROR", "1000 keys"),
     ('{"type": "reset", "data": 3}', "VALIDATION_ERROR", "dictionary"),
     ('{"type": "reset", "data": {"taskid": "a"}}', "VALIDATION_ERROR", "taskid: Unknown key"),
     ('{"type": "reset", "data": {"seed": -1}}', "VALIDATION_ERROR", "seed"),
@@ -151,6 +152,8 @@ async def test_a_cut_connection_ends_the_running_step(server):
     await socket.reset()
     step = {"tool_name": "wait", "arguments": {"seconds": 200}}
     await socket.connection.send(json.dumps({"type": "step", "data": step}))
+    for _ in range(20):
+        await socket.connection.send('{"type": "state"}')
     await eventually(lambda: server.runtime.journal.read("last").steps)
     socket.connection.transport.abort()
     await nothing_left(server.runtime)

@@ -148,6 +148,8 @@ def _read_own(row: Row) -> _Problem:
 
     used = tests.used_names() | setup.used_names()
     undefined = used - tests.bound_names() - setup.bound_names()
+    imported = tests.names_from("solution") | setup.names_from("solution")
+    used, undefined = used | imported, undefined | imported
     entry_points = _declared_entry_points(row) or _infer_entry_points(
         row, undefined, code=[_parse_unfinished(starter) or Snippet(""), solution]
     )

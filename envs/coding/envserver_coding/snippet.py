@@ -48,6 +48,17 @@ class Snippet:
                     names.add(name)
         return names
 
+    def names_from(self, module: str) -> set[str]:
+        """Every name that is imported from `module`, or read as its attribute."""
+        names = set()
+        for node in ast.walk(self._tree):
+            match node:
+                case ast.ImportFrom() if node.module == module:
+                    names |= {alias.name for alias in node.names} - {"*"}
+                case ast.Attribute(value=ast.Name(id=owner)) if owner == module:
+                    names.add(node.attr)
+        return names
+
     def imports_of(self, names: Collection[str]) -> list[str]:
         """The top-level import statements, cut down to those of `names`."""
         statements = []

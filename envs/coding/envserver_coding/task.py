@@ -15,7 +15,7 @@ class FunctionTask(Task):
     setup: str = ""
     """Imports and helpers that the tests use. Runs first, and only in the checker."""
     tests: str
-    """Passes by running to its end. Top-level functions named `test_*` are then called too."""
+    """Passes by running to its end. Its `test_*` functions and test classes are then run too."""
     solution: str | None = None
     """A whole `solution.py` that passes."""
     time_limit_s: float = Field(default=10.0, gt=0, allow_inf_nan=False)

@@ -2,11 +2,8 @@
 
 from . import interpreter, verdicts
 from .channel import Channel
+from .collecting import disarm_unittest, run_defined_tests
 from .proxies import Submission, finish
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 SEED = 0
 FILE = "tests.py"
@@ -26,23 +23,14 @@ def main() -> None:
 
 
 def _run(setup: str, tests: str, proxies: dict[str, object]) -> None:
+    interpreter.new_module("solution", "solution.py").update(proxies)
+    disarm_unittest(setup + tests)
     # As the main module, so that checks under `if __name__ == "__main__"` are not skipped.
     namespace = interpreter.new_module("__main__", FILE)
     exec(interpreter.compile_file("setup.py", setup), namespace)
     namespace.update(proxies)
     given = dict(namespace)
     exec(interpreter.compile_file(FILE, tests), namespace)
-    for name, value in list(namespace.items()):
-        # An entry point or a helper may be named `test_*` too.
-        if name.startswith("test_") and callable(value) and value is not given.get(name):
-            _run_to_end(value())
-
-
-def _run_to_end(result: "Any") -> None:
-    """Calling a coroutine or generator function runs none of its checks."""
-    if hasattr(result, "cr_frame"):
-        import asyncio
-
-        asyncio.run(result)
-    elif hasattr(result, "gi_frame"):
-        list(result)
+    # An entry point or a helper may be named `test_*` too.
+    defined = {name: value for name, value in namespace.items() if value is not given.get(name)}
+    run_defined_tests({name: value for name, value in defined.items() if name not in proxies})

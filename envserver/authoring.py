@@ -1,0 +1,30 @@
+"""Gathers the public names that `envserver` hands out."""
+
+from envserver.environment.agent import Agent
+from envserver.environment.base import Environment
+from envserver.environment.errors import GradingError, ToolError
+from envserver.environment.score import Score
+from envserver.environment.task import Task, TaskQuery
+from envserver.environment.task_source import Row, TaskSource
+from envserver.environment.tools import tool
+from envserver.protocol.results import CommandResult, ToolResult
+from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
+
+__all__ = [
+    "Agent",
+    "CommandResult",
+    "CompletedCommand",
+    "Environment",
+    "GradingError",
+    "Process",
+    "Row",
+    "Sandbox",
+    "SandboxBrokenError",
+    "Score",
+    "Task",
+    "TaskQuery",
+    "TaskSource",
+    "ToolError",
+    "ToolResult",
+    "tool",
+]

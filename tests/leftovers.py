@@ -1,0 +1,40 @@
+"""Finds what a test's own servers have left. It only looks."""
+
+import contextlib
+import time
+from pathlib import Path
+
+
+def wait_for(condition, within_s=30):
+    deadline = time.monotonic() + within_s
+    while not condition():
+        assert time.monotonic() < deadline, "It did not happen."
+        time.sleep(0.02)
+
+
+def _processes(matches):
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            found += [int(folder.name)] if matches(folder) else []
+    return found
+
+
+def processes_that_mention(word):
+    return _processes(lambda folder: str(word).encode() in (folder / "cmdline").read_bytes())
+
+
+def private_servers(data):
+    setting = f"ENVSERVER_DATA={data}\0".encode()
+    return _processes(
+        lambda folder: (
+            b"serve-owners" in (folder / "cmdline").read_bytes()
+            and setting in (folder / "environ").read_bytes()
+        )
+    )
+
+
+def anything_left(data):
+    """A sandbox's launcher has the data folder in its arguments."""
+    sandboxes = data / "sandboxes"
+    return private_servers(data) + processes_that_mention(sandboxes) + list(sandboxes.glob("*"))
