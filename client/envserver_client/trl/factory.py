@@ -13,7 +13,7 @@ from envserver_client.target import Target
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import Rollout, Shared
 from envserver_client.trl.targets import TaskSets, Urls, targets_of
-from envserver_client.trl.trainer import calling_trainer, refuses_async_tools, setting
+from envserver_client.trl.trainer import Caller, calling_trainer
 
 # Code and command output take more tokens than prose does.
 BYTES_A_TOKEN = 3
@@ -41,7 +41,7 @@ class Factory:
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, _prepared=None))
 
-    def _prepare(self, trainer: Any) -> tuple[type[Rollout], Shared]:
+    def _prepare(self, caller: Caller) -> tuple[type[Rollout], Shared]:
         tools, prompts, max_episodes = blocking(_describe(self.target))
         shared = Shared(
             self.name,
@@ -52,9 +52,9 @@ class Factory:
             prompts,
             max_episodes,
         )
-        shared.require_room(setting(trainer, "generation_batch_size") or 1)
-        self._warn_if_cramped(setting(trainer, "max_completion_length"))
-        sync = refuses_async_tools(trainer) if self.sync is None else self.sync
+        shared.require_room(caller.setting("generation_batch_size") or 1)
+        self._warn_if_cramped(caller.setting("max_completion_length"))
+        sync = caller.refuses_async_tools if self.sync is None else self.sync
         return rollout_class(self.name, tools, sync=sync), shared
 
     def _warn_if_cramped(self, completion_tokens: int | None) -> None:

@@ -13,7 +13,7 @@ from envserver_client.trl.messages import as_messages, final_answer
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
 from envserver_client.trl.rollout import Rollout, ending_of, reset_arguments
-from envserver_client.trl.trainer import calling_trainer, labels_of
+from envserver_client.trl.trainer import calling_trainer
 
 # More would only wait on the server, which grades one for each of its CPUs.
 GRADED_AT_ONCE = 64
@@ -36,7 +36,7 @@ class Reward:
         # TRL gives every reward function the same list, and makes a new one for the next batch.
         same_batch = "trainer_state" in batch and self._last and self._last[0] is completions
         if self._last is None or not same_batch:
-            found = labels_of(calling_trainer(), batch.get("trainer_state"))
+            found = calling_trainer().labels(batch.get("trainer_state"))
             endings = blocking(self._grade(completions, batch, found))
             log_to_trl(batch, [(self.__name__, ending) for ending in endings])
             self._failures.record(endings)

@@ -14,7 +14,7 @@ from envserver_client.target import Target
 from envserver_client.trl.messages import as_messages, final_answer, text_of
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
-from envserver_client.trl.trainer import calling_batch, calling_trainer, labels_of
+from envserver_client.trl.trainer import calling_batch, calling_trainer
 
 
 @dataclass(eq=False)
@@ -55,7 +55,7 @@ class Rollout:
         shared = self._shared
         shared.unscored.add(self)
         shared.require_room(len(shared.unscored))
-        arguments = reset_arguments(row, shared.labels, labels_of(calling_trainer()))
+        arguments = reset_arguments(row, shared.labels, calling_trainer().labels())
         task_id = arguments.get("task_id")
         if task_id is not None and task_id not in shared.prompts:
             raise RequestError(

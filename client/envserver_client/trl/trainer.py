@@ -7,6 +7,7 @@ call stack is here, and every finding is optional: without one, episodes are pla
 import inspect
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -14,13 +15,43 @@ from typing import Any
 _NEAREST_CALLERS = 8
 
 
-def calling_trainer() -> Any | None:
-    """The trainer that is making or resetting an environment."""
+@dataclass(frozen=True)
+class Caller:
+    """Both are None when no trainer is calling."""
+
+    trainer: Any = None
+    config: Any = None
+
+    def setting(self, name: str) -> Any:
+        return getattr(self.config, name, None)
+
+    @property
+    def refuses_async_tools(self) -> bool:
+        return any(base.__name__ == "DistillationTrainer" for base in type(self.trainer).__mro__)
+
+    def labels(self, state: Any = None) -> dict[str, object]:
+        """Where in a training run an episode is played. `state` is a reward function's argument."""
+        model = getattr(self.trainer, "model", None)
+        output_dir = self.setting("output_dir")
+        labels = {
+            "run": self.setting("run_name") or (output_dir and Path(output_dir).name),
+            "step": getattr(state or getattr(self.trainer, "state", None), "global_step", None),
+            "rank": int(os.environ.get("RANK", 0)),
+            "phase": None if model is None else "train" if model.training else "eval",
+            "model": getattr(getattr(model, "config", None), "name_or_path", None) or None,
+            "temperature": self.setting("temperature"),
+        }
+        return {name: value for name, value in labels.items() if value is not None}
+
+
+def calling_trainer() -> Caller:
     for frame in _callers():
-        caller = frame.f_locals.get("self")
-        if hasattr(caller, "environment_factories") and hasattr(caller, "args"):
-            return caller
-    return None
+        names = frame.f_locals
+        trainer = names.get("self")
+        if hasattr(trainer, "environment_factories"):
+            # In its constructor, a trainer does not hold its config yet.
+            return Caller(trainer, getattr(trainer, "args", None) or names.get("args"))
+    return Caller()
 
 
 def calling_batch() -> Mapping[str, Any]:
@@ -29,31 +60,7 @@ def calling_batch() -> Mapping[str, Any]:
         names = frame.f_locals
         if frame.f_code.co_name == "get_reward" and "environments" in names:
             return {"environments": names["environments"], **names.get("kwargs", {})}
-    trainer = calling_trainer()
-    return {"environments": trainer.environments} if trainer else {}
-
-
-def refuses_async_tools(trainer: Any) -> bool:
-    return any(base.__name__ == "DistillationTrainer" for base in type(trainer).__mro__)
-
-
-def setting(trainer: Any, name: str) -> Any:
-    return getattr(getattr(trainer, "args", None), name, None)
-
-
-def labels_of(trainer: Any, state: Any = None) -> dict[str, object]:
-    """Where in a training run an episode is played. `state` is a reward function's argument."""
-    model = getattr(trainer, "model", None)
-    output_dir = setting(trainer, "output_dir")
-    labels = {
-        "run": setting(trainer, "run_name") or (output_dir and Path(output_dir).name),
-        "step": getattr(state or getattr(trainer, "state", None), "global_step", None),
-        "rank": int(os.environ.get("RANK", 0)),
-        "phase": None if model is None else "train" if model.training else "eval",
-        "model": getattr(getattr(model, "config", None), "name_or_path", None) or None,
-        "temperature": setting(trainer, "temperature"),
-    }
-    return {name: value for name, value in labels.items() if value is not None}
+    return {"environments": getattr(calling_trainer().trainer, "environments", None)}
 
 
 def _callers() -> Iterator[FrameType]:

@@ -44,9 +44,14 @@ def score_of(run: Run, task: FunctionTask) -> Score:
     output = _section("tests", run.tests) + _section("submission", run.submission)
     if not run.consulted:
         raise GradingError(_why_unscored(run), output)
-    if run.tests.exit_code == verdicts.PASSED and run.limit is None:
-        return Score(1, explanation="All tests passed.", output=output)
-    return Score(0, explanation=_why_failed(run, task), output=output)
+    code = run.tests.exit_code
+    parts = {
+        "runs": float(code not in (verdicts.SYNTAX_ERROR, verdicts.MISSING_FUNCTION)),
+        "in_time": float(run.limit is None),
+    }
+    if code == verdicts.PASSED and run.limit is None:
+        return Score(1, parts, "All tests passed.", output=output)
+    return Score(0, parts, _why_failed(run, task), output=output)
 
 
 def _why_unscored(run: Run) -> str:

@@ -1,0 +1,161 @@
+"""The objects that TRL is given, used as TRL uses them."""
+
+import asyncio
+import inspect
+import multiprocessing
+import pickle
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from envserver_client import CapacityError, EpisodeLostError, RequestError, ToolCallError, trl
+from tests.command_line import served
+from tests.leftovers import private_servers
+
+RIGHT = "def f(): return 1"
+
+
+def test_the_model_is_offered_exactly_the_environments_tools(tasks):
+    from transformers.utils import get_json_schema
+
+    rollout = trl.environment("coding", tasks=tasks)()
+    members = inspect.getmembers(type(rollout), inspect.isfunction)
+    public = {name for name, _ in members if not name.startswith("_")} - {"reset", "get_reward"}
+    assert public == {"bash", "read_file", "write_file", "edit_file", "terminal", "submit"}
+    schemas = {name: get_json_schema(getattr(rollout, name))["function"] for name in public}
+    parameters = schemas["bash"]["parameters"]
+    assert parameters["required"] == ["command"]
+    assert parameters["properties"]["timeout_s"]["type"] == "number"
+    assert parameters["properties"]["command"]["description"].startswith("The command.")
+
+
+def test_the_model_sees_the_task_exactly_once(tasks):
+    rollout = trl.environment("coding", tasks=tasks)()
+    row = trl.dataset("coding", tasks=tasks)[1]
+    assert rollout.reset(**row, level="an extra column", self=object()) is None
+    prompt = row["prompt"][0]["content"]
+    assert rollout.reset(task_id="t1", prompt=[{"role": "user", "content": ""}]) == prompt
+    assert rollout.reset(task_id="t1", prompt="Be brief.") == f"\n\n{prompt}"
+    assert rollout.reset(seed=1) == prompt
+    with pytest.raises(RequestError, match="the same url= and tasks="):
+        rollout.reset(task_id="ticket-label/0")
+
+
+async def test_calls_run_in_order_and_those_after_the_end_say_so(tasks):
+    rollout = trl.environment("coding", tasks=tasks, max_observation_bytes=200)()
+    rollout.reset(task_id="t0")
+    results = await asyncio.gather(
+        rollout.bash(command=f"sleep 0.2; echo '{RIGHT}' > solution.py; seq 1000"),
+        rollout.bash(cmd="ls"),
+        rollout.read_file(path="solution.py"),
+        rollout.submit(),
+        rollout.bash(command="ls"),
+        return_exceptions=True,
+    )
+    assert len(results[0]) <= 200
+    assert results[0].endswith("1000\n")
+    assert isinstance(results[1], ToolCallError)
+    assert results[2:4] == [f"{RIGHT}\n", "Submitted."]
+    assert "The episode has ended" in results[4]
+    assert rollout.get_reward() == rollout.get_reward() == 1
+
+
+def test_a_rollout_that_never_submits_is_graded_as_it_stands(tasks):
+    rollout = trl.environment("coding", tasks=tasks, sync=True)()
+    rollout.reset(task_id="t0")
+    rollout.write_file("solution.py", RIGHT)
+    with pytest.raises(ToolCallError):  # a model cannot end unscored with what JSON cannot carry
+        rollout.bash(command="ls", timeout_s=float("nan"))
+    assert rollout.get_reward() == 1
+    rollout.reset(task_id="t0")
+    assert rollout.get_reward() == 0
+
+
+def play_once(factory):
+    rollout = factory()
+    rollout.reset(task_id="t0")
+    asyncio.run(rollout.submit(answer=RIGHT))
+    return rollout.get_reward()
+
+
+def test_a_used_factory_works_in_a_spawned_process_on_the_same_server(tasks, data):
+    factory = trl.environment("coding", tasks=tasks)
+    assert play_once(factory) == 1
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        rollout = pool.submit(eval, "factory().reset(task_id='t2')", {"factory": factory})
+        assert rollout.result().startswith("Task 2.")
+        assert len(private_servers(data)) == 1
+    masked = trl.mask_unscored(len, trl.reward("coding", tasks=tasks))
+    assert pickle.loads(pickle.dumps(masked)).__name__ == "len"
+
+
+def test_one_failure_gives_no_reward_and_many_stop_training(tasks):
+    rollout = trl.environment("coding", tasks=tasks)()
+    for _ in range(15):
+        rollout.reset(task_id="broken")
+        assert rollout.get_reward() is None
+    rollout.reset(task_id="broken")
+    with pytest.raises(EpisodeLostError, match="16 of the last 16 episodes have no reward"):
+        rollout.get_reward()
+
+
+def test_a_server_that_dies_is_not_shown_to_the_model_as_its_mistake(tasks, tmp_path):
+    with served(tmp_path, "coding", "--tasks", tasks, "--max-episodes=2") as server:
+        factory = trl.environment("coding", server.url, sync=True)
+        first, second, third = factory(), factory(), factory()
+        first.reset(task_id="t0")
+        second.reset(task_id="t0")
+        with pytest.raises(CapacityError, match="--max-episodes"):
+            third.reset(task_id="t0")
+        del third
+        assert first.bash("echo up") == "up\n"
+    assert "The episode has ended" in first.bash("echo down")
+    assert first.get_reward() is None
+
+
+def test_a_dataset_of_ones_own_with_extra_columns_and_a_holdout():
+    from datasets import Dataset
+
+    rows = [
+        {"question": f"Q{n}", "tests": "assert f() == 1", "extra": {"a": [n]}} for n in range(20)
+    ]
+    source = {"tasks": Dataset.from_list(rows), "columns": {"prompt": "question"}, "holdout": 0.3}
+    train, test = (trl.dataset("coding", split=split, **source) for split in ("train", "test"))
+    assert len(train) + len(test) == 20
+    assert set(train["task_id"]).isdisjoint(test["task_id"])
+    rollout = trl.environment("coding", sync=True, **source)()
+    rollout.reset(**test[0])
+    rollout.submit(RIGHT)
+    assert rollout.get_reward() == 1
+
+
+def test_a_mix_follows_its_weights_and_repeats_for_a_seed(tasks):
+    options = {"tasks": {"coding": tasks}, "size": 40, "system_prompt": "Be brief."}
+    mix = trl.dataset({"coding": 3, "sums": 1}, **options)
+    assert Counter(mix["task_id"]) == {"t0": 10, "t1": 10, "t2": 10, "small": 10}
+    assert len(set(mix["seed"])) == 40
+    assert mix[0]["prompt"][0] == {"role": "system", "content": "Be brief."}
+    assert mix[:] == trl.dataset({"coding": 3, "sums": 1}, **options)[:]
+    with pytest.raises(RequestError, match="Weights"):
+        trl.dataset({"coding": 1, "sums": -1})
+    with pytest.raises(RequestError, match="With several environments"):
+        trl.environment(["coding", "sums"], tasks=tasks)
+
+
+async def test_single_turn_completions_are_graded_and_the_unscored_masked(tasks):
+    async def brevity(completions, **_):
+        return [0.5] * len(completions)
+
+    reward = trl.reward("coding", tasks=tasks)
+    chat = [{"role": "assistant", "content": f"<think>No.</think>Here:\n```python\n{RIGHT}\n```"}]
+    batch = {
+        "completions": [chat, "def f(): return 2", "", RIGHT],
+        "task_id": ["t0", "t1", "t2", "broken"],
+    }
+    assert reward(**batch) == [1, 0, 0, None]
+    assert await trl.mask_unscored(brevity, reward)(**batch) == [0.5, 0.5, 0.5, None]
+    with pytest.raises(RequestError, match="no task_id column"):
+        reward(completions=[RIGHT])
+    with pytest.raises(RequestError, match="No task has the id"):
+        reward(completions=[RIGHT], task_id=["nope"])

@@ -1,0 +1,183 @@
+"""TRL's real trainers, with real tool calls in real sandboxes. Only the model is a stand-in."""
+
+import socket
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from envserver.episodes.journal import Journal
+from envserver_client import CapacityError, trl
+from tests.command_line import served, variables
+from tests.leftovers import anything_left, wait_for
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SMALL = {"max_observation_bytes": 200}
+
+
+def trajectories(data, run):
+    found = (Journal(data).read(path.stem) for path in sorted(data.glob("journal/*/*")))
+    return [trajectory for trajectory in found if trajectory.labels.get("run") == run]
+
+
+@pytest.fixture
+def grpo(tiny, tmp_path):
+    from trl import GRPOConfig, GRPOTrainer
+
+    from benchmarks.tiny_model import ON_A_CPU
+
+    def trainer(settings=None, **arguments):
+        batch = {"max_steps": 2, "num_generations": 8, "per_device_train_batch_size": 8}
+        config = GRPOConfig(output_dir=str(tmp_path), **ON_A_CPU | batch | (settings or {}))
+        return GRPOTrainer(model=str(tiny[0]), args=config, **arguments)
+
+    return trainer
+
+
+def test_grpo_trains_and_its_logs_lead_to_the_episodes(grpo, tiny, data, tmp_path):
+    trainer = grpo(
+        {"log_completions": True},
+        environment_factory=trl.environment("coding", tasks=tiny[1], **SMALL),
+        train_dataset=trl.dataset("coding", tasks=tiny[1], size=2),
+    )
+    trainer.train()
+
+    logs = trainer.state.log_history[:2]
+    played = trajectories(data, tmp_path.name)
+    assert Counter((t.labels["step"], t.labels["rank"]) for t in played) == {(0, 0): 8, (1, 0): 8}
+    assert len({(t.labels["group"], t.start.seed) for t in played}) == 2
+    for step, log in enumerate(logs):
+        rewards = [t.end.score.reward for t in played if t.labels["step"] == step]
+        assert log["reward"] == log["rewards/coding/mean"] == sum(rewards) / 8
+        assert log["envserver/coding/unscored"] == 0
+        assert log["envserver/coding/parts/runs"] >= log["reward"]
+    assert 0 < sum(t.end.score.reward for t in played) < 16
+    assert any(log["grad_norm"] > 0 for log in logs)
+    assert sum(t.steps[0].intent.tool_name == "write_file" for t in played if t.steps) >= 12
+    assert played[0].notes[0].messages[1]["role"] == "assistant"
+
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.read_table(tmp_path / "completions")
+    assert set(table["trajectory_id"].to_pylist()) == {t.start.trajectory_id for t in played}
+
+
+def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks):
+    from datasets import concatenate_datasets
+
+    def constant(completions, **_):
+        return [0.25] * len(completions)
+
+    rows = [trl.dataset("coding", tasks=tasks, split=split, size=1) for split in ("train", "test")]
+    trainer = grpo(
+        {"max_steps": 1, "num_generations": 4, "max_tool_calling_iterations": 0},
+        environment_factory=trl.environment("coding", tasks=tasks, **SMALL),
+        train_dataset=concatenate_datasets(rows),
+        reward_funcs=trl.mask_unscored(constant),
+    )
+    seen = []
+    calculate = trainer._calculate_rewards
+    trainer._calculate_rewards = lambda *given: seen.append(calculate(*given)) or seen[-1]
+    trainer.train()
+    assert sorted(seen[0].isnan().sum(dim=1).tolist()) == [0] * 4 + [2] * 4
+    assert trainer.state.log_history[0]["envserver/coding/unscored"] == 0.5
+
+
+def test_plain_text_is_graded_by_the_factory_or_by_the_reward_function(grpo, tiny, data, tmp_path):
+    """The model never learned this prompt without tools, so it writes noise, which is submitted."""
+    rows = trl.dataset("coding", tasks=tiny[1])
+    settings = {"max_steps": 1, "temperature": 50.0, "max_completion_length": 8}
+    factory = trl.environment("coding", tasks=tiny[1], grade_last_message=True)
+    with pytest.warns(UserWarning, match="max_completion_length=8 counts tool results"):
+        grpo(settings, environment_factory=factory, train_dataset=rows).train()
+    grpo(settings, reward_funcs=trl.reward("coding", tasks=tiny[1]), train_dataset=rows).train()
+    played = trajectories(data, tmp_path.name)
+    assert len(played) == 16
+    for half in (played[:8], played[8:]):
+        assert all(t.end.answer == t.notes[0].messages[-1]["content"] for t in half if t.end.answer)
+        assert sum(bool(t.end.answer) for t in half) >= 6
+
+
+def test_a_batch_above_the_servers_capacity_fails_before_training(grpo, tmp_path):
+    with served(tmp_path / "data", "coding", "--max-episodes=4") as server:
+        factory, rows = trl.environment("coding", server.url), trl.dataset("coding", server.url)
+        with pytest.raises(CapacityError, match=r"needs 8 episodes.*--max-episodes"):
+            grpo(environment_factory=factory, train_dataset=rows)
+
+
+def test_distillation_takes_steps_with_blocking_tools(tiny, data, tmp_path):
+    from trl import DistillationConfig, DistillationTrainer
+
+    from benchmarks.tiny_model import ON_A_CPU
+
+    trainer = DistillationTrainer(
+        model=str(tiny[0]),
+        teacher_model=str(tiny[0]),
+        args=DistillationConfig(
+            str(tmp_path), max_steps=2, per_device_train_batch_size=4, **ON_A_CPU
+        ),
+        environment_factory=trl.environment("coding", tasks=tiny[1], **SMALL),
+        train_dataset=trl.dataset("coding", tasks=tiny[1], size=8),
+    )
+    assert trainer.train().global_step == 2
+    played = trajectories(data, tmp_path.name)
+    assert [t.end.status for t in played] == ["submitted"] * 8
+    assert any(t.steps for t in played)
+    assert "rewards/coding/mean" in trainer.state.log_history[0]
+
+
+def example(name, tiny, folder, *arguments, steps=2):
+    from benchmarks.tiny_model import ON_A_CPU
+
+    settings = {"model": tiny[0], "output_dir": folder / "run", "max_steps": steps, **ON_A_CPU}
+    settings |= {"num_generations": 4, "per_device_train_batch_size": 4}
+    return [EXAMPLES / name, *arguments, *(f"--{key}={value}" for key, value in settings.items())]
+
+
+def test_the_example_on_two_environments_takes_steps(tiny, tmp_path):
+    arguments = example("grpo_mixed.py", tiny, tmp_path, "--mix", "coding=1", "sums=1", steps=6)
+    data = tmp_path / "data"
+    subprocess.run([sys.executable, *arguments], env=variables(data), check=True)
+    played = trajectories(data, "run")
+    assert len(played) == 24
+    assert {t.start.environment for t in played} == {"coding", "sums"}
+    wait_for(lambda: not anything_left(data))
+
+
+def test_two_ranks_share_one_private_server(tiny, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (tmp_path / "accelerate.yaml").write_text(
+        "distributed_type: MULTI_GPU\nnum_processes: 2\nmain_process_ip: 127.0.0.1\n"
+        f"main_process_port: {port}\n"
+    )
+    launch = [sys.executable, "-m", "accelerate.commands.launch"]
+    launch += ["--config_file", tmp_path / "accelerate.yaml"]
+    data, servers = tmp_path / "data", set()  # each server has one folder of sandboxes
+    arguments = example("grpo.py", tiny, tmp_path, "--tasks", tiny[1])
+    arguments += ["--num_generations=8"]
+    with subprocess.Popen([*launch, *arguments], env=variables(data)) as job:
+        wait_for(lambda: servers.update(data.glob("sandboxes/*")) or job.poll() is not None, 500)
+    assert (job.returncode, len(servers)) == (0, 1)
+    played = trajectories(data, "run")
+    assert Counter((t.labels["step"], t.labels["rank"]) for t in played) == {
+        (step, rank): 4 for step in (0, 1) for rank in (0, 1)
+    }
+    assert len({t.labels["group"] for t in played}) == 2
+    wait_for(lambda: not anything_left(data))
+
+
+def test_a_trainer_that_is_killed_leaves_nothing(tiny, tmp_path):
+    arguments = example("grpo.py", tiny, tmp_path, "--tasks", tiny[1], steps=1000)
+    data = tmp_path / "data"
+    with subprocess.Popen([sys.executable, *arguments], env=variables(data)) as job:
+        try:
+            wait_for(lambda: list(data.glob("journal/*/*")), within_s=300)
+            assert anything_left(data)
+        finally:
+            job.kill()
+    wait_for(lambda: not anything_left(data))
