@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.acceptance.virtual_environments import install
 from tests.command_line import served
 from tests.programs import missing, need_program
 
@@ -29,13 +30,6 @@ with GenericEnvClient(base_url=sys.argv[1]).sync() as env:
     print(listing.observation["result"]["text"].strip(), end.reward, end.done)
     assert env.state()["step_count"] == 2
 """
-
-
-def install(folder, requirement, python=sys.executable):
-    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-compile", requirement], check=True)
-    return folder / "bin"
 
 
 @pytest.fixture
