@@ -12,7 +12,7 @@ from benchmarks import tiny_model
 from envserver_client import trl
 
 SEEDS = (0, 1, 2)
-STEPS = 30
+STEPS = 40
 GENERATIONS = 16
 COMPARED_STEPS = 5
 
@@ -22,7 +22,8 @@ def rewards_by_step(model: Path, tasks: Path, seed: int, folder: Path) -> list[f
         output_dir=str(folder / f"seed-{seed}"),
         seed=seed,
         max_steps=STEPS,
-        learning_rate=5e-4,
+        learning_rate=1e-3,
+        lr_scheduler_type="constant",
         num_generations=GENERATIONS,
         per_device_train_batch_size=GENERATIONS,
         **tiny_model.ON_A_CPU,

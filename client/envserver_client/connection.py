@@ -9,7 +9,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.exceptions import (
+    ConnectionClosed,
+    ConnectionClosedOK,
+    InvalidStatus,
+    WebSocketException,
+)
 from websockets.protocol import State
 
 from envserver_client.errors import EpisodeLostError, RequestError, error_for
@@ -36,7 +41,14 @@ class Connection:
     async def reset(self, arguments: Mapping[str, object]) -> ToolStep[Any]:
         given = {name: value for name, value in arguments.items() if value is not None}
         async with self._turn:
-            step = step_of(await self._exchange({"type": "reset", "data": given}))
+            message = {"type": "reset", "data": given}
+            try:
+                step = step_of(await self._exchange(message))
+            except EpisodeLostError as error:
+                # OpenEnv's own server hangs up after a refusal, which may not have shown yet.
+                if self._socket is None or not isinstance(error.__cause__, ConnectionClosedOK):
+                    raise
+                step = step_of(await self._exchange(message))
             self._session_id = step.metadata.get("session_id")
             return step
 

@@ -74,6 +74,8 @@ class StepResult(Generic[ObservationT]):
                 return f"Error: {message}"
             case {"result": {"text": str(text)}} | {"result": str(text)} | {"prompt": str(text)}:
                 return text
+            case {"result": {"content": [{"text": str()}, *_] as blocks}}:  # MCP's form
+                return "\n".join(block["text"] for block in blocks if "text" in block)
         return json.dumps(self.observation, ensure_ascii=False)
 
     def __repr__(self) -> str:

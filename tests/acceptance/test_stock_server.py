@@ -14,7 +14,6 @@ from envserver_client import (
     AsyncEnv,
     CapacityError,
     Env,
-    EpisodeLostError,
     RequestError,
     ToolCallError,
 )
@@ -107,9 +106,6 @@ async def test_a_full_server_refuses_a_reset_until_a_place_is_free(connect):
     assert (await second.step({"distance": 2})).observation.position == 2
 
 
-@pytest.mark.xfail(
-    raises=EpisodeLostError, strict=True, reason="the client reuses a socket that is being closed"
-)
 async def test_a_refused_reset_can_be_sent_again_at_once(connect):
     first, second = connect("one-place"), connect("one-place")
     await reset_once_there_is_room(first)
@@ -154,7 +150,6 @@ async def test_calls_share_an_episode(connect):
     assert (await env.call("note", text="tea")).result["data"] == "milk, tea"
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="`text` does not read MCP's content")
 async def test_the_text_of_a_call_is_what_the_tool_returned(connect):
     env = connect("notebook")
     await env.reset()
