@@ -1,6 +1,6 @@
 """Disposable sandboxes. This layer knows nothing of tasks."""
 
-from envserver.sandbox.backend import Backend
+from envserver.sandbox.backend import Backend, Disk
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.process import CompletedCommand, Process
@@ -9,6 +9,7 @@ from envserver.sandbox.sandbox import Sandbox, start_sandbox
 __all__ = [
     "Backend",
     "CompletedCommand",
+    "Disk",
     "Process",
     "Sandbox",
     "SandboxBrokenError",

@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,15 @@ class Enforcement:
     how: str
     shortfall: str = ""
     """What a weaker stand-in lets through, and how to get the real thing."""
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A sandbox's files, in a folder that outlives it. Another can be started on them."""
+
+    folder: Path
+    layers: Sequence[Path] = ()
+    """Read-only ones to start from, the oldest first. `Backend.copy_layer` makes them."""
 
 
 class Box(ABC):
@@ -36,7 +45,7 @@ class Box(ABC):
 
     @abstractmethod
     async def remove(self) -> None:
-        """Once the channel is closed, wait for every process to end, and delete everything."""
+        """Once the channel is closed, wait for the processes, and delete all but a `Disk`."""
 
 
 class Backend(ABC):
@@ -46,8 +55,12 @@ class Backend(ABC):
     """By limit: memory, processes, cpu and disk."""
 
     @abstractmethod
-    async def start(self, limits: SandboxLimits, *, scratch: bool) -> Box:
+    async def start(self, limits: SandboxLimits, *, scratch: bool, disk: Disk | None = None) -> Box:
         """Raises SandboxError. A scratch box is short-lived, and may keep its files in memory."""
+
+    @abstractmethod
+    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
+        """Copy what was written on a disk, which may be in use. Gives the size, or SandboxError."""
 
     @abstractmethod
     def shows(self, path: Path) -> bool:

@@ -11,9 +11,6 @@ from envserver.sandbox import frames
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
 from envserver.sandbox.frames import HEADER, U32, Reply, Request
 
-# For requests that take a guest milliseconds, so it is reached only when one is frozen.
-ANSWER_WITHIN_S = 60
-
 
 class Job:
     """One command, file or connection in the guest, and what has arrived for it."""
@@ -67,12 +64,14 @@ class Job:
     async def promptly(self, reached: Callable[[], object]) -> None:
         """Like `until`, for what depends on the guest alone."""
 
+        limit_s = self._channel.frozen_s
+
         def give_up() -> None:
             # After a stall on the host, the answer and this call come in the same turn.
             if not reached() and self._failure is None:
-                self._channel.reject(f"gave no answer for {ANSWER_WITHIN_S} s")
+                self._channel.reject(f"gave no answer for {limit_s:g} s (frozen_s)")
 
-        watchdog = asyncio.get_running_loop().call_later(ANSWER_WITHIN_S, give_up)
+        watchdog = asyncio.get_running_loop().call_later(limit_s, give_up)
         try:
             await self.until(reached)
         finally:
@@ -109,7 +108,8 @@ class Job:
 class Channel(asyncio.Protocol):
     """Routes frames to their jobs. `explain_loss` gives the error for a guest that has gone."""
 
-    def __init__(self, explain_loss: Callable[[], SandboxError]) -> None:
+    def __init__(self, explain_loss: Callable[[], SandboxError], frozen_s: float) -> None:
+        self.frozen_s = frozen_s
         self.failure: SandboxError | None = None
         self._explain_loss = explain_loss
         self._greeting = Job(self, 0, "the guest", allowance=0)

@@ -17,3 +17,5 @@ class SandboxLimits(BaseModel):
     command_s: float = Field(default=30.0, gt=0)
     output_kb: int = Field(default=1024, ge=1, le=1024 * 1024)
     """Kept of each stream of a command: half from its start, and half from its end."""
+    frozen_s: float = Field(default=60.0, gt=0)
+    """How long the guest may take over what normally takes it milliseconds."""

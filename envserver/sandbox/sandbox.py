@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from envserver.sandbox import frames
-from envserver.sandbox.backend import Backend, Box
+from envserver.sandbox.backend import Backend, Box, Disk
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
@@ -32,7 +32,7 @@ class Sandbox:
         self.workdir = box.workdir
         self.limits = limits
         self._box = box
-        self._channel = Channel(self._explain_loss)
+        self._channel = Channel(self._explain_loss, limits.frozen_s)
         self._disk = DiskWatch(self._channel, box, limits.disk_mb)
         self._on_command: Callable[[CompletedCommand], None] | None = None
         self._removal: asyncio.Task[None] | None = None
@@ -165,10 +165,11 @@ async def start_sandbox(
     limits: SandboxLimits,
     *,
     scratch: bool = False,
+    disk: Disk | None = None,
     on_command: Callable[[CompletedCommand], None] | None = None,
 ) -> Sandbox:
     """Start a sandbox, or raise SandboxError. `on_command` sees the result of each `run`."""
-    box = await backend.start(limits, scratch=scratch)
+    box = await backend.start(limits, scratch=scratch, disk=disk)
     sandbox = Sandbox(box, limits)
     sandbox._on_command = on_command
     channel = sandbox._channel

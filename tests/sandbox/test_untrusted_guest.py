@@ -10,7 +10,6 @@ from envserver.sandbox import (
     SandboxBrokenError,
     SandboxError,
     SandboxLimits,
-    channel,
     frames,
     start_sandbox,
 )
@@ -41,7 +40,7 @@ class FakeGuest(Box):
         self.socket.sendall(first_words)
         self.socket.setblocking(False)
 
-    async def start(self, limits, *, scratch):
+    async def start(self, limits, *, scratch, disk):
         return self
 
     def memory_kills(self):
@@ -122,16 +121,16 @@ async def test_frames_may_come_byte_by_byte_and_strays_are_ignored(faked):
     assert usage.processes == 0
 
 
-async def test_silence_breaks_the_sandbox(faked, monkeypatch):
-    monkeypatch.setattr(channel, "ANSWER_WITHIN_S", 0.01)
+async def test_silence_breaks_the_sandbox(faked):
     guest, sandbox = faked
+    sandbox._channel.frozen_s = 0.01
     with pytest.raises(SandboxBrokenError, match="no answer"):
         await guest.answer(sandbox.run("true", timeout_s=0.01))
 
 
-async def test_a_stalled_host_does_not_blame_the_guest(faked, monkeypatch):
-    monkeypatch.setattr(channel, "ANSWER_WITHIN_S", 0.01)
+async def test_a_stalled_host_does_not_blame_the_guest(faked):
     guest, sandbox = faked
+    sandbox._channel.frozen_s = 0.01
     asking = asyncio.create_task(sandbox.usage())
     await asyncio.sleep(0)
     guest.socket.send(EMPTY_USAGE)

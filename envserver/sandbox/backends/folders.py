@@ -20,18 +20,18 @@ class OwnedFolder:
         parent.mkdir(parents=True, exist_ok=True)
         self.path = parent / secrets.token_hex(6)
         # Or a neighbour could find the folder between its making and its locking.
-        parent_lock = _lock(parent, fcntl.LOCK_EX)
+        parent_lock = lock_folder(parent, fcntl.LOCK_EX)
         try:
             neighbours = [folder for folder in parent.iterdir() if _is_owned(folder)]
             self.path.mkdir(mode=0o700)
-            self._lock: int | None = _lock(self.path, fcntl.LOCK_EX)
+            self._lock: int | None = lock_folder(self.path, fcntl.LOCK_EX)
         finally:
             os.close(parent_lock)
 
         for folder in neighbours:
             # In use, just cleared by another, or another user's.
             with contextlib.suppress(BlockingIOError, FileNotFoundError, PermissionError):
-                lock = _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock = lock_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 try:
                     release_leftovers(folder)
                     remove_tree(folder)
@@ -59,7 +59,7 @@ def _is_owned(folder: Path) -> bool:
     return OWNED_NAME.fullmatch(folder.name) is not None and folder.is_dir()
 
 
-def _lock(folder: Path, operation: int) -> int:
+def lock_folder(folder: Path, operation: int) -> int:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, operation)

@@ -1,22 +1,25 @@
 """Turns limits and the image into the launcher's options."""
 
+import asyncio
+import functools
 import itertools
 import os
 import platform
 import re
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envserver.sandbox.backend import Backend, Box, Enforcement
+from envserver.sandbox.backend import Backend, Box, Disk, Enforcement
 from envserver.sandbox.backends.folders import OwnedFolder, remove_tree
-from envserver.sandbox.backends.namespace.box import NamespaceBox
+from envserver.sandbox.backends.namespace.box import NamespaceBox, remove_work_folder
 from envserver.sandbox.backends.namespace.cgroups import Cgroups, remove_recorded
 from envserver.sandbox.backends.namespace.measuring import DiskMeter
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images.host import GUEST_PATH, HostImage
 from envserver.sandbox.limits import MIB, SandboxLimits
 from envserver.sandbox.own_cgroups import own_cgroups
-from envserver.sandbox.programs import GUEST
+from envserver.sandbox.programs import GUEST, LAUNCHER
 
 # The first to count processes for each user namespace. It also has all the mounts that we use.
 OLDEST_KERNEL = (5, 14)
@@ -76,27 +79,44 @@ class NamespaceBackend(Backend):
             "disk": Enforcement("polled every 0.2 to 2 s"),
         }
         self._image_options = ["--image", str(image.root)]
+        # A mount cannot be deleted or replaced, so a sandbox that is started again gets our guest.
+        self._image_options += ["--bind", f"{image.root}{GUEST_PATH}", GUEST_PATH]
         for mount in image.mounts:
             verb = "--bind" if mount.shown else "--hide"
             self._image_options += [verb, str(image.source(mount)), str(mount.path)]
 
-    async def start(self, limits: SandboxLimits, *, scratch: bool) -> Box:
+    async def start(self, limits: SandboxLimits, *, scratch: bool, disk: Disk | None = None) -> Box:
         name = str(next(self._box_numbers))
-        storage = None if scratch else self._folder.path / name
+        storage = disk.folder if disk else None if scratch else self._folder.path / name
+        layers = reversed(disk.layers) if disk else ()
         options = [
             *self._image_options,
+            *(word for layer in layers for word in ("--layer", str(layer))),
             *self._cgroups.launcher_options(name, limits),
             *self._other_options(limits, storage),
         ]
         try:
             if storage is not None:
-                storage.mkdir()
+                storage.mkdir(exist_ok=True)
                 self._give_to_sandboxes(storage)
-            return NamespaceBox(options, storage, self._cgroups.memory_events(name), self._meter)
+                remove_work_folder(storage)
+            events = self._cgroups.memory_events(name)
+            return NamespaceBox(options, storage, events, self._meter, keep_files=disk is not None)
         except OSError as error:
-            if storage is not None:
+            if storage is not None and disk is None:
                 remove_tree(storage)
             raise SandboxError(f"Could not start a sandbox: {error}.") from error
+
+    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
+        command = [LAUNCHER, "copy", disk.folder / "upper", layer, str(most_bytes)]
+        copying = functools.partial(
+            subprocess.run, capture_output=True, text=True, errors="replace", start_new_session=True
+        )
+        result = await asyncio.to_thread(copying, command)
+        if result.returncode:
+            cause = result.stderr.strip()
+            raise SandboxError(f"Could not copy the sandbox's files ({cause}).")
+        return int(result.stdout)
 
     def shows(self, path: Path) -> bool:
         above = [mount for mount in self._mounts if path.resolve().is_relative_to(mount.path)]

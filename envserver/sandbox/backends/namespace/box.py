@@ -24,7 +24,10 @@ class NamespaceBox(Box):
         storage: Path | None,
         memory_events: str | None,
         meter: DiskMeter,
+        *,
+        keep_files: bool,
     ) -> None:
+        self._keep_files = keep_files
         self.needs_disk_polling = storage is not None
         self._storage = storage
         self._memory_events = memory_events
@@ -56,10 +59,18 @@ class NamespaceBox(Box):
         with contextlib.suppress(ChildProcessError):
             os.waitpid(self._pid, 0)
         if self._storage is not None:
-            with contextlib.suppress(OSError):
-                # The overlay leaves this unreadable, which would force the slow way of deleting.
-                (self._storage / "work" / "work").chmod(0o700)
-            remove_tree(self._storage)
+            remove_work_folder(self._storage)
+            if not self._keep_files:
+                remove_tree(self._storage)
+
+
+def remove_work_folder(storage: Path) -> None:
+    """A volatile overlay refuses to use it twice."""
+    with contextlib.suppress(FileNotFoundError):
+        # The overlay leaves this unreadable, which would force the slow way of deleting.
+        (storage / "work" / "work").chmod(0o700)
+    if (storage / "work").exists():
+        remove_tree(storage / "work")
 
 
 def _launch(options: Sequence[str], channel: socket.socket) -> int:

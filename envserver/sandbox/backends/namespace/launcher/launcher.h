@@ -31,8 +31,10 @@ struct option *required_option(struct plan *plan, const char *name);
 long check(long result, const char *step, const char *detail);
 void write_text(const char *path, const char *text);
 void map_ids(const char *proc_folder, unsigned inside, uid_t user, gid_t group);
+void gain_owners_rights(void);
 
 void open_sources(struct plan *plan);
 void enter_root(struct plan *plan);
 void install_seccomp_filter(void);
 int measure_folders(char **folders);
+int copy_layer(char **arguments);

@@ -5,6 +5,7 @@
 //   --set FILE VALUE       set one of its limits
 //   --join FILE            move the sandbox into it
 //   --image FOLDER         the lower layer of the root
+//   --layer FOLDER         a read-only layer over that, the topmost first
 //   --storage FOLDER       where writes go; or to memory, with --scratch-bytes N
 //   --bind SOURCE TARGET   show a part of the host, read-only
 //   --hide SOURCE TARGET   cover a part of that, if it is there
@@ -146,6 +147,7 @@ static void wait_for_host(void) {
 
 int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "measure")) return measure_folders(argv + 2);
+    if (argc > 1 && !strcmp(argv[1], "copy")) return copy_layer(argv + 2);
     check(syscall(CLOSE_RANGE, 3, ~0u, 0), "closing inherited descriptors", "");
     signal(SIGCHLD, SIG_DFL);
     umask(022);

@@ -1,7 +1,6 @@
 // `launcher measure FOLDER...` prints the bytes that each folder takes, or -1 if it cannot tell.
 
 #include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,13 +21,7 @@ static enum walk_step add_size(const char *path, const char *name, const struct 
 }
 
 int measure_folders(char **folders) {
-    uid_t user = geteuid();
-    gid_t group = getegid();
-    if (user != 0) {
-        // As root of a user namespace, the owner can read what a command made unreadable.
-        check(unshare(CLONE_NEWUSER), "making a user namespace", "");
-        map_ids("/proc/self", 0, user, group);
-    }
+    gain_owners_rights();
     for (; *folders; folders++) {
         long long total = 0;
         int fd = open(*folders, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,4 +70,13 @@ void map_ids(const char *proc_folder, unsigned inside, uid_t user, gid_t group) 
     write_map(proc_folder, "uid_map", line);
     snprintf(line, sizeof line, "%u %u 1", inside, group);
     write_map(proc_folder, "gid_map", line);
+}
+
+// As root of a user namespace, the owner can read what a command made unreadable.
+void gain_owners_rights(void) {
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    if (user == 0) return;
+    check(unshare(CLONE_NEWUSER), "making a user namespace", "");
+    map_ids("/proc/self", 0, user, group);
 }

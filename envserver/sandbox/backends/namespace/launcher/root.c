@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -32,7 +33,7 @@ static int open_path(const char *path) {
 void open_sources(struct plan *plan) {
     EACH_OPTION(option, plan)
         if (is(option, "--image") || is(option, "--storage") || is(option, "--bind") ||
-            is(option, "--hide"))
+            is(option, "--hide") || is(option, "--layer"))
             option->fd = open_path(option->first);
     for (int i = 0; i < DEVICE_COUNT; i++) device_fds[i] = open_path(DEVICES[i]);
 }
@@ -65,14 +66,15 @@ static void mount_overlay(struct plan *plan) {
     const struct option *storage = find_option(plan, "--storage");
     if (!storage) mount_memory(STAGE, required_option(plan, "--scratch-bytes")->first);
     check(storage ? fchdir(storage->fd) : chdir(STAGE), "entering the sandbox's storage", "");
-    check(mkdir("upper", 0755), "making the sandbox's storage", "");
+    if (access("upper", F_OK) < 0) check(mkdir("upper", 0755), "making the sandbox's storage", "");
     check(mkdir("work", 0755), "making the sandbox's storage", "");
 
     // `volatile` spares each unmount a sync of the host's whole file system.
-    char settings[128];
-    snprintf(settings, sizeof settings,
-             "lowerdir=/proc/self/fd/%d,upperdir=upper,workdir=work,userxattr,volatile",
-             required_option(plan, "--image")->fd);
+    char settings[MAX_OPTIONS * 24] = "upperdir=upper,workdir=work,userxattr,volatile,lowerdir=";
+    char *end = settings + strlen(settings);
+    EACH_OPTION(option, plan)
+        if (is(option, "--layer")) end += sprintf(end, "/proc/self/fd/%d:", option->fd);
+    sprintf(end, "/proc/self/fd/%d", required_option(plan, "--image")->fd);
     check(mount("overlay", STAGE, "overlay", MS_NOSUID | MS_NODEV, settings),
           "mounting an overlay", "");
 }
