@@ -10,6 +10,7 @@ import uvloop
 
 from benchmarks.bash_step import bash_step
 from benchmarks.graded_episodes import graded_episodes
+from benchmarks.resuming import fast_forward, forks
 from benchmarks.server import served
 from envserver import TaskSource
 from envserver.sandbox.own_cgroups import usable_cpus
@@ -39,7 +40,12 @@ async def main() -> None:
             episodes = await graded_episodes(url, tasks, folder, options.rounds)
             print(f"Graded episodes: {episodes.summary(as_rate=True)}", flush=True)
             steps = await bash_step(url, options.rounds)
-            print(f"A bash step: {steps.summary(as_rate=False)}")
+            print(f"A bash step: {steps.summary(as_rate=False)}", flush=True)
+            for size_mb in (1, 100):
+                forked = await forks(url, folder, size_mb, options.rounds)
+                print(f"A fork of {size_mb} MB: {forked.summary(as_rate=False)}", flush=True)
+            skipped = await fast_forward(url, options.rounds)
+            print(f"Fast-forwarding 100 steps: {skipped.summary(as_rate=False)}")
 
 
 uvloop.run(main())

@@ -34,8 +34,9 @@ class Client:
     async def reset(self, **arguments: object) -> Any:
         return await self._ask("reset", arguments)
 
-    async def call(self, tool: str, **arguments: object) -> Any:
-        return await self._ask("step", {"tool_name": tool, "arguments": arguments})
+    async def call(self, tool: str, step: int | None = None, **arguments: object) -> Any:
+        action = {"tool_name": tool, "arguments": arguments, "metadata": {"step": step}}
+        return await self._ask("step", action)
 
     async def _ask(self, kind: str, data: object) -> Any:
         await self._connection.send(json.dumps({"type": kind, "data": data}))

@@ -26,11 +26,13 @@ def run_envserver(data, *arguments, **more_variables):
 
 
 @contextlib.contextmanager
-def served(data, *arguments, **more_variables):
+def served(data, *arguments, stderr=None, **more_variables):
     """Gives the process of `envserver serve`, with its address as `url`."""
     command = [*ENVSERVER, "serve", "--port", "0", "--json", *map(str, arguments)]
     environment = variables(data, **more_variables)
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True
+    ) as process:
         try:
             announcement = ""
             while not announcement.endswith("}\n"):

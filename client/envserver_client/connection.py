@@ -1,26 +1,55 @@
 """One session with a server: the single implementation behind every client.
 
-Its coroutines run on the background loop.
+It gives each episode a resume key and each step a number. So when the connection or the server is
+lost, it can resume and send the same message again, and nothing runs twice. Its coroutines run on
+the background loop.
 """
 
 import asyncio
+import atexit
 import contextlib
-from collections.abc import Mapping
-from typing import Any
+import os
+import secrets
+import time
+import weakref
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import (
-    ConnectionClosed,
-    ConnectionClosedOK,
-    InvalidStatus,
-    WebSocketException,
+from envserver_client.background import begin
+from envserver_client.errors import (
+    CapacityError,
+    ClientError,
+    EpisodeLostError,
+    RequestError,
+    UnavailableError,
+    UnreachableError,
 )
-from websockets.protocol import State
-
-from envserver_client.errors import EpisodeLostError, RequestError, error_for
+from envserver_client.link import Link, LinkLostError
 from envserver_client.results import Fields, ToolStep, step_of
-from envserver_client.server import CONNECT_WITHIN_S, Server, decode, encode
+from envserver_client.server import decode, encode
 from envserver_client.target import Target
+
+RECONNECT_WITHIN_S = 30
+LONGEST_PAUSE_S = 2
+CLOSE_WITHIN_S = 5
+
+T = TypeVar("T")
+
+_open_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+
+
+class _Episode:
+    def __init__(self, arguments: Mapping[str, object]) -> None:
+        self.key_is_the_users = "resume_key" in arguments
+        self.arguments = {"resume_key": secrets.token_urlsafe(24), **arguments}
+        self.link: Link | None = None
+        """The one on which it was last reset or resumed."""
+        self.trajectory_id: str | None = None
+        self.session_id: str | None = None
+        self.steps = 0
+        self.is_running = False
+        self.may_be_behind = False
+        """Whether a step was cancelled, which the server may or may not have run."""
 
 
 class Connection:
@@ -28,50 +57,65 @@ class Connection:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._server: Server | None = None
-        self._socket: ClientConnection | None = None
-        self._session_id: str | None = None
-        self._unread_replies = 0
+        self._link: Link | None = None
+        self._episode: _Episode | None = None
         self._turn = asyncio.Lock()
+        self._closings = 0
 
     async def open(self) -> None:
         async with self._turn:
-            await self._connected(anew_if_lost=True)
+            await self._connected()
 
     async def reset(self, arguments: Mapping[str, object]) -> ToolStep[Any]:
-        given = {name: value for name, value in arguments.items() if value is not None}
+        episode = _Episode({name: value for name, value in arguments.items() if value is not None})
         async with self._turn:
-            message = {"type": "reset", "data": given}
-            try:
-                step = step_of(await self._exchange(message))
-            except EpisodeLostError as error:
-                # OpenEnv's own server hangs up after a refusal, which may not have shown yet.
-                if self._socket is None or not isinstance(error.__cause__, ConnectionClosedOK):
-                    raise
-                step = step_of(await self._exchange(message))
-            self._session_id = step.metadata.get("session_id")
-            return step
+            previous = self._episode
+            # A server that was never reached is taken for a wrong address, and not waited for.
+            if previous is None:
+                await self._connected()
+            start = await self._persisting(lambda: self._enter(episode))
+            self._episode = episode
+            return start
 
     async def step(self, action: object) -> ToolStep[Any]:
+        fields = decode(encode(action))
         async with self._turn:
-            return step_of(await self._exchange({"type": "step", "data": action}))
+            episode, number = self._episode, None
+            if episode is not None and episode.may_be_behind:
+                await self._persisting(lambda: self._enter(episode))
+            if episode is not None and episode.is_running and self._is_numberable(fields):
+                number = fields.setdefault("metadata", {}).setdefault("step", episode.steps + 1)
+            message = encode({"type": "step", "data": fields})
+            try:
+                step = step_of(await self._in_episode(lambda link: link.exchange(message)))
+            except asyncio.CancelledError:
+                if episode is not None and number is not None:
+                    episode.may_be_behind = True
+                raise
+            if episode is not None:
+                episode.steps = max(episode.steps, step.metadata.get("step") or 0)
+                episode.is_running &= not step.done
+            return step
 
     async def call(self, tool: str, arguments: Mapping[str, object] | str) -> ToolStep[Any]:
         return await self.step({"type": "call_tool", "tool_name": tool, "arguments": arguments})
 
     async def state(self) -> Fields:
         async with self._turn:
-            return Fields(await self._exchange({"type": "state"}))
+            return Fields(await self._in_episode(lambda link: link.exchange('{"type": "state"}')))
 
     async def finish(self) -> ToolStep[Any]:
-        return step_of(await self._post_to_session("/finish", {}))
+        return step_of(await self._post_to_session("/finish", {}, ends=True))
+
+    async def snapshot(self) -> str:
+        return str((await self._post_to_session("/snapshot", {}))["snapshot"])
 
     async def annotate(self, **annotation: object) -> None:
         given = {name: value for name, value in annotation.items() if value is not None}
         await self._post_to_session("/annotate", given)
 
     async def tools(self) -> list[Fields]:
-        return await (self._server or await self.target.server()).tools()
+        return await (self._link.server if self._link else await self.target.server()).tools()
 
     async def splits(self) -> list[str]:
         return await (await self.target.server()).splits()
@@ -79,63 +123,133 @@ class Connection:
     async def tasks(self, split: str | None, level: int | None) -> list[Fields]:
         return await (await self.target.server()).tasks(split, level)
 
-    async def close(self) -> None:
-        """Does not wait its turn: it also ends a step that is running."""
-        socket, self._socket, self._session_id = self._socket, None, None
-        if socket is not None:
-            with contextlib.suppress(ConnectionClosed):
-                await socket.send('{"type": "close"}')
-            await socket.close()
+    async def close(self, *, abandon: bool = False) -> None:
+        """Does not wait its turn: it also ends a step that is running.
 
-    async def _post_to_session(self, path: str, body: Mapping[str, object]) -> Any:
+        An episode whose key the user chose is only detached, unless `abandon` is given.
+        """
+        self._closings += 1
+        link, episode, self._link, self._episode = self._link, self._episode, None, None
+        if link is None:
+            return
+        if (
+            episode
+            and episode.is_running
+            and link.can_resume
+            and (abandon or not episode.key_is_the_users)
+        ):
+            with contextlib.suppress(ClientError, TimeoutError):  # then its lease ends it
+                async with asyncio.timeout(CLOSE_WITHIN_S):
+                    await link.server.post("/close", {"session_id": episode.session_id})
+        await link.close()
+
+    def _is_numberable(self, action: Any) -> bool:
+        match action:
+            case {"tool_name": _} if self._link is not None and self._link.can_resume:
+                return isinstance(action.get("metadata", {}), dict)
+        return False
+
+    async def _post_to_session(
+        self, path: str, body: Mapping[str, object], *, ends: bool = False
+    ) -> Any:
         async with self._turn:
-            if self._server is None or self._session_id is None:
+            episode = self._episode
+            if episode is None or episode.session_id is None:
                 raise RequestError(f"{path} needs an episode on an envserver. Reset first.")
-            return await self._server.post(path, {**body, "session_id": self._session_id})
 
-    async def _exchange(self, message: Mapping[str, object]) -> Any:
-        text = encode(message)
-        # After a loss only a reset may go on, or steps would land in an episode that nobody began.
-        socket = await self._connected(anew_if_lost=message["type"] == "reset")
-        try:
-            self._unread_replies += 1
-            # A server that is full says so and closes, perhaps before this is sent.
-            with contextlib.suppress(ConnectionClosed):
-                await socket.send(text)
-            while self._unread_replies:  # a cancelled request leaves its reply behind
-                frame = await socket.recv()
-                self._unread_replies -= 1
-        except ConnectionClosed as error:
-            raise EpisodeLostError(
-                f"The connection to the server was lost ({error}). Reset to start a new episode."
-            ) from error
-        reply = decode(frame)
-        if reply["type"] == "error":
-            raise error_for(reply.data.get("code"), reply.data.get("message", ""))
-        return reply["data"]
+            async def post(link: Link) -> Any:
+                try:
+                    return await link.server.post(path, {**body, "session_id": episode.session_id})
+                except EpisodeLostError:
+                    # A session ends with its socket, which may be lost without our knowing yet.
+                    await link.exchange('{"type": "state"}')
+                    raise
 
-    async def _connected(self, *, anew_if_lost: bool) -> ClientConnection:
-        if self._socket is not None and (self._socket.state is State.OPEN or not anew_if_lost):
-            return self._socket
-        self._server = server = await self.target.server()
-        try:
-            self._socket = await connect(
-                f"ws{server.url.removeprefix('http')}/ws",
-                additional_headers=server.headers,
-                proxy=None if server.is_local else True,
-                open_timeout=CONNECT_WITHIN_S * 3,
-                close_timeout=2,
-                compression=None,
-                max_size=None,
-                # Pings keep proxies from hanging up. A late answer may be our own process's fault.
-                ping_timeout=None,
-            )
-        except InvalidStatus as error:
-            # Servers refuse a WebSocket at a wrong path as they refuse a token. HTTP tells which.
-            await server.get("/metadata")
-            response = error.response
-            raise server.refused(response.status_code, "/ws", bytes(response.body)) from error
-        except (OSError, WebSocketException) as error:
-            raise server.unreachable(error) from error
-        self._unread_replies = 0
-        return self._socket
+            answer = await self._in_episode(post)
+            episode.is_running &= not ends
+            return answer
+
+    async def _in_episode(self, request: Callable[[Link], Awaitable[Any]]) -> Any:
+        episode = self._episode
+        if episode is None:
+            await self._connected()
+
+        async def attempt() -> Any:
+            link = await self._connected()
+            if episode is not None and episode.link is not link:
+                # Or the step would land in an episode that nobody began.
+                if not link.can_resume:
+                    raise EpisodeLostError("The connection was lost. Reset to start a new episode.")
+                try:
+                    await self._enter(episode)
+                except RequestError as error:
+                    raise EpisodeLostError(f"{error} Reset to start a new episode.") from error
+            while True:
+                try:
+                    return await request(link)
+                except CapacityError:
+                    await asyncio.sleep(1)  # a parked episode has had no place to wake in
+
+        return await self._persisting(attempt)
+
+    async def _enter(self, episode: _Episode) -> ToolStep[Any]:
+        """Start it, or resume it if the server knows its key."""
+        link = await self._connected()
+        arguments = dict(episode.arguments)
+        if not link.can_resume and not episode.key_is_the_users:
+            del arguments["resume_key"]
+        start = step_of(await link.exchange(encode({"type": "reset", "data": arguments})))
+        trajectory_id = start.metadata.get("trajectory_id")
+        if episode.link is not None and trajectory_id != episode.trajectory_id:
+            await link.server.post("/close", {"session_id": start.metadata.get("session_id")})
+            raise EpisodeLostError("The server no longer has the episode. Reset to start another.")
+        episode.link, episode.trajectory_id = link, trajectory_id
+        episode.session_id = start.metadata.get("session_id")
+        episode.steps = start.metadata.get("step") or 0
+        episode.is_running, episode.may_be_behind = not start.done, False
+        return start
+
+    async def _persisting(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        closings, pause_s, deadline = self._closings, 0.01, None
+        while True:
+            try:
+                return await attempt()
+            except (LinkLostError, UnreachableError, UnavailableError) as error:
+                deadline = deadline or time.monotonic() + _patience_s()
+                if closings != self._closings or time.monotonic() > deadline:
+                    raise EpisodeLostError(f"{error} Reset to start a new episode.") from error
+            if self._link is not None:
+                await self._link.close()
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 2, LONGEST_PAUSE_S)
+
+    async def _connected(self) -> Link:
+        if self._link is None or not self._link.is_open:
+            self._link = await Link.to(await self.target.server())
+            _open_connections.add(self)
+            # Registered last, so that it runs before the private server is left.
+            atexit.unregister(_close_all)
+            atexit.register(_close_all)
+        return self._link
+
+
+def close_when_dropped(owner: object, connection: Connection) -> None:
+    weakref.finalize(owner, lambda: begin(connection.close())).atexit = False
+
+
+def _patience_s() -> float:
+    return float(os.environ.get("ENVSERVER_RECONNECT_S", RECONNECT_WITHIN_S))
+
+
+def _close_all() -> None:
+    """Nobody will know their keys, so the episodes would only wait out their leases."""
+
+    async def close_all() -> None:
+        await asyncio.gather(*(connection.close() for connection in list(_open_connections)))
+
+    with contextlib.suppress(Exception):
+        begin(close_all()).result(CLOSE_WITHIN_S + 3)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open_connections.clear)

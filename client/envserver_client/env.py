@@ -1,11 +1,10 @@
 """Clients for any OpenEnv server. Each is a thin face on `Connection`."""
 
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
-from envserver_client.background import awaiting, begin, blocking
-from envserver_client.connection import Connection
+from envserver_client.background import awaiting, blocking
+from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.results import StepResult, ToolStep
 from envserver_client.target import Target, Tasks
 
@@ -32,13 +31,13 @@ class _Client:
             tasks: A task file or a `Dataset` for the private server.
         """
         target = Target.of(environment or self._environment, url, token, tasks)
-        self._connection = connection = Connection(target)
-        weakref.finalize(self, lambda: begin(connection.close())).atexit = False
+        self._connection = Connection(target)
+        close_when_dropped(self, self._connection)
 
 
 class BlockingClient(_Client, Generic[StartT]):
     def reset(self, *, seed: int | None = None, **arguments: Any) -> StepResult[StartT]:
-        """Start an episode. envserver takes `task_id`, `split`, `index`, `level` and `labels`."""
+        """Takes `task_id`, `split`, `index`, `level`, `labels`, `snapshot` and `resume_key`."""
         start = blocking(self._connection.reset({"seed": seed, **arguments}))
         return cast(StepResult[StartT], start)
 
@@ -66,6 +65,10 @@ class BlockingClient(_Client, Generic[StartT]):
             self._connection.annotate(labels=labels, messages=messages, model_calls=model_calls)
         )
 
+    def snapshot(self) -> str:
+        """A secret with which `reset(snapshot=...)` starts other episodes from this point."""
+        return blocking(self._connection.snapshot())
+
     def state(self) -> dict[str, Any]:
         return blocking(self._connection.state())
 
@@ -81,9 +84,9 @@ class BlockingClient(_Client, Generic[StartT]):
         """Those that have tasks. The first is the default."""
         return blocking(self._connection.splits())
 
-    def close(self) -> None:
-        """End the session. An episode that is still running is abandoned."""
-        blocking(self._connection.close())
+    def close(self, *, abandon: bool = False) -> None:
+        """End the session, and a running episode unless you gave it a `resume_key`."""
+        blocking(self._connection.close(abandon=abandon))
 
     def __enter__(self) -> Self:
         blocking(self._connection.open())
@@ -95,7 +98,7 @@ class BlockingClient(_Client, Generic[StartT]):
 
 class AsyncClient(_Client, Generic[StartT]):
     async def reset(self, *, seed: int | None = None, **arguments: Any) -> StepResult[StartT]:
-        """Start an episode. envserver takes `task_id`, `split`, `index`, `level` and `labels`."""
+        """Takes `task_id`, `split`, `index`, `level`, `labels`, `snapshot` and `resume_key`."""
         start = await awaiting(self._connection.reset({"seed": seed, **arguments}))
         return cast(StepResult[StartT], start)
 
@@ -123,6 +126,10 @@ class AsyncClient(_Client, Generic[StartT]):
             self._connection.annotate(labels=labels, messages=messages, model_calls=model_calls)
         )
 
+    async def snapshot(self) -> str:
+        """A secret with which `reset(snapshot=...)` starts other episodes from this point."""
+        return await awaiting(self._connection.snapshot())
+
     async def state(self) -> dict[str, Any]:
         return await awaiting(self._connection.state())
 
@@ -140,9 +147,9 @@ class AsyncClient(_Client, Generic[StartT]):
         """Those that have tasks. The first is the default."""
         return await awaiting(self._connection.splits())
 
-    async def close(self) -> None:
-        """End the session. An episode that is still running is abandoned."""
-        await awaiting(self._connection.close())
+    async def close(self, *, abandon: bool = False) -> None:
+        """End the session, and a running episode unless you gave it a `resume_key`."""
+        await awaiting(self._connection.close(abandon=abandon))
 
     async def __aenter__(self) -> Self:
         await awaiting(self._connection.open())

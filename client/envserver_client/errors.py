@@ -27,6 +27,10 @@ class EpisodeLostError(ClientError):
     """The server or the connection failed. The episode has no reward; reset to go on."""
 
 
+class UnavailableError(EpisodeLostError):
+    """The server is stopping. A client rides this out by itself, within its patience."""
+
+
 class ToolCallError(ClientError):
     """A result was asked of a step that gave an error. The episode goes on."""
 
@@ -34,6 +38,10 @@ class ToolCallError(ClientError):
 def error_for(code: object, message: str) -> ClientError:
     """For a refusal with one of OpenEnv's codes."""
     match code:
+        case "UNAVAILABLE":
+            return UnavailableError(message)
+        case "STEP_CONFLICT":
+            return RequestError(message)
         case "CAPACITY_REACHED":
             return CapacityError(message)
         case "INVALID_JSON" | "UNKNOWN_TYPE" | "VALIDATION_ERROR" | "EXECUTION_ERROR":

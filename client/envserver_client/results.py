@@ -37,6 +37,9 @@ class Metadata(Fields):
     session_id: str
     trajectory_id: str
     status: Status
+    step: int
+    history: list[Any]
+    """Only after a reset: each earlier step's `action`, `observation`, `reward` and `done`."""
     score: Score | None
     reason: str | None
     cpu_s: float | None

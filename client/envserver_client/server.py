@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import weakref
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -37,7 +38,7 @@ class Server:
 
     @classmethod
     def at(cls, url: str, token: str | None = None) -> Self:
-        """Takes an address as people write it. A password in it is the token."""
+        """Takes an address as people write it. The token is by default its password."""
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
             valid = parts.scheme in _SCHEMES and parts.hostname and parts.port != 0
@@ -46,7 +47,9 @@ class Server:
         if not valid:
             shown = url.rpartition("@")[2]
             raise UnreachableError(f"{shown!r} is not an address such as http://localhost:8000.")
-        token = (token or unquote(parts.password or "")).strip()
+        token = (
+            token or unquote(parts.password or "") or os.environ.get("ENVSERVER_TOKEN", "")
+        ).strip()
         if not (token.isascii() and token.isprintable()):
             raise AccessDeniedError("A token can hold only printable ASCII characters.")
         path = parts.path.rstrip("/").removesuffix("/ws")
@@ -137,7 +140,9 @@ class Server:
 
         pools = _pools.setdefault(asyncio.get_running_loop(), {})
         if self.is_local not in pools:
-            pools[self.is_local] = httpx.AsyncClient(trust_env=not self.is_local)
+            # No bound, or slow verdicts would hold up every other request.
+            limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+            pools[self.is_local] = httpx.AsyncClient(trust_env=not self.is_local, limits=limits)
         try:
             response = await pools[self.is_local].request(
                 method,

@@ -55,7 +55,7 @@ class Target:
             raise RequestError(
                 "tasks= is for a private server. Leave out url=, or start that one with --tasks."
             )
-        return cls(environment, Server.at(url, token or os.environ.get("ENVSERVER_TOKEN")))
+        return cls(environment, Server.at(url, token))
 
     async def server(self) -> Server:
         """Starts the private server if need be. Runs on the background loop."""

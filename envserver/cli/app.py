@@ -10,6 +10,7 @@ import typer
 from envserver.cli.check import check
 from envserver.cli.doctor import doctor
 from envserver.cli.output import printable
+from envserver.cli.replay import replay
 from envserver.cli.run import run
 from envserver.cli.serve import serve
 from envserver.cli.serve_owners import serve_owners
@@ -17,7 +18,7 @@ from envserver.cli.show import show
 from envserver.errors import EnvserverError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, run, check, show, doctor):
+for command in (serve, run, check, show, replay, doctor):
     app.command()(command)
 app.command(hidden=True)(serve_owners)
 

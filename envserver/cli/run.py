@@ -17,6 +17,7 @@ from envserver.cli.output import counted, print_json, progress_bar, warn
 from envserver.cli.run_report import print_summary
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.choosing import version_of
 from envserver.episodes.data import prepare_data_folder
 from envserver.episodes.limits import Limits
 from envserver.episodes.runtime import open_runtime
@@ -30,6 +31,9 @@ from envserver.rollout.script_policy import Noop, Oracle
 from envserver.rollout.selection import Selection
 from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
 from envserver_client import AsyncEnv
+
+# How long a half-finished conversation waits for the command to be given again.
+KEPT_FOR_S = 24 * 3600
 
 model_option = functools.partial(option, rich_help_panel="With a model")
 
@@ -84,7 +88,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
-    limits = options.read_limits(limit)
+    limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
     load = functools.cache(lambda: options.load_with_tasks(name, tasks, columns, holdout))
     if url and (limit or (tasks and policy_name != "oracle")):
         raise EnvserverError("With --url, give --limit and --tasks to that server instead.")
@@ -109,11 +113,12 @@ def run(
 
     async def play_all() -> Summary:
         remote = contextlib.nullcontext((url, token, None))
-        async with remote if url else _own_server(load(), data, backend, limits) as server:
+        async with remote if url else _own_server(load(), data, backend, limits, model) as server:
             address, secret, backend_name = server
             connect = functools.partial(AsyncEnv, address, token=secret, environment=name)
             chosen = await selection.tasks_on(connect())
-            planned = Run(connect, policy, chosen, selection, group, concurrency, retries)
+            grading = (name, url) if url else _grading_of(load(), limits)
+            planned = Run(connect, policy, chosen, selection, group, concurrency, retries, grading)
             started = time.monotonic()
             # Only a model's run is worth continuing.
             groups = await _play(planned, data if model else None, fresh)
@@ -129,7 +134,7 @@ def run(
 
 @contextlib.asynccontextmanager
 async def _own_server(
-    loaded: LoadedEnvironment, data: Path, backend: str, limits: Limits
+    loaded: LoadedEnvironment, data: Path, backend: str, limits: Limits, model: str | None
 ) -> AsyncIterator[tuple[str, str, str]]:
     """Gives its URL, its token and its backend's name."""
     from envserver.server.serving import listen, serving, url_of
@@ -140,6 +145,7 @@ async def _own_server(
         serving(runtime, [loaded], listener, token),
     ):
         warn_of_weak_limits(runtime.backend)
+        runtime.keeps_resumable = model is not None
         yield url_of(listener), token, runtime.backend.name
 
 
@@ -149,10 +155,8 @@ async def _play(planned: Run, data: Path | None, fresh: bool) -> list[list[Outco
         progress = None
         if data is not None:
             path = prepare_data_folder(data) / "runs" / f"{planned.fingerprint}.jsonl"
-            if fresh:
-                path.unlink(missing_ok=True)
-            progress = stack.enter_context(Progress(path, planned.fingerprint))
-            if progress.done:
+            progress = stack.enter_context(Progress(path, planned.fingerprint, fresh=fresh))
+            if progress.done or progress.replies:
                 done = counted(len(progress.done), "episode")
                 warn(f"Continuing an interrupted run after {done}. --fresh would start over.")
         advance = stack.enter_context(progress_bar("Playing tasks", len(planned.tasks)))
@@ -160,9 +164,15 @@ async def _play(planned: Run, data: Path | None, fresh: bool) -> list[list[Outco
         async for finished in playing:
             groups.append(list(map(outcome_of, finished)))
             advance()
-        if progress is not None:
+        # With unscored episodes, the same command should play only those again.
+        if progress and all(each.reward is not None for group in groups for each in group):
             progress.path.unlink(missing_ok=True)
     return groups
+
+
+def _grading_of(loaded: LoadedEnvironment, limits: Limits) -> object:
+    tests = [version_of(task) for task in loaded.catalog.across_splits().values()]
+    return loaded.name, loaded.definition.version, tests, limits
 
 
 def _read_sampling(settings: list[str] | None) -> dict[str, object]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -38,13 +38,20 @@ Lease = Annotated[
         show_default=f"{DEFAULT_LIMITS.lease_s:g}",
     ),
 ]
+LogLevel = Annotated[
+    Literal["info", "warning", "error"], option("--log-level", "`info` adds each episode's end.")
+]
 
 
 def serve(
     names: Names = None,
-    host: Annotated[str, option("--host", "Any but loopback needs --token.")] = "127.0.0.1",
+    host: Annotated[
+        str, option("--host", "Any but loopback needs --token or --public.")
+    ] = "127.0.0.1",
     port: Annotated[int, option("--port", "0 takes a free one.", min=0, max=65535)] = 8000,
     token: options.Token = None,
+    public: Annotated[bool, option("--public", "Let anyone play, within quotas.")] = False,
+    log_level: LogLevel = "warning",
     tasks: TaskFiles = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
@@ -57,8 +64,10 @@ def serve(
 ) -> None:
     """Serve environments over OpenEnv, until Ctrl-C."""
     # Imported here, so that the other commands start without FastAPI.
+    from envserver.server.logs import log_as_json
     from envserver.server.serving import listen, serving, url_of
 
+    log_as_json(log_level)
     limits = options.read_limits(limit, max_episodes=max_episodes, lease_s=lease)
     names = list(dict.fromkeys(names or installed_environments()))
     # Read here, since Typer would split a path at its spaces.
@@ -70,12 +79,12 @@ def serve(
         else options.load_with_tasks(name, None, None, 0)
         for name in names
     ]
-    listener = listen(host, port, token)
+    listener = listen(host, port, token, public=public)
 
     async def serve_for_ever() -> None:
         async with (
             open_runtime(environments, data, backend, limits) as runtime,
-            serving(runtime, environments, listener, token),
+            serving(runtime, environments, listener, token, public=public),
         ):
             warn_of_weak_limits(runtime.backend)
             url = url_of(listener)

@@ -44,13 +44,15 @@ def show(
     if end:
         _print_end(end)
     else:
-        say("\nIt has not ended: it is running, or its server died.")
+        say("\nIt has not ended: it is running, or waiting to be resumed.")
 
 
 def _print_start(trajectory: Trajectory) -> None:
     start = trajectory.start
     say(f"Trajectory {start.trajectory_id}, {start.time.astimezone():%Y-%m-%d %H:%M:%S %Z}")
     say(f"{start.environment}, task {start.task_id}, seed {start.seed}, backend {start.backend}")
+    if start.parent:
+        say(f"Forked from {start.parent.trajectory_id} after step {start.parent.steps}")
     if trajectory.labels:
         say(f"Labels: {json.dumps(trajectory.labels, ensure_ascii=False)}")
     _print_block("\nPrompt", start.prompt)

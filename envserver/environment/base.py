@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -30,6 +30,9 @@ class Environment(ABC, Generic[TaskT]):
     """What a model is told about the argument of `submit`."""
     cheats: ClassVar[Mapping[str, Script]] = {}
     """Ways to game the reward, by name. `envserver check` proves that none of them pays."""
+    restore: ClassVar[Literal["state", "replay"]] = "state"
+    """How an episode comes back after a restart or in a fork: from its files and `state` alone,
+    without `setup`, or by running `setup` and its steps again in a new sandbox."""
 
     # The core sets these before `setup`.
     task: TaskT
@@ -62,7 +65,7 @@ class Environment(ABC, Generic[TaskT]):
         """
 
     async def teardown(self) -> None:
-        """Release what `setup` took outside the sandbox. It runs however the episode ends."""
+        """Release what `setup` took outside the sandbox. It runs however a live episode ends."""
 
     @classmethod
     async def solve(cls, task: TaskT, agent: Agent) -> None:

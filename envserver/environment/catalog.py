@@ -1,9 +1,10 @@
 """An environment's tasks, and which of them a reset asks for."""
 
+import contextlib
 import difflib
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from envserver.environment.base import Environment
@@ -52,6 +53,13 @@ class Catalog:
         near = difflib.get_close_matches(task_id, sample, n=1)
         hint = f"Did you mean {near[0]!r}?" if near else f"The first is {sample[0]!r}."
         raise UnknownTaskError(f"No task has the id {task_id!r}. {hint}")
+
+    def candidates(self, task_id: str, split: str | None, level: int | None) -> Iterator[Task]:
+        """Every task that an earlier episode with this id, split and level may have played."""
+        for each_split, each_level in itertools.product((split, None), (level, None)):
+            with contextlib.suppress(UnknownTaskError):
+                if task := self._by_id(each_split, each_level).get(task_id):
+                    yield task
 
     def at(self, index: int, split: str | None = None, level: int | None = None) -> Task:
         tasks = self.tasks(split, level)

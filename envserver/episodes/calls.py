@@ -15,9 +15,12 @@ from envserver.environment.tools import Tool
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.replies import ErrorType, StepObservation, ToolFailure
 from envserver.protocol.requests import CallTool, require_few_keys
+from envserver.protocol.results import AnyResult
 from envserver.protocol.text import encodable, head_and_tail
 from envserver.sandbox import SandboxError
 from envserver.sandbox.errors import is_refusal
+
+SUBMITTED = AnyResult(text="Submitted.")
 
 logger = logging.getLogger(__name__)
 
@@ -97,3 +100,10 @@ def shorten(observation: StepObservation, limit_bytes: int) -> None:
         result.text = shown
     if error := observation.error:
         error.message = head_and_tail(error.message, limit_bytes)
+
+
+def add_notice(observation: StepObservation, notice: str | None) -> None:
+    if notice and observation.result:
+        observation.result.text = f"{notice}\n{observation.result.text}"
+    if notice and observation.error:
+        observation.error.message = f"{notice}\n{observation.error.message}"

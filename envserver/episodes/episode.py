@@ -2,40 +2,53 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
+from envserver.episodes.berth import Berth
 from envserver.episodes.calls import (
+    SUBMITTED,
+    add_notice,
     call_tool,
     failed,
     read_arguments,
     shorten,
     with_parsed_arguments,
 )
-from envserver.episodes.errors import OutOfTurnError
-from envserver.episodes.grading import Unscored, grade, report_of
-from envserver.episodes.journal import EpisodeLog, JournalError
-from envserver.episodes.journal.records import End, Intent, Note, Result, Start
+from envserver.episodes.errors import (
+    CapacityError,
+    OutOfTurnError,
+    StepConflictError,
+    UnavailableError,
+)
+from envserver.episodes.grading import graded
+from envserver.episodes.history import cut_off, history_of, metadata_of, reply_of, reward_of
+from envserver.episodes.journal import EpisodeLog, JournalError, Trajectory
+from envserver.episodes.journal.records import End, Intent, Note, Origin, Result
 from envserver.episodes.resources import Resources
 from envserver.episodes.stage import Stage
+from envserver.episodes.states import dump_state, state_type_of
+from envserver.episodes.stopwatch import Stopwatch
+from envserver.errors import EnvserverError
 from envserver.protocol.replies import (
-    ErrorType,
     Metadata,
+    PastStep,
     Reply,
     ResetObservation,
     Status,
     StepObservation,
 )
 from envserver.protocol.requests import Annotation, CallTool
-from envserver.protocol.results import AnyResult
 from envserver.protocol.text import encodable
-from envserver.sandbox import SandboxBrokenError, SandboxError
+from envserver.sandbox import SandboxBrokenError
 from envserver.sandbox.limits import KIB
 
-SUBMITTED = AnyResult(text="Submitted.")
+LOST_PROCESSES = "[The sandbox was restarted. Your files are kept, but background processes ended.]"
+STOPPING = "The server is stopping. The episode is kept: resume it once the server is back."
 
 logger = logging.getLogger(__name__)
 
@@ -46,214 +59,326 @@ class Episode:
     def __init__(
         self,
         loaded: LoadedEnvironment,
-        start: Start,
+        trajectory: Trajectory,
         log: EpisodeLog,
-        stage: Stage,
+        berth: Berth | None,
         resources: Resources,
-        on_end: Callable[["Episode", Stage], None],
+        on_end: Callable[["Episode"], None],
     ) -> None:
-        self.start = start
-        self.end: End | None = None
-        self.steps = 0
+        """Goes on from `trajectory`. One that has ended needs no berth."""
+        self.start = trajectory.start
+        self.end = trajectory.end
+        self.steps = len(trajectory.steps)
+        self.berth = berth
+        self.ending_delivered = False
+        self.resumable = False
+        self.holder: object = None
+        """The session that may play it."""
+        self.last_used = time.monotonic()
         self._tools = loaded.tools
         self._log = log
-        self._stage: Stage | None = stage
         self._resources = resources
         self._limits = resources.limits
         self._on_end = on_end
         self._turn = asyncio.Lock()
-        self.ending_delivered = False
-        self._due_ending: End | None = None
-        """How the episode must end as soon as it can."""
         self._interruptible: asyncio.Timeout | None = None
-        self._alarm = asyncio.get_running_loop().call_later(self._limits.episode_s, self._time_up)
+        self._is_released = False
+        self._history: list[PastStep] | None = None
+        """Read from the journal when a step is sent again, and kept until the next new one."""
+        self._due_ending = self._ending_after(trajectory.steps[-1].intent) if self.steps else None
+        """How the episode must end as soon as it can."""
+        self.clock = Stopwatch(
+            self._limits.episode_s, trajectory.checkpoint.elapsed_s, self._time_up
+        )
 
     @property
     def status(self) -> Status:
         return self.end.status if self.end else "running"
 
-    def metadata(self) -> Metadata:
-        return Metadata(
-            trajectory_id=self.start.trajectory_id,
-            status=self.status,
-            score=self.end.score if self.end else None,
-            reason=self.end.reason if self.end else None,
-            cpu_s=self.end.cpu_s if self.end else None,
-        )
+    @property
+    def is_busy(self) -> bool:
+        return self._turn.locked()
 
-    def opening(self) -> Reply:
-        observation = ResetObservation(prompt=self.start.prompt, task_id=self.start.task_id)
-        return Reply(observation=observation, metadata=self.metadata())
+    def metadata(self) -> Metadata:
+        return metadata_of(self.start.trajectory_id, self.end, self.steps)
+
+    async def opening(self) -> Reply:
+        """The answer to a reset. After a resume or a fork, it has the history, and any ending."""
+        async with self._in_turn():
+            await self._end_if_due()
+            metadata = self.metadata()
+            metadata.history = self._past() if self.steps else []
+            self.ending_delivered = self.end is not None
+            return Reply(
+                observation=ResetObservation(prompt=self.start.prompt, task_id=self.start.task_id),
+                reward=reward_of(self.end) if self.end else 0.0,
+                done=self.end is not None,
+                metadata=metadata,
+            )
 
     async def step(self, action: CallTool) -> Reply:
-        """Raises OutOfTurnError once a reply has said `done`."""
-        async with self._turn:
-            if self.ending_delivered:
+        """Raises OutOfTurnError after the end, and StepConflictError for a wrong number."""
+        action = with_parsed_arguments(action)
+        async with self._in_turn():
+            if action.step is not None and action.step != self.steps + 1:
+                await self._end_if_due()
+                return self._recorded(action, action.step)
+            if not self._may_take(action):
                 raise OutOfTurnError(f"The episode has ended ({self.status}). Reset to play again.")
             observation = None
-            if self._stage is not None and self._due_ending is None:
-                async with self._ending_on_failure():
-                    observation = await self._act(self._stage, with_parsed_arguments(action))
+            if self.end is None and self._due_ending is None:
+                steps_before = self.steps
+                async with self._ending_on_failure(lambda: self.steps > steps_before):
+                    observation = await self._act(action)
             await self._end_if_due()
-            return self._reply(observation or self._interruption(action))
+            return self._reply(observation or cut_off(action, self.end))
 
     async def finish(self) -> Reply:
         """Grade the episode as it stands, with no action. Asked again, it gives the same ending."""
-        async with self._turn:
+        async with self._in_turn():
             self._due_ending = self._due_ending or End(status="submitted")
             await self._end_if_due()
             return self._reply(StepObservation(tool_name=SUBMIT, result=SUBMITTED))
 
-    async def abandon(self, reason: str) -> None:
-        """End without a score, unless it has ended. A running tool or verifier is interrupted."""
-        self._due_ending = End(status="abandoned", reason=reason)
-        self._interrupt()
-        await self._end_in_turn()
+    async def snapshot(self, lifetime_s: float, share: float = 1) -> str:
+        async with self._in_turn():
+            if self.berth is None or self._due_ending is not None:
+                raise OutOfTurnError("The episode has ended, and its files have gone.")
+            origin = Origin(trajectory_id=self.start.trajectory_id, steps=self.steps)
+            files = None if self.berth.replays else self.berth.home.folder
+            return await self._resources.snapshots.take(origin, files, lifetime_s, share)
 
     def annotate(self, annotation: Annotation) -> None:
         self._log.append(Note(**annotation.model_dump(include=set(Annotation.model_fields))))
 
-    async def _act(self, stage: Stage, action: CallTool) -> StepObservation:
-        self.steps += 1
-        started = time.monotonic()
-        intent = Intent(step=self.steps, tool_name=action.tool_name, arguments=action.arguments)
-        self._log.append(intent)
+    async def abandon(self, reason: str | End) -> None:
+        """End without a score, unless it has ended. A running tool or verifier is interrupted."""
+        ending = End(status="abandoned", reason=reason) if isinstance(reason, str) else reason
+        self._due_ending = ending
+        self._interrupt()
+        await self._end_when_free()
 
-        observation = await self._observe(stage, action)
-        shorten(observation, self._limits.text_kb * KIB)
-        seconds = time.monotonic() - started
-        files, files_complete = await stage.changed_files()
-        self._log.append(
-            Result(
-                step=self.steps,
-                observation=observation,
-                seconds=seconds,
-                commands=stage.take_commands(),
-                files=files,
-                files_complete=files_complete,
-                state=stage.saved_state(),
+    async def park_if_quiet(self) -> None:
+        """Give its memory and its place back, unless that would lose anything."""
+        async with self._turn:
+            self.last_used = time.monotonic()
+            berth = self.berth
+            if berth and berth.stage and not berth.replays:
+                with contextlib.suppress(EnvserverError):  # its next step deals with that
+                    if not await berth.stage.count_processes():
+                        await berth.park()
+
+    async def release(self, lease_s: float, patience_s: float) -> None:
+        """Leave it on disk for any server to resume. A step is interrupted after `patience_s`."""
+        self._is_released = True
+        self.clock.pause()
+        impatience = asyncio.get_running_loop().call_later(patience_s, self._interrupt)
+        async with self._turn:
+            impatience.cancel()
+            berth, self.berth = self.berth, None
+            if berth is not None:
+                try:
+                    await berth.park()
+                    berth.home.write_lease(time.time() + lease_s)
+                finally:
+                    berth.home.let_go()
+
+    @contextlib.asynccontextmanager
+    async def _in_turn(self) -> AsyncIterator[None]:
+        async with self._turn:
+            if self._is_released and self.end is None:
+                raise UnavailableError(STOPPING)
+            try:
+                yield
+            finally:
+                self.last_used = time.monotonic()
+
+    def _may_take(self, action: CallTool) -> bool:
+        """An ending that came between steps goes to the next, and again if its reply was lost."""
+        if self.end is None:
+            return True
+        if self.end.step is not None or self.end.status == "submitted":
+            return False
+        return action.step is not None or not self.ending_delivered
+
+    def _past(self) -> list[PastStep]:
+        if self._history is None:
+            self._history = history_of(self._resources.journal.read(self.start.trajectory_id))
+        return self._history
+
+    def _recorded(self, action: CallTool, number: int) -> Reply:
+        if number > self.steps:
+            raise StepConflictError(f"Step {number} leaves a gap: the next is {self.steps + 1}.")
+        past = self._past()[number - 1]
+        if (past.action.tool_name, past.action.arguments) != (action.tool_name, action.arguments):
+            raise StepConflictError(
+                f"Step {number} has run already, with another action. The next is {self.steps + 1}."
             )
+        self.ending_delivered |= past.done
+        ending = self.end if past.done else None
+        return reply_of(past.observation, self.start.trajectory_id, ending, number)
+
+    async def _act(self, action: CallTool) -> StepObservation | None:
+        """None if the episode came to its end before the action could begin."""
+        assert self.berth is not None
+        try:
+            async with self._until_interrupted():
+                stage = await self.berth.wake()
+                await stage.before_step()
+        except TimeoutError:
+            return None
+        started = time.monotonic()
+        arguments = read_arguments(action, self._tools)
+        valid = arguments if isinstance(arguments, dict) else {}
+        intent = Intent(
+            step=self.steps + 1,
+            tool_name=action.tool_name,
+            arguments=action.arguments,
+            answer=valid.get("answer") if action.tool_name == SUBMIT else None,
         )
-        if self.steps >= self._limits.steps and self._due_ending is None:
-            reason = f"The limit of {self._limits.steps} steps was reached (steps)."
-            self._due_ending = End(status="truncated", reason=reason)
+        self._log.append(intent)
+        self.steps, self._history = intent.step, None
+
+        observation = await self._observe(stage, action, arguments)
+        notice = LOST_PROCESSES if self.berth.lost_processes else None
+        self.berth.lost_processes = False
+        shorten(observation, self._limits.text_kb * KIB)
+        add_notice(observation, notice)
+        await self._record(stage, observation, notice, time.monotonic() - started)
+        if self._due_ending is None:
+            self._due_ending = self._ending_after(intent)
+        else:
+            self._due_ending.step = intent.step
         return observation
 
-    async def _observe(self, stage: Stage, action: CallTool) -> StepObservation:
-        arguments = read_arguments(action, self._tools)
+    async def _observe(
+        self, stage: Stage, action: CallTool, arguments: dict[str, object] | StepObservation
+    ) -> StepObservation:
         if isinstance(arguments, StepObservation):
             return arguments
         if action.tool_name == SUBMIT:
-            self._due_ending = End(status="submitted", answer=arguments["answer"])
-            return StepObservation(tool_name=SUBMIT, result=SUBMITTED)
+            return StepObservation(tool_name=SUBMIT, result=SUBMITTED.model_copy())
         tool = self._tools[action.tool_name]
         try:
             async with self._until_interrupted():
                 return await call_tool(stage.environment, tool, action, arguments)
         except TimeoutError:
-            return self._interruption(action)
+            return cut_off(action, self._due_ending)
         except SandboxBrokenError as error:
             self._due_ending = self._due_ending or End(status="truncated", reason=str(error))
             return failed(action, "execution_error", str(error))
 
-    def _interruption(self, action: CallTool) -> StepObservation:
-        ending = self.end or self._due_ending
-        assert ending is not None
-        error_type: ErrorType = "timeout" if ending.status == "truncated" else "transport_error"
-        # The reason for an error is for the trainer. It may name paths on the host.
-        reason = "The server failed." if ending.status == "error" else ending.reason
-        return failed(action, error_type, f"The episode ended before this call did. {reason}")
+    async def _record(
+        self, stage: Stage, observation: StepObservation, notice: str | None, seconds: float
+    ) -> None:
+        (files, files_complete), processes = await asyncio.gather(
+            stage.changed_files(), stage.count_processes()
+        )
+        result = Result(
+            step=self.steps,
+            observation=observation,
+            notice=notice,
+            seconds=seconds,
+            commands=stage.take_commands(),
+            files=files,
+            files_complete=files_complete,
+            state=dump_state(stage.environment),
+            state_type=state_type_of(stage.environment),
+            processes=processes,
+            elapsed_s=self.clock.elapsed_s,
+        )
+        self._log.append(result)
+
+    def _ending_after(self, intent: Intent) -> End | None:
+        if intent.answer is not None:
+            return End(status="submitted", answer=intent.answer, step=intent.step)
+        if intent.step >= self._limits.steps:
+            reason = f"The limit of {self._limits.steps} steps was reached (steps)."
+            return End(status="truncated", reason=reason, step=intent.step)
+        return None
 
     def _time_up(self) -> None:
         if self._due_ending is None:
             reason = f"The time limit of {self._limits.episode_s:g} s was reached (episode_s)."
             self._due_ending = End(status="truncated", reason=reason)
             self._interrupt()
-            self._resources.background.start(self._end_in_turn())
+            self._resources.background.start(self._end_when_free())
 
     def _interrupt(self) -> None:
         if self._interruptible is not None and not self._interruptible.expired():
             self._interruptible.reschedule(0)
 
-    async def _end_in_turn(self) -> None:
-        async with self._turn:
-            await self._end_if_due()
-
-    async def _end_if_due(self) -> None:
-        stage = self._stage
-        if stage is None or self._due_ending is None:
-            return
-        async with self._ending_on_failure():
-            ending = None
-            if self._due_ending.status != "abandoned":
-                with contextlib.suppress(TimeoutError):
-                    async with self._until_interrupted():
-                        ending = await self._graded(stage, self._due_ending)
-            self._close(ending or self._due_ending)
-
     @contextlib.asynccontextmanager
     async def _until_interrupted(self) -> AsyncIterator[None]:
-        """Raises TimeoutError after `_interrupt`."""
+        """After `_interrupt`, raises TimeoutError, or UnavailableError if it is being released."""
         try:
             async with asyncio.timeout(None) as self._interruptible:
                 yield
+        except TimeoutError:
+            if self._is_released:
+                raise UnavailableError(STOPPING) from None
+            raise
         finally:
             self._interruptible = None
 
-    async def _graded(self, stage: Stage, ending: End) -> End:
-        submitted_files = await stage.stop_agent()
-        async with self._resources.graders.turn():
-            started = time.monotonic()
-            verdict = await grade(stage.environment, ending.answer, self._limits.grading_s)
-        status, reason, score = ending.status, ending.reason, None
-        if isinstance(verdict, Unscored):
-            status, reason = "error", encodable(verdict.reason)
-        else:
-            score = report_of(verdict)
-        return End(
-            status=status,
-            reason=reason,
-            score=score,
-            grader_output=self._resources.journal.blobs.keep(encodable(verdict.output).encode()),
-            grading_seconds=time.monotonic() - started,
-            cpu_s=stage.cpu_s,
-            answer=ending.answer,
-            submitted_files=submitted_files,
-        )
+    async def _end_when_free(self) -> None:
+        # The ending stays due, and the next request brings it about.
+        with contextlib.suppress(CapacityError, UnavailableError):
+            async with self._in_turn():
+                await self._end_if_due()
+
+    async def _end_if_due(self) -> None:
+        due = self._due_ending
+        if self.berth is None or due is None:
+            return
+        async with self._ending_on_failure(lambda: due.step is not None):
+            ending = None
+            if due.status != "abandoned":
+                with contextlib.suppress(TimeoutError):
+                    async with self._until_interrupted():
+                        stage = await self.berth.wake()
+                        ending = await graded(stage, self.berth.disk, due, self._resources)
+            ending = ending or self._due_ending or due
+            self._close(ending.model_copy(update={"step": due.step}))
 
     @contextlib.asynccontextmanager
-    async def _ending_on_failure(self) -> AsyncIterator[None]:
+    async def _ending_on_failure(self, answers_a_step: Callable[[], bool]) -> AsyncIterator[None]:
         try:
             yield
-        except asyncio.CancelledError:
-            self._close(End(status="abandoned", reason="The step was cancelled."))
+        except (CapacityError, UnavailableError):
             raise
-        except (SandboxError, JournalError) as error:
-            self._close(End(status="error", reason=encodable(str(error))))
-        except Exception as error:
-            logger.exception("Episode %s failed.", self.start.trajectory_id)
-            self._close(
-                End(status="error", reason=f"The server failed with {type(error).__name__}.")
-            )
+        except BaseException as error:
+            step = self.steps if answers_a_step() else None
+            self._close(failure(error).model_copy(update={"step": step}))
+            if not isinstance(error, Exception):
+                raise
 
     def _close(self, ending: End) -> None:
-        stage, self._stage = self._stage, None
-        if stage is None:
+        berth, self.berth = self.berth, None
+        if berth is None:
             return
-        self._alarm.cancel()
-        self.end = ending
+        self.clock.pause()
+        self.end, self._history = ending, None
         try:
             self._log.append(ending)
         except JournalError as error:
             # A reward with no record behind it could never be accounted for.
-            self.end = End(status="error", reason=str(error))
-        if self.end.status == "error":
-            logger.warning("Episode %s is unscored. %s", self.start.trajectory_id, self.end.reason)
-        self._on_end(self, stage)
+            self.end = End(status="error", reason=str(error), step=ending.step)
+        self._resources.background.start(berth.clear())
+        self._on_end(self)
 
     def _reply(self, observation: StepObservation) -> Reply:
-        if self.end is None:
-            return Reply(observation=observation, metadata=self.metadata())
-        self.ending_delivered = True
-        reward = self.end.score.reward if self.end.score else None
-        return Reply(observation=observation, reward=reward, done=True, metadata=self.metadata())
+        self.ending_delivered = self.end is not None
+        return reply_of(observation, self.start.trajectory_id, self.end, self.steps)
+
+
+def failure(error: BaseException) -> End:
+    """The ending for an error that the agent cannot have caused."""
+    if not isinstance(error, Exception):
+        return End(status="abandoned", reason="The request was cancelled.")
+    if isinstance(error, EnvserverError):
+        return End(status="error", reason=encodable(str(error)))
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return End(status="error", reason="The server's disk is full.")
+    logger.error("An episode failed.", exc_info=error)
+    return End(status="error", reason=f"It failed with {type(error).__name__}; see the log.")

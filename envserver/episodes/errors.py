@@ -24,3 +24,23 @@ class CapacityError(EnvserverError):
 
 class StartError(EnvserverError):
     """The sandbox or the environment's `setup` failed."""
+
+
+class StepConflictError(EnvserverError):
+    """A numbered step leaves a gap, or is not the action that had its number."""
+
+
+class ResumeError(EnvserverError):
+    """A key or a snapshot cannot be used with this reset, or on this server."""
+
+
+class ExpiredError(EnvserverError):
+    """A key's lease or a snapshot's lifetime is over."""
+
+
+class UnavailableError(EnvserverError):
+    """The episode is safe, but cannot be played here and now. Resume it a little later."""
+
+
+class StorageError(EnvserverError):
+    """The disk, or the share of it for snapshots, has no room."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import traceback
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +13,13 @@ from envserver.environment.base import Environment
 from envserver.environment.errors import GradingError
 from envserver.environment.score import Score
 from envserver.episodes.calls import describe_refusal
+from envserver.episodes.journal.records import End
+from envserver.episodes.resources import Resources
+from envserver.episodes.stage import Stage
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.replies import ScoreReport
 from envserver.protocol.text import encodable
-from envserver.sandbox import SandboxBrokenError, SandboxError
+from envserver.sandbox import Disk, SandboxBrokenError, SandboxError
 from envserver.sandbox.errors import is_refusal
 
 logger = logging.getLogger(__name__)
@@ -25,6 +29,29 @@ logger = logging.getLogger(__name__)
 class Unscored:
     reason: str
     output: str = ""
+
+
+async def graded(stage: Stage, disk: Disk, due: End, resources: Resources) -> End:
+    """The ending that is due, with its verdict."""
+    submitted_files = await stage.stop_agent(disk)
+    async with resources.graders.turn():
+        started = time.monotonic()
+        verdict = await grade(stage.environment, due.answer, resources.limits.grading_s)
+    status, reason, score = due.status, due.reason, None
+    if isinstance(verdict, Unscored):
+        status, reason = "error", encodable(verdict.reason)
+    else:
+        score = _report_of(verdict)
+    return End(
+        status=status,
+        reason=reason,
+        score=score,
+        grader_output=resources.journal.blobs.keep(encodable(verdict.output).encode()),
+        grading_seconds=time.monotonic() - started,
+        cpu_s=stage.cpu_s,
+        answer=due.answer,
+        submitted_files=submitted_files,
+    )
 
 
 async def grade(environment: Environment[Any], answer: str, limit_s: float) -> Score | Unscored:
@@ -50,7 +77,7 @@ async def grade(environment: Environment[Any], answer: str, limit_s: float) -> S
     return score
 
 
-def report_of(score: Score) -> ScoreReport:
+def _report_of(score: Score) -> ScoreReport:
     return ScoreReport(
         reward=score.reward,
         parts=score.parts,

@@ -17,4 +17,13 @@ class Limits(SandboxLimits):
     """For a place. It is under the 60 s after which OpenEnv's client gives up."""
     max_episodes: int = Field(default=1024, ge=1)
     lease_s: float = Field(default=300.0, gt=0)
-    """How long a session lives with no connection and no request."""
+    """How long an episode lives with no connection and no request."""
+    park_s: float = Field(default=120.0, gt=0)
+    """How long an episode may be idle or detached before it gives its sandbox and place back."""
+    snapshot_s: float = Field(default=3600.0, gt=0)
+    snapshots_mb: int = Field(default=10240, ge=1)
+    free_mb: int = Field(default=128, ge=0)
+    """With less disk than this, nothing new starts, so that what is running can be recorded."""
+    client_episodes: int = Field(default=8, ge=1)
+    client_rate: float = Field(default=20.0, gt=0)
+    """Requests a second. Like `client_episodes`, it holds only on a public server."""

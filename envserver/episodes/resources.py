@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 from envserver.episodes.background import Background
+from envserver.episodes.capacity import Capacity
 from envserver.episodes.graders import Graders
 from envserver.episodes.journal import Journal
+from envserver.episodes.layers import Layers
 from envserver.episodes.limits import Limits
 from envserver.episodes.sandboxes import Sandboxes
+from envserver.episodes.snapshots import Snapshots
+from envserver.episodes.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -14,5 +18,9 @@ class Resources:
     limits: Limits
     journal: Journal
     sandboxes: Sandboxes
+    layers: Layers
+    snapshots: Snapshots
+    capacity: Capacity
     graders: Graders
+    tally: Tally
     background: Background

@@ -1,173 +1,262 @@
-"""Opens episodes within a process's capacity, and sees that each is taken down."""
+"""The episodes of one process: opens them, resumes them, and parks or ends those that are left."""
 
 import asyncio
 import contextlib
-import hashlib
 import logging
-import random
 import resource
+import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.episodes import recovery
 from envserver.episodes.background import Background
+from envserver.episodes.berth import Berth
 from envserver.episodes.capacity import Capacity
+from envserver.episodes.choosing import task_of
 from envserver.episodes.data import prepare_data_folder
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import StartError
+from envserver.episodes.errors import ExpiredError, UnavailableError
 from envserver.episodes.graders import Graders
-from envserver.episodes.journal import Journal, JournalError
-from envserver.episodes.journal.records import End, Start
+from envserver.episodes.homes import Home
+from envserver.episodes.journal import Journal, Trajectory
+from envserver.episodes.keys import Keys
+from envserver.episodes.layers import Layers
 from envserver.episodes.limits import Limits
+from envserver.episodes.opening import Opener
 from envserver.episodes.resources import Resources
 from envserver.episodes.sandboxes import Sandboxes
-from envserver.episodes.stage import Stage
-from envserver.errors import EnvserverError
+from envserver.episodes.snapshots import Snapshots
+from envserver.episodes.tally import Tally
 from envserver.protocol.requests import Reset
-from envserver.protocol.text import encodable
 from envserver.sandbox import Backend
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.own_cgroups import usable_cpus
+
+# When the server stops, a running step gets this long before it is interrupted.
+DRAIN_S = 5
+# A neighbour that is only looking at a home, or parking it, soon lets go.
+CLAIM_WITHIN_S = 2
+LONGEST_TICK_S = 0.5
+LONGEST_SWEEP_S = 30
 
 logger = logging.getLogger(__name__)
 
 
 class Runtime:
-    def __init__(self, backend: Backend, journal: Journal, limits: Limits) -> None:
+    def __init__(self, backend: Backend, data: Path, limits: Limits) -> None:
         self.backend = backend
-        self.journal = journal
+        self.data = data
         self.limits = limits
+        self.journal = Journal(data)
+        self.keys = Keys(data / "keys")
         self.graders = Graders(usable_cpus())
         self.background = Background()
-        self._sandboxes = Sandboxes(backend, limits, self.background)
-        self._resources = Resources(limits, journal, self._sandboxes, self.graders, self.background)
-        self._capacity = Capacity(limits.max_episodes, limits.wait_s)
-        self._live: set[Episode] = set()
-        self._ended = dict.fromkeys(("submitted", "truncated", "error", "abandoned"), 0)
+        self.tally = Tally()
+        layers = Layers(data / "layers")
+        self._resources = Resources(
+            limits,
+            self.journal,
+            Sandboxes(backend, limits, self.background),
+            layers,
+            Snapshots(data / "snapshots", layers, backend, limits),
+            Capacity(limits.max_episodes, limits.wait_s),
+            self.graders,
+            self.tally,
+            self.background,
+        )
+        self._homes = data / "episodes"
+        self.opener = Opener(self._homes, self._resources, self._on_end)
+        self._live: dict[str, Episode] = {}
+        self._detached: dict[Episode, float] = {}
+        """Since when, the longest first."""
+        self._on_disk = 0
+        """Episodes that no server has, as of the last sweep."""
+        self._is_closing = False
+        self.keeps_resumable = True
+        """Turn it off if nobody can come back for an episode once this process has stopped."""
 
     async def open_episode(self, loaded: LoadedEnvironment, reset: Reset) -> Episode:
-        """Raises UnknownTaskError, CapacityError or StartError."""
-        task, seed = choose_task(loaded, reset)
-        await self._capacity.take()
-        log = stage = None
-        try:
-            log = self.journal.new_log()
-            start = self._describe(log.trajectory_id, loaded, reset, task, seed)
-            log.append(start)
-            async with asyncio.timeout(self.limits.episode_s):
-                stage = await Stage.build(loaded.definition, task, seed, self._resources)
-                await stage.set_up()
-        except BaseException as error:
-            self.background.start(self._release(stage))
-            ending = _failed_start(error)
-            self._ended[ending.status] += 1
-            if log is not None and not isinstance(error, JournalError):
-                with contextlib.suppress(JournalError):
-                    log.append(ending)
-            if isinstance(error, Exception):
-                raise StartError(f"The episode could not start. {ending.reason}") from error
-            raise
-        episode = Episode(loaded, start, log, stage, self._resources, self._on_end)
-        self._live.add(episode)
+        """Raises what `Opener.open` does."""
+        episode = await self.opener.open(loaded, reset)
+        self._live[episode.start.trajectory_id] = episode
+        episode.clock.run()
         return episode
 
+    def make_resumable(self, episode: Episode, key: str) -> None:
+        """Raises FileExistsError if another episode has the key."""
+        if episode.berth is not None and not episode.resumable:
+            episode.berth.home.write_lease(None)
+        self.keys.add(key, episode.start.trajectory_id)
+        episode.resumable = True
+
+    async def resume(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
+        """Here, parked or ended. Attach to it at once. Raises ExpiredError or ResumeError."""
+        deadline = time.monotonic() + CLAIM_WITHIN_S
+        while trajectory_id not in self._live:
+            try:
+                episode = self._take_up(loaded, trajectory_id)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    message = "Another server on the same data folder has this episode."
+                    raise UnavailableError(message) from None
+                await asyncio.sleep(0.01)
+                continue
+            if episode.end is not None:
+                return episode
+            self._live[trajectory_id] = episode
+            self._detached[episode] = time.monotonic()
+            self._on_disk = max(self._on_disk - 1, 0)
+        return self._live[trajectory_id]
+
+    def attach(self, episode: Episode, holder: object) -> None:
+        """The newest holder wins."""
+        episode.holder = holder
+        self._detached.pop(episode, None)
+        if episode.end is None:
+            episode.clock.run()
+
+    def detach(self, episode: Episode) -> None:
+        """It lives for the lease. A step that is running goes on."""
+        episode.holder = None
+        if episode.end is None:
+            self._detached[episode] = time.monotonic()
+
+    def is_open(self, trajectory_id: str) -> bool:
+        return trajectory_id in self._live or (self._homes / trajectory_id).exists()
+
     def stats(self) -> dict[str, object]:
+        awake = sum(bool(each.berth and each.berth.stage) for each in self._live.values())
         return {
             "episodes": len(self._live),
-            "sandboxes": len(self._sandboxes),
-            "queued": self._capacity.queued,
+            "parked": len(self._live) - awake + self._on_disk,
+            "sandboxes": len(self._resources.sandboxes),
+            "queued": self._resources.capacity.queued,
             "awaiting_grader": self.graders.waiting,
             "max_episodes": self.limits.max_episodes,
-            "ended": dict(self._ended),
+            "ended": dict(self.tally.ended),
             "backend": self.backend.name,
         }
 
+    async def sweep(self) -> None:
+        """Clean up after dead servers, and after leases and snapshots that have expired."""
+        arguments = (self.journal, self._homes, set(self._live), self.limits.lease_s)
+        self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
+        await asyncio.to_thread(self._resources.snapshots.remove_expired)
+
+    async def keep_house(self) -> None:
+        shortest_s = min(self.limits.lease_s, self.limits.park_s, self.limits.snapshot_s)
+        sweep_every_s = min(shortest_s / 2, LONGEST_SWEEP_S)
+        sweeping, next_sweep = None, time.monotonic() + sweep_every_s
+        while True:
+            await asyncio.sleep(min(shortest_s / 4, LONGEST_TICK_S))
+            self._tend()
+            if time.monotonic() > next_sweep and (sweeping is None or sweeping.done()):
+                sweeping = self.background.start(self.sweep())
+                next_sweep = time.monotonic() + sweep_every_s
+
+    def drain(self) -> None:
+        """Begin to put each episode away: on disk if it can be resumed, or else to its end."""
+        self._is_closing = True
+        for episode in list(self._live.values()):
+            if episode.resumable and self.keeps_resumable:
+                self._release(episode, DRAIN_S)
+            else:
+                self.background.start(episode.abandon("The server stopped."))
+
     async def close(self) -> None:
-        for episode in list(self._live):
-            self.background.start(episode.abandon("The server stopped."))
+        self.drain()
         await self.background.drain()
 
-    def _describe(
-        self, trajectory_id: str, loaded: LoadedEnvironment, reset: Reset, task: Task, seed: int
-    ) -> Start:
-        return Start(
-            trajectory_id=trajectory_id,
-            episode_id=reset.episode_id,
-            environment=loaded.name,
-            environment_version=loaded.definition.version,
-            task_id=task.id,
-            task_version=hashlib.sha256(to_json(task, bytes_mode="hex")).hexdigest()[:16],
-            split=task.split or reset.split,
-            level=task.level or reset.level,
-            seed=seed,
-            prompt=task.prompt,
-            backend=self.backend.name,
-            image_digest=self.backend.image_digest,
-            limits=self.limits.model_dump(),
-            tools=loaded.tool_descriptions,
-            labels=reset.labels,
-        )
+    def _tend(self) -> None:
+        now, limits = time.monotonic(), self.limits
+        wanted_places = self._resources.capacity.queued
+        for episode, since in list(self._detached.items()):
+            if now - since > limits.lease_s:
+                del self._detached[episode]
+                self._live.pop(episode.start.trajectory_id, None)
+                self.background.start(episode.abandon(recovery.expired(limits.lease_s)))
+            elif not episode.is_busy:
+                episode.clock.pause()
+                if now - since > limits.park_s or wanted_places > 0:
+                    wanted_places -= 1
+                    self._release(episode, 0)
+        for episode in self._live.values():
+            if episode.holder and not episode.is_busy and now - episode.last_used > limits.park_s:
+                self.background.start(episode.park_if_quiet())
 
-    def _on_end(self, episode: Episode, stage: Stage) -> None:
-        self._live.discard(episode)
-        self._ended[episode.status] += 1
-        self.background.start(self._release(stage))
+    def _release(self, episode: Episode, patience_s: float) -> None:
+        detached_s = time.monotonic() - self._detached.pop(episode, time.monotonic())
+        del self._live[episode.start.trajectory_id]
+        self._on_disk += 1
+        self.background.start(episode.release(self.limits.lease_s - detached_s, patience_s))
 
-    async def _release(self, stage: Stage | None) -> None:
+    def _take_up(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
+        """Raises BlockingIOError while another has its home."""
+        if self._is_closing:
+            raise UnavailableError("The server is stopping. Resume the episode once it is back.")
         try:
-            if stage is not None:
-                await stage.take_down()
-        finally:
-            self._capacity.give_back()
+            home = Home.claim(self._homes / trajectory_id)
+        except FileNotFoundError:
+            return self._ended_episode(loaded, self.journal.read(trajectory_id))
+        try:
+            trajectory = recovery.settle(self.journal, home, self.limits.lease_s)
+            if trajectory.end is None:
+                task = task_of(loaded, trajectory.start)
+                home.write_lease(None)
+        except BaseException:
+            home.let_go()
+            raise
+        if trajectory.end is not None:
+            self.background.start(asyncio.to_thread(home.remove))
+            return self._ended_episode(loaded, trajectory)
+        self.tally.resumes += 1
+        berth = Berth(loaded, task, trajectory.start, home, self._resources)
+        berth.replays = trajectory.ready is None or trajectory.ready.restore == "replay"
+        return self._episode(loaded, trajectory, berth)
 
+    def _ended_episode(self, loaded: LoadedEnvironment, trajectory: Trajectory) -> Episode:
+        if trajectory.end is None:
+            raise ExpiredError("The episode's files have been deleted. Start another.")
+        if trajectory.end.expired:
+            raise ExpiredError(f"The episode has expired. {trajectory.end.reason} Start another.")
+        return self._episode(loaded, trajectory, None)
 
-def choose_task(loaded: LoadedEnvironment, reset: Reset) -> tuple[Task, int]:
-    """The task and the seed. Raises UnknownTaskError."""
-    # Not the module's own generator, which a trainer in this process may have seeded.
-    seed = random.SystemRandom().getrandbits(31) if reset.seed is None else reset.seed
-    catalog = loaded.catalog
-    if reset.task_id is not None:
-        return catalog.with_id(reset.task_id, reset.split, reset.level), seed
-    if reset.index is not None:
-        return catalog.at(reset.index, reset.split, reset.level), seed
-    tasks = catalog.tasks(reset.split, reset.level)
-    return tasks[seed % len(tasks)], seed
+    def _episode(
+        self, loaded: LoadedEnvironment, trajectory: Trajectory, berth: Berth | None
+    ) -> Episode:
+        log = self.journal.reopen(trajectory.start.trajectory_id)
+        episode = Episode(loaded, trajectory, log, berth, self._resources, self._on_end)
+        episode.resumable = True
+        return episode
+
+    def _on_end(self, episode: Episode) -> None:
+        assert episode.end is not None
+        self._live.pop(episode.start.trajectory_id, None)
+        self._detached.pop(episode, None)
+        self.tally.count(episode.end, episode.start.trajectory_id)
 
 
 @contextlib.asynccontextmanager
 async def open_runtime(
     environments: Sequence[LoadedEnvironment], data: Path, backend_name: str, limits: Limits
 ) -> AsyncIterator[Runtime]:
-    """On leaving, every episode has ended and every sandbox has gone."""
+    """On leaving, every episode has ended or lies on disk, and every sandbox has gone."""
     data = prepare_data_folder(data)
     _allow_many_open_files()
     secrets = [data, *(path for loaded in environments for path in loaded.secrets)]
     backend = await open_backend(backend_name, data / "sandboxes", secrets)
-    runtime = Runtime(backend, Journal(data), limits)
-    try:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(backend.close)
+        runtime = Runtime(backend, data, limits)
+        stack.push_async_callback(runtime.close)
+        await runtime.sweep()
+        stack.callback(asyncio.create_task(runtime.keep_house()).cancel)
         yield runtime
-    finally:
-        try:
-            await runtime.close()
-        finally:
-            backend.close()
-
-
-def _failed_start(error: BaseException) -> End:
-    if not isinstance(error, Exception):
-        return End(status="abandoned", reason="The reset was cancelled.")
-    if isinstance(error, EnvserverError):
-        logger.warning("An episode could not start. %s", error)
-        return End(status="error", reason=encodable(str(error)))
-    logger.error("An episode could not start.", exc_info=error)
-    return End(status="error", reason=f"Its setup failed with {type(error).__name__}; see the log.")
 
 
 def _allow_many_open_files() -> None:
-    """Each episode takes a socket to its client and one to its sandbox. Shells allow 1,024."""
+    """Each episode takes two sockets and a lock. Shells allow 1,024."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,21 +1,59 @@
 """A session is a client's seat: it holds one episode after another."""
 
 import asyncio
-import secrets
+import contextlib
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.choosing import request_digest
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import OutOfTurnError, UnknownSessionError
-from envserver.episodes.runtime import Runtime, choose_task
+from envserver.episodes.errors import (
+    ExpiredError,
+    OutOfTurnError,
+    ResumeError,
+    StorageError,
+    UnavailableError,
+    UnknownSessionError,
+)
+from envserver.episodes.journal.records import End
+from envserver.episodes.runtime import Runtime
+from envserver.episodes.superseding import note_training_step
 from envserver.protocol.replies import Metadata, Reply, State, ToolsObservation
 from envserver.protocol.requests import Annotation, CallTool, ListTools, Reset
 
+Admission = Callable[[Reset], AbstractContextManager[Callable[[str], None]]]
+"""Surrounds the start of an episode. It may refuse, and is told the new trajectory's id."""
+
+# A reset that is sent again must find the episode that the first is still opening.
+_key_turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+
+def admit_all(reset: Reset) -> AbstractContextManager[Callable[[str], None]]:
+    return contextlib.nullcontext(lambda trajectory_id: None)
+
+
+def session_key(loaded: LoadedEnvironment, session_id: str) -> str:
+    return f"session\0{loaded.name}\0{session_id}"
+
 
 class Session:
-    def __init__(self, runtime: Runtime, loaded: LoadedEnvironment) -> None:
-        self.id = secrets.token_urlsafe(24)
+    def __init__(
+        self,
+        session_id: str,
+        runtime: Runtime,
+        loaded: LoadedEnvironment,
+        admission: Admission,
+        *,
+        durable: bool,
+    ) -> None:
+        """A durable one is not tied to a socket, and its id also works after a restart."""
+        self.id = session_id
         self._runtime = runtime
         self._loaded = loaded
+        self._admission = admission
+        self._own_key = session_key(loaded, session_id) if durable else None
         self._episode: Episode | None = None
         self._tool_listings = 0
         self._resetting = asyncio.Lock()
@@ -23,74 +61,147 @@ class Session:
         self._closed_because: str | None = None
 
     async def reset(self, reset: Reset) -> Reply:
-        choose_task(self._loaded, reset)  # a bad request must not cost the running episode
-        async with self._resetting:
-            return self._signed((await self._replace_episode(reset)).opening())
+        """A reset that is refused as invalid leaves the running episode as it is."""
+        key = reset.resume_key and f"resume\0{self._loaded.name}\0{reset.resume_key}"
+        keys_turn = _key_turns.setdefault(key, asyncio.Lock()) if key else asyncio.Lock()
+        async with self._resetting, keys_turn:
+            known = self._runtime.keys.find(key) if key else None
+            episode = await (self._resume(known, reset) if known else self._begin(reset, key))
+        return self._signed(await episode.opening())
 
     async def ensure_episode(self) -> None:
         """For MCP, which has no reset."""
         async with self._resetting:
-            if self._episode is None:
-                await self._replace_episode(Reset())
+            if await self._held() is None:
+                await self._begin(Reset(), None)
 
     async def step(self, action: CallTool | ListTools) -> Reply:
         if isinstance(action, CallTool):
-            return self._signed(await self._current().step(action))
+            return self._signed(await (await self._current()).step(action))
+        episode = await self._held()
         self._tool_listings += 1
-        observation = ToolsObservation(tools=self._loaded.tool_descriptions)
-        metadata = self._episode.metadata() if self._episode else Metadata()
-        done = self._episode is not None and self._episode.ending_delivered
-        return self._signed(Reply(observation=observation, done=done, metadata=metadata))
-
-    async def finish(self) -> Reply:
-        return self._signed(await self._current().finish())
-
-    def annotate(self, annotation: Annotation) -> None:
-        self._current().annotate(annotation)
-
-    def state(self) -> State:
-        if self._episode is None:
-            return State(step_count=self._tool_listings)
-        start = self._episode.start
-        return State(
-            episode_id=start.episode_id,
-            step_count=self._episode.steps + self._tool_listings,
-            task_id=start.task_id,
-            seed=start.seed,
-            trajectory_id=start.trajectory_id,
-            status=self._episode.status,
+        return self._signed(
+            Reply(
+                observation=ToolsObservation(tools=self._loaded.tool_descriptions),
+                done=episode is not None and episode.ending_delivered,
+                metadata=episode.metadata() if episode else Metadata(),
+            )
         )
 
-    async def close(self, reason: str) -> None:
-        self._closed_because = reason
+    async def finish(self) -> Reply:
+        return self._signed(await (await self._current()).finish())
+
+    async def snapshot(self) -> str:
+        return await (await self._current()).snapshot(self._runtime.limits.snapshot_s)
+
+    async def annotate(self, annotation: Annotation) -> None:
+        (await self._current()).annotate(annotation)
+
+    async def state(self) -> State:
+        episode = await self._held()
+        if episode is None:
+            return State(step_count=self._tool_listings)
+        return State(
+            episode_id=episode.start.episode_id,
+            step_count=episode.steps + self._tool_listings,
+            task_id=episode.start.task_id,
+            seed=episode.start.seed,
+            trajectory_id=episode.start.trajectory_id,
+            status=episode.status,
+        )
+
+    async def close(self, ending: End, *, keep_resumable: bool) -> None:
+        self._closed_because = ending.reason
         if self._waiting_to_start is not None and not self._waiting_to_start.expired():
             self._waiting_to_start.reschedule(0)
         async with self._resetting:
-            if self._episode is not None:
-                await self._episode.abandon(reason)
+            episode = self._episode
+            if keep_resumable and episode is not None and episode.resumable:
+                if episode.holder is self:
+                    self._runtime.detach(episode)
+            elif not keep_resumable or episode is not None:
+                await self._end_episode(ending)
 
-    async def _replace_episode(self, reset: Reset) -> Episode:
-        if self._episode is not None:
-            # First, or a full server would wait for the place that this session holds.
-            await self._episode.abandon("The session was reset.")
+    async def _current(self) -> Episode:
+        episode = await self._held()
+        if episode is None:
+            raise OutOfTurnError("There is no episode yet. Reset first.")
+        if episode.holder is not self:
+            cause = self._closed_because or "A newer connection has resumed this episode."
+            raise UnknownSessionError(f"This session no longer has the episode. {cause}")
+        return episode
+
+    async def _held(self) -> Episode | None:
+        """After a restart, this is where a durable session finds its episode again."""
+        key = self._own_key
+        if self._episode is None and key and (known := self._runtime.keys.find(key)):
+            self._episode = await self._runtime.resume(self._loaded, known)
+            # If a key has resumed it since, that connection is the newer one.
+            if self._episode.holder is None:
+                self._runtime.attach(self._episode, self)
+        return self._episode
+
+    async def _resume(self, trajectory_id: str, reset: Reset) -> Episode:
+        episode = await self._runtime.resume(self._loaded, trajectory_id)
+        if episode.start.request != request_digest(reset):
+            raise ResumeError(
+                "The resume_key belongs to a reset with other arguments. Send the same ones, or "
+                "use a new key for a new episode."
+            )
+        self._require_open()
+        self._runtime.attach(episode, self)
+        previous = self._episode
+        if previous is not None and previous is not episode and previous.holder is self:
+            await previous.abandon("The session was reset.")
+        self._hold(episode, None)
+        return episode
+
+    async def _begin(self, reset: Reset, key: str | None) -> Episode:
+        self._runtime.opener.choose(self._loaded, reset)
+        # First, or a full server would wait for the place that this session holds.
+        await self._end_episode(End(status="abandoned", reason="The session was reset."))
         self._episode = None
-        self._tool_listings = 0
+        self._require_open()
         try:
-            if self._closed_because is None:
+            with self._admission(reset) as admitted:
                 async with asyncio.timeout(None) as self._waiting_to_start:
-                    self._episode = await self._runtime.open_episode(self._loaded, reset)
+                    episode = await self._runtime.open_episode(self._loaded, reset)
+                admitted(episode.start.trajectory_id)
         except TimeoutError:
-            pass
+            self._require_open()
+            raise
         finally:
             self._waiting_to_start = None
-        if self._episode is None:
-            raise UnknownSessionError(f"The session has ended. {self._closed_because}")
-        return self._episode
+        self._runtime.attach(episode, self)
+        try:
+            self._hold(episode, key)
+            note_training_step(self._runtime.data, episode.start)
+        except OSError as error:
+            await episode.abandon("Its key could not be stored.")
+            if isinstance(error, FileExistsError):
+                raise UnavailableError("Another server is opening this episode.") from error
+            raise StorageError(f"The episode could not be stored: {error.strerror}.") from error
+        return episode
 
-    def _current(self) -> Episode:
-        if self._episode is None:
-            raise OutOfTurnError("There is no episode yet. Reset first.")
-        return self._episode
+    def _hold(self, episode: Episode, key: str | None) -> None:
+        self._episode, self._tool_listings = episode, 0
+        if key is not None:
+            self._runtime.make_resumable(episode, key)
+        if self._own_key is not None:
+            self._runtime.keys.forget(self._own_key)
+            self._runtime.make_resumable(episode, self._own_key)
+
+    async def _end_episode(self, ending: End) -> None:
+        with contextlib.suppress(ExpiredError, ResumeError):  # then there is none to end
+            episode = await self._held()
+            if episode is not None and episode.holder is self:
+                await episode.abandon(ending)
+        if self._own_key is not None:
+            self._runtime.keys.forget(self._own_key)
+
+    def _require_open(self) -> None:
+        if self._closed_because is not None:
+            raise UnavailableError(f"The session has ended. {self._closed_because}")
 
     def _signed(self, reply: Reply) -> Reply:
         reply.metadata.session_id = self.id

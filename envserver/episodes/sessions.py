@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import secrets
 from collections.abc import Iterator
 
 from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes import recovery
 from envserver.episodes.errors import UnknownSessionError
+from envserver.episodes.journal.records import End
 from envserver.episodes.runtime import Runtime
-from envserver.episodes.session import Session
+from envserver.episodes.session import Admission, Session, admit_all, session_key
 from envserver.protocol.replies import State
 
 
@@ -17,30 +20,28 @@ class Sessions:
     Holding and expiring never wait, so a session is either renewed or gone.
     """
 
-    def __init__(self, runtime: Runtime, loaded: LoadedEnvironment) -> None:
+    def __init__(
+        self, runtime: Runtime, loaded: LoadedEnvironment, admission: Admission = admit_all
+    ) -> None:
         self.runtime = runtime
         self.loaded = loaded
+        self._admission = admission
         self._sessions: dict[str, Session] = {}
+        self._closing: set[str] = set()
         self._holders: dict[str, int] = {}
         self._leases: dict[str, asyncio.TimerHandle] = {}
 
     def __len__(self) -> int:
         return len(self._sessions)
 
-    def create(self) -> str:
-        session = Session(self.runtime, self.loaded)
-        self._sessions[session.id] = session
-        self._start_lease(session.id)
-        return session.id
+    def create(self, *, durable: bool = True) -> str:
+        return self._add(secrets.token_urlsafe(24), durable=durable)
 
     @contextlib.contextmanager
     def hold(self, session_id: str) -> Iterator[Session]:
         """Raises UnknownSessionError."""
         if session_id not in self._sessions:
-            raise UnknownSessionError(
-                "No session has this session_id. It was closed, or it was unused for its lease of "
-                f"{self.runtime.limits.lease_s:g} s (--lease). Reset without it to start anew."
-            )
+            self._revive(session_id)
         self._cancel_lease(session_id)
         self._holders[session_id] = self._holders.get(session_id, 0) + 1
         try:
@@ -54,25 +55,61 @@ class Sessions:
 
     def close(self, session_id: str, reason: str) -> None:
         """The session is gone at once, and its episode ends in the background."""
-        self._cancel_lease(session_id)
-        if session := self._sessions.pop(session_id, None):
-            self.runtime.background.start(session.close(reason))
+        self._close(session_id, End(status="abandoned", reason=reason), keep_resumable=False)
+
+    def leave(self, session_id: str, reason: str) -> None:
+        """Like `close`, but an episode that can be resumed is only detached."""
+        self._close(session_id, End(status="abandoned", reason=reason), keep_resumable=True)
+
+    def leave_all(self, reason: str) -> None:
+        for session_id in list(self._sessions):
+            self.leave(session_id, reason)
 
     async def close_and_wait(self, session_id: str) -> State:
         """For a client's request. Gives the last state, or raises UnknownSessionError."""
         with self.hold(session_id) as session:
-            del self._sessions[session_id]
-        await asyncio.shield(self.runtime.background.start(session.close("The client closed it.")))
-        return session.state()
+            ending = End(status="abandoned", reason="The client closed it.")
+            closing = self._close(session_id, ending, keep_resumable=False)
+        assert closing is not None
+        await asyncio.shield(closing)
+        return await session.state()
 
-    def close_all(self, reason: str) -> None:
-        for session_id in list(self._sessions):
-            self.close(session_id, reason)
+    def _add(self, session_id: str, *, durable: bool) -> str:
+        self._sessions[session_id] = Session(
+            session_id, self.runtime, self.loaded, self._admission, durable=durable
+        )
+        self._start_lease(session_id)
+        return session_id
+
+    def _revive(self, session_id: str) -> None:
+        """One of a server that has stopped or died."""
+        stored = self.runtime.keys.find(session_key(self.loaded, session_id))
+        if stored is None or session_id in self._closing:
+            raise UnknownSessionError(
+                "No session has this session_id. It was closed, or it was unused for its lease of "
+                f"{self.runtime.limits.lease_s:g} s (--lease). Reset without it to start anew."
+            )
+        self._add(session_id, durable=True)
+
+    def _close(
+        self, session_id: str, ending: End, *, keep_resumable: bool
+    ) -> asyncio.Task[object] | None:
+        self._cancel_lease(session_id)
+        session = self._sessions.pop(session_id, None)
+        if session is None:
+            return None
+        self._closing.add(session_id)
+        closing = self.runtime.background.start(
+            session.close(ending, keep_resumable=keep_resumable)
+        )
+        closing.add_done_callback(lambda _: self._closing.discard(session_id))
+        return closing
 
     def _start_lease(self, session_id: str) -> None:
         lease_s = self.runtime.limits.lease_s
         self._leases[session_id] = asyncio.get_running_loop().call_later(
-            lease_s, self.close, session_id, f"Its lease of {lease_s:g} s expired (--lease)."
+            lease_s,
+            lambda: self._close(session_id, recovery.expired(lease_s), keep_resumable=False),
         )
 
     def _cancel_lease(self, session_id: str) -> None:

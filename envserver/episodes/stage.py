@@ -1,16 +1,19 @@
 """The live parts of an episode: its sandbox, its environment object and its files."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from typing import Any, Self
+from typing import Any
 
 from envserver.environment.base import Environment
 from envserver.environment.task import Task
-from envserver.episodes.journal.records import CommandRecord, Content, FileChange
+from envserver.episodes.journal import Trajectory
+from envserver.episodes.journal.records import CommandRecord, Content, FileChange, Ready
 from envserver.episodes.resources import Resources
+from envserver.episodes.states import dump_state, load_state, state_type_of
 from envserver.episodes.workspace import Workspace
-from envserver.sandbox import CompletedCommand, Sandbox, SandboxBrokenError, SandboxError
+from envserver.sandbox import CompletedCommand, Disk, Sandbox, SandboxBrokenError, SandboxError
 
 MAX_COMMANDS_A_STEP = 20
 
@@ -21,38 +24,46 @@ class Stage:
     """Its methods raise SandboxError if the host failed, and pass over what the agent broke."""
 
     def __init__(
-        self,
-        environment: Environment[Any],
-        sandbox: Sandbox,
-        commands: list[CompletedCommand],
-        resources: Resources,
+        self, definition: type[Environment[Any]], task: Task, seed: int, resources: Resources
     ) -> None:
-        self.environment = environment
-        self._sandbox = sandbox
-        self._commands = commands
-        self._resources = resources
-        self._workspace = Workspace(sandbox)
+        self.environment = definition()
+        self.environment.task = task
+        self.environment.seed = seed
+        self.environment.fresh_sandbox = self._fresh_sandbox
         self.cpu_s = 0.0
         """Of the fresh sandboxes so far, and of the agent's once it has been stopped."""
-        environment.sandbox = sandbox
-        environment.fresh_sandbox = self._fresh_sandbox
+        self._resources = resources
+        self._commands: list[CompletedCommand] = []
+        self._sandbox: Sandbox | None = None
 
-    @classmethod
-    async def build(
-        cls, definition: type[Environment[Any]], task: Task, seed: int, resources: Resources
-    ) -> Self:
-        """Once this returns, `take_down` must follow."""
-        environment = definition()
-        commands: list[CompletedCommand] = []
-        environment.task = task
-        environment.seed = seed
-        sandbox = await resources.sandboxes.start(commands.append)
-        return cls(environment, sandbox, commands, resources)
+    async def start(self, disk: Disk) -> None:
+        self._sandbox = await self._resources.sandboxes.start(disk, self._commands.append)
+        self.environment.sandbox = self._sandbox
+        self._workspace = Workspace(self._sandbox)
 
-    async def set_up(self) -> None:
-        await self.environment.setup()
-        await self._workspace.start_from(self.environment.task.files)
+    async def set_up(self) -> Ready:
+        environment = self.environment
+        before = set(vars(environment))
+        await environment.setup()
+        await self._workspace.start_from(environment.task.files)
         self._commands.clear()
+        # Neither attributes nor services come back with files and `state`.
+        keeps_more = set(vars(environment)) - before - {"state"} or await self.count_processes()
+        return Ready(
+            restore="replay" if keeps_more else environment.restore,
+            state=dump_state(environment),
+            state_type=state_type_of(environment),
+        )
+
+    def restore(self, trajectory: Trajectory) -> None:
+        """In place of `set_up`, on a disk that has the files already."""
+        load_state(self.environment, trajectory)
+        changes = (file for step in trajectory.steps if step.result for file in step.result.files)
+        self._workspace.go_on_from(self.environment.task.files, {file.path for file in changes})
+
+    async def before_step(self) -> None:
+        with contextlib.suppress(SandboxBrokenError):
+            await self._workspace.catch_up()
 
     def take_commands(self) -> list[CommandRecord]:
         """Those that have ended since the last call."""
@@ -74,26 +85,42 @@ class Stage:
             return await self._workspace.changes()
         return [], False
 
-    def saved_state(self) -> dict[str, Any] | None:
-        state = self.environment.state
-        return None if state is None else state.model_dump(mode="json")
-
-    async def stop_agent(self) -> dict[str, Content]:
-        """End the agent's processes, so that none can touch the verdict, and keep its files."""
+    async def count_processes(self) -> int:
         with contextlib.suppress(SandboxBrokenError):
-            await self._sandbox.kill_all()
-            await self._count_cpu(self._sandbox)
+            return (await self.environment.sandbox.usage()).processes
+        return 0
+
+    async def stop_agent(self, disk: Disk) -> dict[str, Content]:
+        """End the agent's processes, so that none can touch the verdict, and keep its files."""
+        try:
+            await self.environment.sandbox.kill_all()
+            await self._count_cpu(self.environment.sandbox)
+        except SandboxBrokenError:
+            # Its files are still there, and they are what is graded.
+            touched = self._workspace.touched
+            await self.stop()
+            await self.start(disk)
+            self._workspace.go_on_from({}, touched)
+        with contextlib.suppress(SandboxBrokenError):
+            await self._workspace.catch_up()
             await self._workspace.changes()
             return await self._workspace.submitted(self._resources.journal.blobs)
         return {}
 
+    async def stop(self) -> None:
+        """End the sandbox. Its files stay."""
+        sandbox, self._sandbox = self._sandbox, None
+        if sandbox is not None:
+            await asyncio.shield(self._resources.sandboxes.remove(sandbox))
+
     async def take_down(self) -> None:
         try:
-            await self.environment.teardown()
+            if self._sandbox is not None:
+                await self.environment.teardown()
         except Exception:
             logger.exception("The teardown of %s failed.", type(self.environment).__name__)
         finally:
-            await self._resources.sandboxes.remove(self._sandbox)
+            await self.stop()
 
     @contextlib.asynccontextmanager
     async def _fresh_sandbox(self) -> AsyncIterator[Sandbox]:

@@ -27,7 +27,8 @@ class Workspace:
         self._sandbox = sandbox
         self._listing = Listing({}, complete=True)
         self._known: dict[str, bytes] = {}
-        self._touched: set[str] = set()
+        self._unlisted: Mapping[str, str] | None = None
+        self.touched: set[str] = set()
 
     async def start_from(self, starting_files: Mapping[str, str]) -> None:
         """Take the files as they are now for the state before the first step."""
@@ -36,6 +37,18 @@ class Workspace:
             status, content = self._listing.files.get(path), text.encode()
             if status is not None and status.size == len(content):
                 self._remember(path, content)
+
+    def go_on_from(self, starting_files: Mapping[str, str], touched: set[str]) -> None:
+        """On files that an earlier sandbox left. They are listed only when that is needed."""
+        self.touched = touched
+        self._unlisted = {
+            path: text for path, text in starting_files.items() if path not in touched
+        }
+
+    async def catch_up(self) -> None:
+        if self._unlisted is not None:
+            await self.start_from(self._unlisted)
+            self._unlisted = None
 
     async def changes(self) -> tuple[list[FileChange], bool]:
         """What has changed since the last call, and whether that is all of it."""
@@ -52,14 +65,14 @@ class Workspace:
             for path in sorted(before.files.keys() - now.files.keys()):
                 self._known.pop(path, None)
                 changes.append(FileChange(path=encodable(path), change="deleted"))
-        self._touched.intersection_update(now.files)
+        self.touched.intersection_update(now.files)
         return changes[:MAX_CHANGES], now.complete and len(changes) <= MAX_CHANGES
 
     async def submitted(self, blobs: Blobs) -> dict[str, Content]:
         """Keep the files that the agent added or changed; those nearest the top come first."""
         kept = {}
         room = MAX_SUBMITTED_BYTES
-        for path in sorted(self._touched, key=lambda p: (p.count("/"), p))[:MAX_SUBMITTED_FILES]:
+        for path in sorted(self.touched, key=lambda p: (p.count("/"), p))[:MAX_SUBMITTED_FILES]:
             size = self._listing.files[path].size
             content = await self._read(path, room) if size <= room else None
             room -= len(content or b"")
@@ -78,7 +91,7 @@ class Workspace:
             self._remember(path, new)
         if earlier and (status == earlier if new is None or old is None else new == old):
             return None
-        self._touched.add(path)
+        self.touched.add(path)
         return FileChange(
             path=encodable(path),
             change="modified" if earlier else "added",

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from envserver.protocol.requests import CallTool
 from envserver.protocol.results import AnyResult
 
 Status = Literal["running", "submitted", "truncated", "error", "abandoned"]
@@ -48,6 +49,13 @@ class ScoreReport(BaseModel):
     integrity: Integrity
 
 
+class PastStep(BaseModel):
+    action: CallTool
+    observation: StepObservation
+    reward: float | None
+    done: bool
+
+
 class Metadata(BaseModel):
     """For the trainer, not for the model. Before a reset, only `session_id` is known."""
 
@@ -55,6 +63,10 @@ class Metadata(BaseModel):
     """A secret: whoever has it can act in the episode."""
     trajectory_id: str | None = None
     status: Status | None = None
+    step: int | None = None
+    """How many tool calls have run, or the number of the one that is answered again."""
+    history: list[PastStep] | None = None
+    """Only for a reset: the steps before a resume or a fork."""
     score: ScoreReport | None = None
     reason: str | None = None
     """Why an episode was truncated, abandoned or left unscored."""

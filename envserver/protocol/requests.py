@@ -43,6 +43,10 @@ class Reset(Request):
     level: int | None = Field(default=None, ge=1, le=1000)
     labels: dict[str, Any] = {}
     """Kept with the trajectory: the model, its sampling settings, its system prompt."""
+    resume_key: str | None = Field(default=None, min_length=1, max_length=255, repr=False)
+    """A secret. A reset with a known one, and the same arguments, goes on with its episode."""
+    snapshot: str | None = Field(default=None, min_length=1, max_length=255, repr=False)
+    """Start from there, with its task and seed."""
 
     @model_validator(mode="after")
     def _names_one_task(self) -> Self:
@@ -58,10 +62,15 @@ class CallTool(Request):
     """Text is read as JSON. If that fails, it is the model's mistake and not the client's."""
     metadata: dict[str, Any] = {}
 
+    @property
+    def step(self) -> int | None:
+        """Counted from 1. A numbered step runs once, however often it is sent."""
+        return self.metadata.get("step")
+
     @model_validator(mode="after")
-    def _is_not_numbered(self) -> Self:
-        if "step" in self.metadata:
-            raise ValueError("metadata.step is not offered: a step that is sent twice runs twice")
+    def _is_numbered_from_one(self) -> Self:
+        if self.step is not None and (type(self.step) is not int or self.step < 1):
+            raise ValueError("metadata.step must be a whole number, from 1")
         return self
 
 

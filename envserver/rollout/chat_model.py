@@ -1,14 +1,16 @@
 """A model that plays by tool calling."""
 
 import contextlib
+import itertools
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from envserver.environment.tools import SUBMIT
 from envserver.rollout.completions import Completion, ToolCall, for_next_request, read_completion
-from envserver.rollout.endpoint import ContextFullError, Endpoint
-from envserver.rollout.policy import Rollout
+from envserver.rollout.endpoint import Endpoint, RefusedConversationError
+from envserver.rollout.policy import Memory, PassingError, Rollout
 from envserver_client import AsyncEnv, RequestError
 
 TOO_LATE = "The episode has ended."
@@ -47,58 +49,80 @@ class ChatModel:
             "grade_last_message": grade_last_message,
         }
 
-    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout) -> None:
+    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
         rollout.messages = [*self._opening, {"role": "user", "content": prompt}]
         tools = [_as_function(tool) for tool in await env.tools()]
+        steps = _Steps(env, rollout)
         try:
             while rollout.status == "running":
-                completion = await self._take_turn(env, tools, rollout)
+                completion = await self._take_turn(env, tools, rollout, memory)
                 if not completion.tool_calls:
-                    await self._submit_text(env, completion, rollout)
+                    if self._grade_last_message:
+                        answer = completion.text.rpartition("</think>")[2]
+                        await steps.run(ToolCall(None, SUBMIT, json.dumps({"answer": answer})))
                     break
                 for call in completion.tool_calls:
-                    rollout.messages.append(_answer_to(call, await _run(env, call, rollout)))
-        except ContextFullError:
-            # The model's own doing, so it must not end unscored.
-            rollout.explanation = "The conversation outgrew the model's context."
+                    rollout.messages.append(_answer_to(call, await steps.run(call)))
+        except RefusedConversationError as error:
+            if not rollout.model_calls:
+                raise PassingError(str(error)) from error
+            # The model's own doing, such as a full context, so it must not end unscored.
+            rollout.explanation = str(error)
         with contextlib.suppress(RequestError):  # too large to send; the steps are there anyway
             await env.annotate(messages=rollout.messages)
 
     async def close(self) -> None:
         await self._endpoint.close()
 
-    async def _take_turn(self, env: AsyncEnv, tools: list[Any], rollout: Rollout) -> Completion:
-        messages = list(map(for_next_request, rollout.messages))
-        response = await self._endpoint.complete(
-            {**self._request, "messages": messages, "tools": tools}
-        )
-        completion = read_completion(response, len(rollout.model_calls))
+    async def _take_turn(
+        self, env: AsyncEnv, tools: list[Any], rollout: Rollout, memory: Memory
+    ) -> Completion:
+        turn = len(rollout.model_calls)
+        is_new = turn >= len(memory.replies)
+        if is_new:
+            messages = list(map(for_next_request, rollout.messages))
+            reply = await self._endpoint.complete(
+                {**self._request, "messages": messages, "tools": tools}
+            )
+        else:
+            reply = memory.replies[turn]
+        completion = read_completion(reply, turn)
         completion.model_call.message_index = len(rollout.messages)
         rollout.messages.append(completion.message)
         rollout.model_calls.append(completion.model_call)
-        # One at a time: each holds the whole conversation's ids, and together they would not fit.
-        await env.annotate(model_calls=[completion.model_call])
+        if is_new:
+            memory.keep(reply)
+            # One at a time: each holds the whole conversation's ids, and all would not fit.
+            with contextlib.suppress(RequestError):
+                await env.annotate(model_calls=[completion.model_call])
         return completion
 
-    async def _submit_text(self, env: AsyncEnv, completion: Completion, rollout: Rollout) -> None:
-        if self._grade_last_message:
-            with contextlib.suppress(RequestError):
-                answer = completion.text.rpartition("</think>")[2]
-                rollout.count(await env.call(SUBMIT, answer=answer))
 
+class _Steps:
+    """Numbers them from 1, so that the journal answers those of a resumed conversation."""
 
-async def _run(env: AsyncEnv, call: ToolCall, rollout: Rollout) -> str:
-    if rollout.status != "running":
-        return TOO_LATE
-    step = await env.step({"tool_name": call.name, "arguments": call.arguments})
-    rollout.count(step)
-    return step.text
+    def __init__(self, env: AsyncEnv, rollout: Rollout) -> None:
+        self._env = env
+        self._rollout = rollout
+        self._numbers = itertools.count(1)
+
+    async def run(self, call: ToolCall) -> str:
+        if self._rollout.status != "running":
+            return TOO_LATE
+        action = {"tool_name": call.name, "metadata": {"step": next(self._numbers)}}
+        try:
+            step = await self._env.step({**action, "arguments": call.arguments})
+        except RequestError:
+            # Too large to send. Its start is malformed, which makes it a mistake like any other.
+            step = await self._env.step({**action, "arguments": call.arguments[:100]})
+        self._rollout.count(step)
+        return step.text
 
 
 def _answer_to(call: ToolCall, text: str) -> dict[str, Any]:
     if call.id is None:
         return {"role": "user", "content": text}
-    return {"role": "tool", "tool_call_id": call.id, "name": call.name, "content": text}
+    return {"role": "tool", "tool_call_id": call.id, "content": text}
 
 
 def _as_function(tool: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reads a chat completion: the message, its tool calls, and the tokens behind it."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,8 @@ class Completion:
 def read_completion(response: Any, turn: int) -> Completion:
     try:
         choice = response["choices"][0]
+        if choice.get("finish_reason") in ("abort", "error"):  # as when weights are updated
+            raise PassingError("The endpoint broke off the model's reply.")
         message = {
             key: value for key, value in choice["message"].items() if value not in (None, [])
         }
@@ -50,13 +53,15 @@ def read_completion(response: Any, turn: int) -> Completion:
 
 
 def for_next_request(message: dict[str, Any]) -> dict[str, Any]:
-    """vLLM parses the arguments of earlier calls, and would refuse a conversation for bad ones."""
+    """Endpoints check the earlier calls in a conversation, and would refuse it for a bad one."""
     if "tool_calls" not in message:
         return message
-    calls = [
-        {**call, "function": {**call["function"], "arguments": _parseable(_arguments(call))}}
-        for call in message["tool_calls"]
-    ]
+    calls = []
+    for call in message["tool_calls"]:
+        name = re.sub(r"[^\w-]", "_", str(call["function"].get("name")), flags=re.ASCII)[:64] or "_"
+        calls.append(
+            {**call, "function": {"name": name, "arguments": _parseable(_arguments(call))}}
+        )
     return {**message, "tool_calls": calls}
 
 
@@ -94,7 +99,12 @@ def _parseable(arguments: str) -> str:
 
 def _model_call(response: Any, choice: Any) -> ModelCall:
     usage = response.get("usage") or {}
-    scored_tokens = (choice.get("logprobs") or {}).get("content")
+    logprobs = [
+        token.get("logprob") for token in (choice.get("logprobs") or {}).get("content") or ()
+    ]
+    are_numbers = logprobs and all(
+        isinstance(each, int | float) and not math.isnan(each) for each in logprobs
+    )
     return ModelCall(
         model=response.get("model"),
         finish_reason=choice.get("finish_reason"),
@@ -103,7 +113,5 @@ def _model_call(response: Any, choice: Any) -> ModelCall:
         # vLLM's spelling, then SGLang's.
         prompt_token_ids=response.get("prompt_token_ids") or choice.get("prompt_token_ids"),
         completion_token_ids=choice.get("token_ids") or choice.get("response_token_ids"),
-        logprobs=[max(token["logprob"], -9999) for token in scored_tokens]
-        if scored_tokens
-        else None,
+        logprobs=[max(each, -9999) for each in logprobs] if are_numbers else None,
     )

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import random
 import re
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from envserver.protocol.addresses import is_loopback
 from envserver.rollout.policy import PassingError
 
 TRIES = 6
+REFUSALS = (400, 413, 422)
 FIRST_PAUSE_S = 0.5
 LONGEST_PAUSE_S = 60
 TIMEOUT = httpx.Timeout(900, connect=10, pool=None)
@@ -25,15 +27,19 @@ WISHES: list[dict[str, object]] = [
     {"logprobs": True},
     {},
 ]
-_CONTEXT_IS_FULL = re.compile(r"context[ _](length|window|size)|maximum (model )?length|too long")
+_ABOUT_A_WISH = re.compile(
+    r"logprob|token_ids|unknown|unrecognized|extra|unsupported|not supported"
+)
+
+logger = logging.getLogger(__name__)
 
 
 class EndpointError(EnvserverError):
     """No episode can be played with this endpoint."""
 
 
-class ContextFullError(Exception):
-    """The conversation has outgrown the model."""
+class RefusedConversationError(Exception):
+    """An endpoint that works will not take this conversation, most often for its length."""
 
 
 class Endpoint:
@@ -47,25 +53,35 @@ class Endpoint:
         # With no password and no query, either of which may be a secret.
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
         self._api_key = (api_key or "").strip()
+        if not re.fullmatch(r"[!-~]*", self._api_key):
+            raise EndpointError("The API key holds a space or a character that is not ASCII.")
         self._is_local = is_loopback(parts.hostname or "")
         self._http: httpx.AsyncClient | None = None
         self._has_answered = False
         self._wishes = WISHES
 
     async def complete(self, request: Mapping[str, object]) -> Any:
-        """Raises ContextFullError, PassingError or EndpointError."""
+        """Raises RefusedConversationError, PassingError or EndpointError."""
         for wishes in self._wishes:
             response = await self._post({**wishes, **request})
-            if response.is_success:
-                self._wishes = [wishes]
-                self._has_answered = True
-                with contextlib.suppress(ValueError):
-                    return response.json()
-            if response.status_code not in (400, 413, 422):
+            if response.is_success and (reply := _json_of(response)):
+                self._settle_on(wishes)
+                return reply
+            if response.status_code not in REFUSALS or not _ABOUT_A_WISH.search(
+                response.text.lower()
+            ):
                 break
-            if _CONTEXT_IS_FULL.search(response.text.lower()):
-                raise ContextFullError
+        match _json_of(response):
+            # Some endpoints refuse a malformed tool call themselves, and say what it was.
+            case {"error": {"failed_generation": str(text)}}:
+                message = {"role": "assistant", "content": f"<tool_call>{text}</tool_call>"}
+                return {"choices": [{"message": message, "finish_reason": "tool_use_failed"}]}
         raise self._refusal(response)
+
+    def _settle_on(self, wishes: dict[str, object]) -> None:
+        if not self._has_answered and wishes != WISHES[0]:
+            logger.warning("%s refuses to give token ids, so none are recorded.", self.address)
+        self._wishes, self._has_answered = [wishes], True
 
     async def close(self) -> None:
         http, self._http = self._http, None
@@ -102,12 +118,14 @@ class Endpoint:
             )
         return self._http
 
-    def _refusal(self, response: httpx.Response) -> EnvserverError:
+    def _refusal(self, response: httpx.Response) -> Exception:
         status = response.status_code
         said = " ".join(self._without_key(response.text)[:300].split())
         message = f"{self.address} answered HTTP {status}: {said}"
         if status in (401, 403):
             return EndpointError(f"{self.address} refused the API key. Set OPENAI_API_KEY.")
+        if status in REFUSALS and self._has_answered:
+            return RefusedConversationError(message)
         if _may_pass(response) or (self._has_answered and status != 404):
             return PassingError(message)
         return EndpointError(f"{message} Check the URL and the model's name.")
@@ -118,3 +136,10 @@ class Endpoint:
 
 def _may_pass(response: httpx.Response) -> bool:
     return response.status_code in (408, 409, 429, 500, 502, 503, 504, 529)
+
+
+def _json_of(response: httpx.Response) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        # Through text again, since half a surrogate pair could be stored nowhere.
+        return json.loads(json.dumps(response.json(), ensure_ascii=False).encode(errors="replace"))
+    return None

@@ -46,16 +46,16 @@ async def rollouts(
         concurrency: Episodes at a time.
         retries: How often an unscored episode is played again.
         progress: A file that keeps finished episodes. Given to the same run again, it yields
-            those without playing them, and plays the rest.
+            those without playing them, and goes on with the rest, also in mid-conversation.
     """
     if min(group, concurrency, retries + 1) < 1:
         raise EnvserverError("group and concurrency must be at least 1, and retries at least 0.")
-    connect = functools.partial(
-        AsyncEnv, url, token=token, environment=environment, tasks=portable(tasks)
-    )
+    own = portable(tasks)
+    connect = functools.partial(AsyncEnv, url, token=token, environment=environment, tasks=own)
     selection = Selection(task_ids, split, level, count, seed)
     chosen = await selection.tasks_on(connect())
-    run = Run(connect, model, chosen, selection, group, concurrency, retries)
+    grading = (environment, own.read_bytes() if isinstance(own, Path) else own)
+    run = Run(connect, model, chosen, selection, group, concurrency, retries, grading)
     with (
         Progress(Path(progress), run.fingerprint) if progress else contextlib.nullcontext() as kept
     ):

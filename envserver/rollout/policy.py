@@ -1,6 +1,7 @@
 """What plays an episode, and the account that it leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pydantic import BaseModel
@@ -38,12 +39,21 @@ class Rollout(BaseModel):
             self.explanation = " ".join(filter(None, notes))
 
 
+@dataclass
+class Memory:
+    """Lets a conversation go on after an interruption, without asking the model again."""
+
+    replies: list[Any] = field(default_factory=list)
+    """The model's, from before."""
+    keep: Callable[[Any], None] = lambda reply: None
+
+
 class Policy(Protocol):
     @property
     def labels(self) -> Mapping[str, object]:
         """All that decides how it plays. They are kept with each trajectory."""
 
-    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout) -> None:
+    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
         """Give each step to `rollout.count`. An episode that is left running is graded as it is."""
 
     async def close(self) -> None:

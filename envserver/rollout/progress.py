@@ -1,10 +1,12 @@
-"""The finished episodes of a run, on disk, so that an interrupted run goes on where it was."""
+"""How far a run has come, on disk, so that an interrupted run goes on where it was."""
 
 import fcntl
+import secrets
+from collections import defaultdict
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from envserver.errors import EnvserverError
 from envserver.rollout.policy import Rollout
@@ -14,31 +16,42 @@ FORMAT = 1
 
 class _Header(BaseModel):
     format: int
-    run: str
+    settings: str
     """A hash of all that decides the run."""
+    run: str = Field(default_factory=lambda: secrets.token_hex(6))
+    secret: str = Field(default_factory=lambda: secrets.token_urlsafe(18))
+    """The start of each episode's resume key."""
 
 
 class _Line(BaseModel):
+    """Holds a scored rollout, or one reply of the model in an attempt."""
+
     slot: int
-    rollout: Rollout
+    rollout: Rollout | None = None
+    attempt: int = 0
+    reply: Any = None
 
 
 class Progress:
-    """JSON Lines: a header, then each scored rollout with its place in the run."""
-
-    def __init__(self, path: Path, run: str) -> None:
+    def __init__(self, path: Path, settings: str, *, fresh: bool = False) -> None:
         self.path = path
         self.done: dict[int, Rollout] = {}
-        self._run = run
+        self.replies: defaultdict[int, dict[int, list[Any]]] = defaultdict(dict)
+        """By slot and attempt, for the conversations that were half finished."""
+        self._header = _Header(format=FORMAT, settings=settings)
+        self._fresh = fresh
 
     def __enter__(self) -> Self:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
             self._file: BinaryIO = open(self.path, "a+b")
         except OSError as error:
             raise EnvserverError(f"Cannot write {self.path}: {error.strerror}.") from error
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self._fresh:
+                self._file.truncate(0)
             self._read()
         except BaseException as error:
             self._file.close()
@@ -50,28 +63,47 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def add(self, slot: int, rollout: Rollout) -> None:
+    @property
+    def run(self) -> str:
+        return self._header.run
+
+    def resume_key(self, slot: int, attempt: int) -> str:
+        return f"{self._header.secret}-{slot}-{attempt}"
+
+    def add_rollout(self, slot: int, rollout: Rollout) -> None:
         self._append(_Line(slot=slot, rollout=rollout))
+
+    def add_reply(self, slot: int, attempt: int, reply: object) -> None:
+        self._append(_Line(slot=slot, attempt=attempt, reply=reply))
 
     def _read(self) -> None:
         self._file.seek(0)
         content = self._file.read()
         if not content:
-            self._append(_Header(format=FORMAT, run=self._run))
+            self._append(self._header)
             return
         *lines, torn = content.split(b"\n")
         try:
             header = _Header.model_validate_json(lines[0] if lines else torn)
             if header.format > FORMAT:
                 raise EnvserverError(f"{self.path} has format {header.format}. Upgrade envserver.")
-            if header.run != self._run:
+            if header.settings != self._header.settings:
                 raise EnvserverError(f"{self.path} belongs to a run with other settings or tasks.")
-            self.done = {
-                line.slot: line.rollout for line in map(_Line.model_validate_json, lines[1:])
-            }
+            for line in lines[1:]:
+                self._take_in(_Line.model_validate_json(line))
         except ValidationError as error:
             raise EnvserverError(f"{self.path} is not a run's progress, or is damaged.") from error
+        self._header = header
         self._file.truncate(len(content) - len(torn))
+
+    def _take_in(self, line: _Line) -> None:
+        if line.rollout is not None:
+            self.done[line.slot] = line.rollout
+            self.replies.pop(line.slot, None)
+        elif line.reply is None:  # the attempt has begun
+            self.replies[line.slot] = {line.attempt: []}
+        else:
+            self.replies[line.slot].setdefault(line.attempt, []).append(line.reply)
 
     def _append(self, line: BaseModel) -> None:
         try:

@@ -1,23 +1,31 @@
 """Plays a list of tasks with one policy, many episodes at a time."""
 
 import asyncio
-import contextlib
+import functools
 import hashlib
-from collections import defaultdict
+import logging
+import secrets
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic_core import to_json
 
-from envserver.rollout.policy import PassingError, Policy, Rollout
+from envserver.errors import EnvserverError
+from envserver.rollout.policy import Memory, PassingError, Policy, Rollout
 from envserver.rollout.pool import map_concurrently
 from envserver.rollout.progress import Progress
 from envserver.rollout.selection import Selection
-from envserver_client import AsyncEnv, CapacityError, EpisodeLostError
+from envserver_client import AsyncEnv, CapacityError, EpisodeLostError, StepResult
+
+# So many in a row mean that something is down, and the rest of the run would be wasted too.
+POLICY_FAILURES_TO_STOP = 8
+
+logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     connect: Callable[[], AsyncEnv]
     policy: Policy
@@ -27,11 +35,18 @@ class Run:
     group: int
     concurrency: int
     retries: int
+    grading: object
+    """What else decides the rewards: the environment, its tests and limits, or its server."""
+    _name: str = field(default_factory=lambda: secrets.token_hex(6))
+    _policy_failed: deque[bool] = field(
+        default_factory=lambda: deque(maxlen=POLICY_FAILURES_TO_STOP)
+    )
+    _has_warned: bool = False
 
-    @cached_property
+    @functools.cached_property
     def fingerprint(self) -> str:
-        settings = [self.policy.labels, self.tasks, self.selection, self.group]
-        return hashlib.sha256(to_json(settings)).hexdigest()[:16]
+        settings = [self.policy.labels, self.tasks, self.selection, self.group, self.grading]
+        return hashlib.sha256(to_json(settings, bytes_mode="hex")).hexdigest()[:16]
 
     async def groups(self, progress: Progress | None = None) -> AsyncGenerator[list[Rollout]]:
         """Each task's rollouts, once all have ended. A slow episode holds up only its group."""
@@ -43,9 +58,9 @@ class Run:
             number = slot // self.group
             rollout = progress.done.pop(slot, None) if progress else None
             if rollout is None:
-                rollout = await self._play_with_retries(number)
+                rollout = await self._play_with_retries(slot, progress)
                 if progress and rollout.reward is not None:
-                    progress.add(slot, rollout)
+                    progress.add_rollout(slot, rollout)
             partial[number].append(rollout)
             if len(partial[number]) == self.group:
                 await finished.put(partial.pop(number))
@@ -60,33 +75,72 @@ class Run:
             await asyncio.gather(playing, return_exceptions=True)
             await self.policy.close()
 
-    async def _play_with_retries(self, number: int) -> Rollout:
-        for attempt in range(1, self.retries + 2):
-            rollout = Rollout(task_id=self.tasks[number][0], seed=self.selection.seed)
-            labels = {"run": self.fingerprint, "group": number, "attempt": attempt}
-            try:
-                async with self.connect() as env:
-                    await self._play(env, rollout, {**self.policy.labels, **labels})
-            except (EpisodeLostError, PassingError) as error:
-                rollout.status, rollout.reward, rollout.explanation = "error", None, str(error)
+    async def _play_with_retries(self, slot: int, progress: Progress | None) -> Rollout:
+        earlier = progress.replies.pop(slot, {}) if progress else {}
+        first = max(earlier, default=1)
+        # An attempt that is taken up again may have failed already, so it is not counted.
+        for attempt in range(first, first + self.retries + 1 + bool(earlier)):
+            rollout = Rollout(task_id=self.tasks[slot // self.group][0], seed=self.selection.seed)
+            memory, key = Memory(), None
+            if progress is not None:
+                keep = functools.partial(progress.add_reply, slot, attempt)
+                memory, key = (
+                    Memory(earlier.get(attempt, []), keep),
+                    progress.resume_key(slot, attempt),
+                )
+                if attempt not in earlier:
+                    keep(None)
+            run = progress.run if progress else self._name
+            labels = {
+                **self.policy.labels,
+                "run": run,
+                "group": slot // self.group,
+                "attempt": attempt,
+            }
+            policy_failed = await self._play(rollout, memory, {"labels": labels, "resume_key": key})
             if rollout.reward is not None:
                 break
+        self._policy_failed.append(policy_failed)
+        if sum(self._policy_failed) == POLICY_FAILURES_TO_STOP:
+            raise EnvserverError(
+                f"The run stops, since the model keeps failing. {rollout.explanation}"
+            )
         return rollout
 
-    async def _play(self, env: AsyncEnv, rollout: Rollout, labels: dict[str, object]) -> None:
-        chosen = {"task_id": rollout.task_id, "split": self.selection.split}
-        start = None
-        while start is None:
-            # The server has made it wait its turn, and our own episodes may be the ones ahead.
-            with contextlib.suppress(CapacityError):
-                start = await env.reset(
-                    seed=rollout.seed, level=self.selection.level, labels=labels, **chosen
-                )
-            await asyncio.sleep(0 if start else 1)
-        rollout.trajectory_id = start.metadata.get("trajectory_id")
-        await self.policy.play(env, start.text, rollout)
-        if rollout.status == "running":
-            rollout.count(await env.finish())
+    async def _play(self, rollout: Rollout, memory: Memory, arguments: dict[str, Any]) -> bool:
+        """Says whether the policy failed."""
+        try:
+            async with self.connect() as env:
+                start = await self._start(env, rollout, arguments)
+                rollout.trajectory_id = start.metadata.get("trajectory_id")
+                if start.done and start.reward is None:
+                    rollout.count(start)
+                    return False
+                try:
+                    await self.policy.play(env, start.text, rollout, memory)
+                except PassingError:
+                    await env.close(abandon=True)
+                    raise
+                if rollout.status == "running":
+                    rollout.count(await env.finish())
+        except (EpisodeLostError, PassingError) as error:
+            rollout.status, rollout.reward, rollout.explanation = "error", None, str(error)
+            return isinstance(error, PassingError)
+        return False
+
+    async def _start(
+        self, env: AsyncEnv, rollout: Rollout, more: dict[str, Any]
+    ) -> StepResult[Any]:
+        chosen = {"split": self.selection.split, "level": self.selection.level}
+        while True:
+            try:
+                return await env.reset(task_id=rollout.task_id, seed=rollout.seed, **chosen, **more)
+            except CapacityError as error:
+                # Our own episodes may be the ones ahead of it, so it waits as long as it takes.
+                if not self._has_warned:
+                    logger.warning("%s The run waits for a place.", error)
+                self._has_warned = True
+                await asyncio.sleep(1)
 
 
 async def _next_unless_failed(

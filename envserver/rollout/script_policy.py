@@ -7,7 +7,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
 from envserver.errors import EnvserverError
 from envserver.protocol.results import AnyResult, ToolResult
-from envserver.rollout.policy import Rollout
+from envserver.rollout.policy import Memory, Rollout
 from envserver.rollout.scripted import follow
 from envserver_client import AsyncEnv, RequestError, ToolCallError
 
@@ -15,7 +15,7 @@ from envserver_client import AsyncEnv, RequestError, ToolCallError
 class Noop:
     labels: Mapping[str, object] = {"policy": "noop"}
 
-    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout) -> None:
+    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
         rollout.count(await env.call(SUBMIT))
 
     async def close(self) -> None:
@@ -30,7 +30,7 @@ class Oracle(Noop):
     def __init__(self, loaded: LoadedEnvironment) -> None:
         self._loaded = loaded
 
-    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout) -> None:
+    async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
         task = self._loaded.catalog.across_splits().get(rollout.task_id)
         if task is None:
             raise EnvserverError(

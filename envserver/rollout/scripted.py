@@ -8,9 +8,10 @@ from envserver.environment.errors import ToolError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT
+from envserver.episodes.choosing import choose_task
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError, StartError
-from envserver.episodes.runtime import Runtime, choose_task
+from envserver.episodes.runtime import Runtime
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool, Reset
 from envserver.protocol.results import ToolResult

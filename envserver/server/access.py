@@ -13,7 +13,8 @@ from envserver.server.refusals import RefusalError
 
 
 class AccessControl:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, *, any_host: bool) -> None:
+        self._any_host = any_host
         self._app = app
         self._token = token
 
@@ -31,7 +32,7 @@ class AccessControl:
             return RefusalError("FORBIDDEN", 403, message)
         if self._token is None:
             # A page whose own name was made to resolve to loopback still sends that name.
-            if not is_loopback(_without_port(host)):
+            if not self._any_host and not is_loopback(_without_port(host)):
                 message = f"The Host {host!r:.100} is refused. Use localhost, or set --token."
                 return RefusalError("FORBIDDEN", 403, message)
         elif path != "/health" and not secrets.compare_digest(

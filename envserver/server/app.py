@@ -9,11 +9,13 @@ from starlette.routing import Mount, Router
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.runtime import Runtime
+from envserver.episodes.session import Admission
 from envserver.episodes.sessions import Sessions
 from envserver.errors import EnvserverError
 from envserver.server.description_routes import description_routes
 from envserver.server.episode_routes import episode_routes
 from envserver.server.mcp import mcp_routes
+from envserver.server.metrics import metrics_routes
 from envserver.server.refusals import RefusalError, refusal_for
 from envserver.server.task_routes import task_routes
 from envserver.server.websocket import websocket_routes
@@ -24,14 +26,15 @@ OPENENV_STANDARD = "1.0.0"
 class Site(Router):
     """The environments that a server offers. More can be mounted while it runs."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, admission: Admission) -> None:
         super().__init__()
         self.runtime = runtime
+        self._admission = admission
         self._served: list[Sessions] = []
 
     def offer(self, loaded: LoadedEnvironment, paths: Sequence[str], names: list[str]) -> None:
         """`names` are the environments that it lists as its server's."""
-        sessions = Sessions(self.runtime, loaded)
+        sessions = Sessions(self.runtime, loaded, self._admission)
         self._served.append(sessions)
         app = _environment_app(sessions, names)
         self.routes += [Mount(path, app) for path in paths]
@@ -40,7 +43,8 @@ class Site(Router):
 
     def end_sessions(self, reason: str) -> None:
         for sessions in self._served:
-            sessions.close_all(reason)
+            sessions.leave_all(reason)
+        self.runtime.drain()
 
 
 def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
@@ -57,6 +61,7 @@ def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
     app.include_router(websocket_routes(sessions))
     app.include_router(episode_routes(sessions))
     app.include_router(mcp_routes(sessions))
+    app.include_router(metrics_routes(sessions.runtime))
     app.include_router(description_routes(sessions, names))
     # OpenEnv puts the name before these. Seen from the root, the mount has taken it off already.
     app.include_router(task_routes(loaded), prefix=f"/{loaded.name}")

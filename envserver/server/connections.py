@@ -21,14 +21,18 @@ Answer = Callable[[Session, Frame], Awaitable[str | None]]
 async def converse(
     websocket: WebSocket, sessions: Sessions, answer: Answer, refuse: Callable[[Exception], str]
 ) -> None:
-    """The session ends with the socket, unless the client attached to one by its id."""
-    await websocket.accept()
+    """The session ends with the socket, unless the client attached to one by its id.
+
+    An episode with a resume key outlives its session.
+    """
+    # By this header our clients know that they may number their steps and resume.
+    await websocket.accept(headers=[(b"envserver", b"1")])
     attached = websocket.query_params.get("session_id")
-    session_id = attached or sessions.create()
+    session_id = attached or sessions.create(durable=False)
 
     def leave() -> None:
         if not attached:
-            sessions.close(session_id, "The connection closed.")
+            sessions.leave(session_id, "The connection closed.")
 
     inbox = _Inbox()
     listening = asyncio.create_task(inbox.listen(websocket, leave))

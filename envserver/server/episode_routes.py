@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from fastapi import Request as HttpRequest
 
 from envserver.episodes.sessions import Sessions
+from envserver.episodes.superseding import supersede
 from envserver.protocol.replies import Reply, State, ToolsObservation
 from envserver.protocol.requests import Action, Annotation, ListTools, Request, Reset
 from envserver.server.messages import JsonRoute
@@ -31,6 +32,12 @@ class AnnotateRequest(Annotation, SessionRequest):
     pass
 
 
+class SupersedeRequest(Request):
+    run: str
+    rank: int
+    from_step: int
+
+
 def episode_routes(sessions: Sessions) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
@@ -43,17 +50,20 @@ def episode_routes(sessions: Sessions) -> APIRouter:
             with sessions.hold(named) as session:
                 return await session.reset(body)
 
+        def give_up(reason: str) -> None:
+            (sessions.leave if body.resume_key else sessions.close)(session.id, reason)
+
         # Until the reply arrives nobody knows the new session's id, so nobody else could end it.
         async def close_if_client_leaves() -> None:
             await request.receive()
-            sessions.close(session.id, "The client left before its reset was answered.")
+            give_up("The client left before its reset was answered.")
 
         with sessions.hold(sessions.create()) as session:
             watching = asyncio.create_task(close_if_client_leaves())
             try:
                 return await session.reset(body)
             except BaseException:
-                sessions.close(session.id, "Its first reset failed.")
+                give_up("Its first reset failed.")
                 raise
             finally:
                 watching.cancel()
@@ -70,7 +80,7 @@ def episode_routes(sessions: Sessions) -> APIRouter:
         if not session_id:
             return State()
         with sessions.hold(session_id) as session:
-            return session.state()
+            return await session.state()
 
     @router.post("/finish")
     async def finish(body: SessionRequest, session_id: str | None = None) -> Reply:
@@ -82,8 +92,21 @@ def episode_routes(sessions: Sessions) -> APIRouter:
     async def annotate(body: AnnotateRequest, session_id: str | None = None) -> State:
         """Attach labels, messages or token ids to the session's latest episode."""
         with sessions.hold(_named_session(body, session_id)) as session:
-            session.annotate(body)
-            return session.state()
+            await session.annotate(body)
+            return await session.state()
+
+    @router.post("/snapshot")
+    async def snapshot(body: SessionRequest, session_id: str | None = None) -> dict[str, str]:
+        """A secret with which any number of resets can start from the episode as it is now."""
+        with sessions.hold(_named_session(body, session_id)) as session:
+            return {"snapshot": await session.snapshot()}
+
+    @router.post("/supersede")
+    async def supersede_run(body: SupersedeRequest) -> dict[str, int]:
+        """Label the episodes that a training run rolled back."""
+        data = sessions.runtime.data
+        marked = await asyncio.to_thread(supersede, data, body.run, body.rank, body.from_step)
+        return {"superseded": marked}
 
     @router.post("/close")
     async def close(body: SessionRequest, session_id: str | None = None) -> State:

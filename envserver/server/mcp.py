@@ -106,7 +106,7 @@ async def _dispatch(sessions: Sessions, own: Session | None, call: _Call) -> obj
 
 @contextlib.contextmanager
 def _session_for(sessions: Sessions, own: Session | None, named: str | None) -> Iterator[Session]:
-    session_id = named or (own.id if own else sessions.create())
+    session_id = named or (own.id if own else sessions.create(durable=False))
     try:
         with sessions.hold(session_id) as session:
             yield session

@@ -78,7 +78,8 @@ async def _answer_until_all_have_left(
             return
         owners.add(writer)
         try:
-            with contextlib.suppress(ConnectionError):
+            # asyncio would print a traceback for a handler that is cancelled at shutdown.
+            with contextlib.suppress(ConnectionError, asyncio.CancelledError):
                 while line := await reader.readline():
                     wish = Wish.model_validate_json(line)
                     offer = host if isinstance(host, Offer) else await host.grant(wish)

@@ -8,7 +8,17 @@ from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 
 from envserver.environment.errors import UnknownTaskError
-from envserver.episodes.errors import CapacityError, OutOfTurnError, StartError, UnknownSessionError
+from envserver.episodes.errors import (
+    CapacityError,
+    ExpiredError,
+    OutOfTurnError,
+    ResumeError,
+    StartError,
+    StepConflictError,
+    StorageError,
+    UnavailableError,
+    UnknownSessionError,
+)
 from envserver.errors import EnvserverError
 from envserver.protocol.problems import MOST_PROBLEMS, describe_problems
 from envserver.protocol.text import encodable
@@ -18,6 +28,11 @@ _KNOWN_ERRORS: dict[type[EnvserverError], tuple[str, int]] = {
     UnknownTaskError: ("VALIDATION_ERROR", 400),
     OutOfTurnError: ("EXECUTION_ERROR", 409),
     UnknownSessionError: ("SESSION_ERROR", 404),
+    StepConflictError: ("STEP_CONFLICT", 409),
+    ResumeError: ("VALIDATION_ERROR", 400),
+    ExpiredError: ("EXPIRED", 410),
+    UnavailableError: ("UNAVAILABLE", 503),
+    StorageError: ("STORAGE_FULL", 507),
     StartError: ("FACTORY_ERROR", 500),
 }
 
@@ -43,7 +58,11 @@ class RefusalError(EnvserverError):
 
     def as_response(self) -> JSONResponse:
         body = {"detail": self.details.get("errors", self.message), **self.as_data()}
-        headers = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}}.get(self.status)
+        headers = {
+            503: {"Retry-After": "1"},
+            429: {"Retry-After": "1"},
+            401: {"WWW-Authenticate": "Bearer"},
+        }.get(self.status)
         return JSONResponse(body, self.status, headers)
 
     def as_data(self) -> dict[str, object]:

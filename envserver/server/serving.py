@@ -11,11 +11,13 @@ import uvicorn
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.runtime import Runtime
+from envserver.episodes.session import admit_all
 from envserver.errors import EnvserverError
 from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
 from envserver.server.app import Site
+from envserver.server.public import Quotas
 
 BACKLOG = 4096
 # A frame that is too large must still be read to be refused without closing the connection.
@@ -24,13 +26,16 @@ STOP_WITHIN_S = 10
 STOPPED = "The server stopped."
 
 
-def listen(host: str, port: int, token: str | None = None) -> socket.socket:
+def listen(
+    host: str, port: int, token: str | None = None, *, public: bool = False
+) -> socket.socket:
     """Port 0 takes a free one."""
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise EnvserverError("--token must be printable ASCII with no spaces, and not empty.")
-    if token is None and not is_loopback(host):
+    if token is None and not public and not is_loopback(host):
         raise EnvserverError(
-            f"Listening on {host} needs --token: whoever reaches the server can run commands."
+            f"Listening on {host} needs --token, or --public: whoever reaches the server can run "
+            "commands."
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -52,18 +57,22 @@ async def serving(
     environments: Sequence[LoadedEnvironment],
     listener: socket.socket,
     token: str | None = None,
+    *,
+    public: bool = False,
 ) -> AsyncIterator[Site]:
     """Serve each under its name, and the first also at the root. On leaving, all sessions end."""
-    site = Site(runtime)
+    quotas = Quotas(runtime) if public else None
+    site = Site(runtime, quotas.admit if quotas else admit_all)
     names = [loaded.name for loaded in environments]
     for loaded in environments:
         root = [""] if loaded is environments[0] else []
         site.offer(loaded, [f"/{loaded.name}", *root], names)
     config = uvicorn.Config(
-        AccessControl(site, token),
+        AccessControl(quotas.around(site) if quotas else site, token, any_host=public),
         lifespan="off",
         backlog=BACKLOG,
-        proxy_headers=False,
+        # Behind a proxy on loopback, or one that FORWARDED_ALLOW_IPS names, clients differ by this.
+        proxy_headers=public,
         # The access log would show each session_id that is given in a query.
         access_log=False,
         log_config=None,

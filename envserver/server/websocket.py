@@ -59,7 +59,7 @@ async def _dispatch(sessions: Sessions, session: Session, envelope: _Envelope) -
             reset = Reset.model_validate({} if envelope.data is None else envelope.data)
             return _message("observation", await session.reset(reset))
         case "state":
-            return _message("state", session.state())
+            return _message("state", await session.state())
         case "mcp":
             return _message("mcp", await answer_rpc(sessions, session, envelope.data))
         case "close":

@@ -43,6 +43,17 @@ def test_the_readmes_first_episode_earns_its_reward(url, capsys):
     assert capsys.readouterr().out.endswith("1.0\n")
 
 
+async def test_the_stock_client_resumes_and_fast_forwards(url):
+    step = {**call("bash", command="echo x >> n; cat n"), "metadata": {"step": 1}}
+    for history in ([], ["x\n"]):
+        async with GenericEnvClient(base_url=url) as env:
+            start = await env.reset(seed=0, resume_key="stock")
+            assert [
+                past["observation"]["result"]["text"] for past in start.metadata["history"]
+            ] == history
+            assert (await env.step(step)).observation["result"]["text"] == "x\n"
+
+
 @pytest.mark.slow
 async def test_humaneval_references_score_1_and_empty_submissions_0(tmp_path):
     path = need_data("humaneval/HumanEval.jsonl.gz")

@@ -1,6 +1,5 @@
 """The server as a process of its own: what its sandboxes can see, and what it leaves behind."""
 
-import json
 import signal
 import socket
 import subprocess
@@ -54,17 +53,16 @@ def test_an_episode_can_reach_nothing_of_the_servers(data, task_file, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_stopping_the_server_ends_its_episodes_and_leaves_nothing(data, envserver, stop):
+def test_stopping_the_server_lets_a_short_step_finish_and_leaves_no_process(data, stop):
     with served(data) as server, ThreadPoolExecutor() as pool:
-        marker = f"25.{server.pid}"
-        step = pool.submit(Shell(server.url).step, f"sleep {marker}")
+        marker = f"1.{server.pid}"
+        step = pool.submit(Shell(server.url), f"sleep 9{marker} & sleep {marker}; echo finished")
         wait_for(lambda: processes_that_mention(marker))
         server.send_signal(stop)
-        assert step.result()["metadata"]["status"] == "abandoned"
+        assert step.result() == "finished\n"
         assert server.wait() == 0
     assert processes_that_mention(marker) == []
     assert list(data.glob("sandboxes/*")) == []
-    assert json.loads(envserver("show", "--json").stdout)["end"]["reason"] == "The server stopped."
 
 
 def test_a_killed_server_takes_its_sandboxes_along_and_the_next_clears_their_files(data, envserver):

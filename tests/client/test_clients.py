@@ -137,7 +137,7 @@ def test_a_server_without_the_environment_says_what_it_has(url):
         Env(url, environment="browser").reset()
 
 
-def test_tokens_capacity_and_a_lost_server(data):
+def test_tokens_capacity_and_a_lost_server(data, monkeypatch):
     with served(data, "--token=s3cret", "--max-episodes=1", "--limit=wait_s=0") as server:
         for client in (Env, CodingEnv):
             with pytest.raises(AccessDeniedError, match="wants a token"):
@@ -149,12 +149,32 @@ def test_tokens_capacity_and_a_lost_server(data):
         with pytest.raises(CapacityError, match="--max-episodes"):
             CodingEnv(server.url, token="s3cret").reset()
 
+    monkeypatch.setenv("ENVSERVER_RECONNECT_S", "0.2")
+    with pytest.raises(EpisodeLostError, match="Reset"):
+        env.bash("true")
     port = server.url.rpartition(":")[2]
-    with served(data, "--token=s3cret", "--port", port):
-        for _ in range(2):
-            with pytest.raises(EpisodeLostError, match="Reset"):
-                env.bash("true")
+    with served(data / "another", "--token=s3cret", "--port", port):
+        with pytest.raises(EpisodeLostError, match="no longer has the episode"):
+            env.bash("true")
         assert env.reset().metadata.status == "running"
+
+
+def test_a_urls_password_comes_before_the_variable(data, monkeypatch):
+    with served(data, "--token=s3cret") as server:
+        monkeypatch.setenv("ENVSERVER_TOKEN", "for-another-server")
+        assert CodingEnv(server.url.replace("//", "//me:s3cret@")).splits()
+
+
+def test_a_key_of_ones_own_outlives_the_client_and_a_snapshot_forks(url):
+    with CodingEnv(url) as env:
+        env.reset(task_id=TASK, resume_key="mine")
+        env.write_file("solution.py", SOLUTION)
+        snapshot = env.snapshot()
+    with CodingEnv(url) as env:
+        assert len(env.reset(task_id=TASK, resume_key="mine").metadata.history) == 1
+        assert env.submit().reward == 1
+        env.reset(snapshot=snapshot)
+        assert env.submit("I have written it, and it should return the label.").reward == 1
 
 
 def test_the_typed_clients_are_current():

@@ -27,7 +27,8 @@ def test_gymnasiums_checker_passes(data, name):
         check_env(env.unwrapped)
 
 
-def test_submitting_terminates_a_budget_truncates_and_a_lost_server_is_no_zero(data):
+def test_submitting_terminates_a_budget_truncates_and_a_lost_server_is_no_zero(data, monkeypatch):
+    monkeypatch.setenv("ENVSERVER_RECONNECT_S", "0.2")
     with served(data, "--limit=steps=2") as server:
         env = gymnasium.make("envserver/Env-v0", url=server.url)
         prompt, info = env.reset(options={"task_id": "ticket-label/0"})

@@ -113,24 +113,19 @@ async def test_a_sandbox_killed_by_the_host_is_unscored(playing):
     await nothing_left(playing.runtime)
 
 
-@pytest.mark.parametrize(("answer_in", "reward"), [("state", 1), ("sandbox", 0)])
-async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(
-    start_runtime, answer_in, reward
-):
+async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(start_runtime):
     class Fragile(Sums):
         @tool
         async def shatter(self) -> str:
             """Stands in for a command that gets the guest killed, which none does reliably."""
+            await self.sandbox.write_file("total", "6")
             self.sandbox._channel.reject("sent an unknown frame")
             return (await self.sandbox.run("true")).text
-
-        async def verify(self, answer):
-            return await super().verify("6" if answer_in == "state" else "")
 
     runtime = await start_runtime(SUMS)
     episode = await runtime.open_episode(LoadedEnvironment("f", Fragile), Reset(task_id="sum-3"))
     end = await episode.step(CallTool(tool_name="shatter"))
-    assert (end.reward, end.done, end.metadata.status) == (reward, True, "truncated")
+    assert (end.reward, end.done, end.metadata.status) == (1, True, "truncated")
     await nothing_left(runtime)
 
 
@@ -238,7 +233,7 @@ async def test_a_failed_setup_frees_its_place_even_if_teardown_fails_too(start_r
             raise KeyError(SECRET)
 
     runtime = await start_runtime(SUMS, max_episodes=1)
-    with pytest.raises(StartError, match="setup failed with KeyError"):
+    with pytest.raises(StartError, match="It failed with KeyError"):
         await runtime.open_episode(LoadedEnvironment("broken", Broken), Reset())
     assert runtime.journal.read("last").end.status == "error"
     await runtime.open_episode(SUMS, Reset())

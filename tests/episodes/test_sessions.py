@@ -111,7 +111,11 @@ async def test_closing_during_a_reset_leaves_nothing_and_loses_no_place(start, t
 
 async def test_a_seed_always_gives_the_same_task_and_none_is_recorded_as_one(start):
     sessions = await start()
-    unseeded = (await reset(sessions)).state()
-    assert (await reset(sessions, seed=unseeded.seed)).state().task_id == unseeded.task_id
-    chosen = [(await reset(sessions, seed=n, split="test")).state().task_id for n in range(3)]
+
+    async def state_after(**arguments):
+        return await (await reset(sessions, **arguments)).state()
+
+    unseeded = await state_after()
+    assert (await state_after(seed=unseeded.seed)).task_id == unseeded.task_id
+    chosen = [(await state_after(seed=n, split="test")).task_id for n in range(3)]
     assert chosen == ["sum-6", "sum-7", "sum-6"]

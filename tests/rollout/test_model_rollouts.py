@@ -127,6 +127,7 @@ async def test_an_endpoint_that_refuses_token_ids_is_asked_without(play):
     [
         tool_call("bash", '{"command": "ls'),
         tool_call("bash", "[1]"),
+        (400, {"error": {"code": "tool_use_failed", "failed_generation": "bash(ls)"}}),
         {
             "role": "assistant",
             "content": '<tool_call>{"name": "bash", "arguments": {"command": ls}}',
@@ -139,7 +140,8 @@ async def test_malformed_json_is_an_observation(play, mistake):
     *_, sent_back, observation = requests[1]["messages"]
     assert "JSON object" in observation["content"]
     assert all(call["function"]["arguments"] == "{}" for call in sent_back.get("tool_calls", ()))
-    assert rollout.messages[1].get("tool_calls") == mistake.get("tool_calls")
+    if "tool_calls" in mistake:
+        assert rollout.messages[1]["tool_calls"] == mistake["tool_calls"]
 
 
 async def test_a_model_that_never_stops_meets_the_step_budget(play):
@@ -158,7 +160,20 @@ async def test_a_full_context_is_graded_as_it_stands(play):
     write = tool_call("write_file", {"path": "solution.py", "content": RIGHT})
     rollout, _ = await play(write, (400, {"message": "This model's maximum context length is 9"}))
     assert rollout.reward == 1
-    assert "outgrew" in rollout.explanation
+    assert "maximum context length" in rollout.explanation
+    with pytest.raises(EnvserverError, match="maximum context length"):
+        await play((400, {"message": "This model's maximum context length is 9"}))
+
+
+async def test_a_reply_that_the_engine_aborted_is_no_wrong_answer(play):
+    aborted = completion({"role": "assistant", "content": "\ud800"}, finish_reason="abort")
+    assert (await play(aborted, SUBMIT))[0].reward == 1
+
+
+async def test_an_outage_stops_the_run(url, start_model):
+    model = ChatModel(start_model(lambda request: (503, {})).url, "m")
+    with pytest.raises(EnvserverError, match="keeps failing"):
+        _ = [group async for group in rollouts("coding", model, url, group=4, retries=0)]
 
 
 async def test_rate_limits_and_unscored_episodes_are_retried_within_bounds(play, folder):
@@ -237,6 +252,38 @@ def test_the_command_continues_a_killed_run_and_sums_it_up(folder, tmp_path, sta
     assert [(rate["k"], rate["value"]) for rate in summary["pass_at_k"]] == [(1, 0.75), (2, 0.75)]
     assert summary["cpu_s"] > 0
     assert not progress.exists()
+
+
+def test_a_half_finished_conversation_goes_on_where_it_was(folder, tmp_path, start_model):
+    release = threading.Event()
+
+    def answer(request):
+        turn = len(request["messages"]) // 2
+        if turn == 2:
+            release.wait(60)
+        return completion(
+            SUBMIT if turn == 3 else tool_call("bash", {"command": "echo x >> n; cat n"})
+        )
+
+    model = start_model(answer)
+    arguments = [
+        "run",
+        "coding",
+        "--tasks",
+        folder / "tasks.json",
+        "-n1",
+        "--policy",
+        model.url,
+        "--model=m",
+    ]
+    with subprocess.Popen([*ENVSERVER, *arguments], env=variables(tmp_path)) as first:
+        wait_for(lambda: len(model.requests) == 3, within_s=60)
+        first.kill()
+    release.set()
+    assert "mean reward 1.000" in run_envserver(tmp_path, *arguments).stdout
+    assert [len(request["messages"]) for request in model.requests] == [1, 3, 5, 5, 7]
+    assert model.requests[-1]["messages"][-1]["content"] == "x\nx\nx\n"
+    assert len(list(tmp_path.glob("journal/*/*"))) == 1
 
 
 def test_the_command_plays_on_another_server(url, folder, tmp_path):

@@ -58,11 +58,13 @@ async def start_server(start_runtime):
     """A real server on a free port, with `sums` at the root and `other` beside it."""
     async with contextlib.AsyncExitStack() as stack:
 
-        async def start(token=None, **limits):
+        async def start(token=None, public=False, **limits):
             runtime = await start_runtime(SUMS, **limits)
             listener = listen("127.0.0.1", 0)
             url = url_of(listener)
-            await stack.enter_async_context(serving(runtime, [SUMS, OTHER], listener, token))
+            await stack.enter_async_context(
+                serving(runtime, [SUMS, OTHER], listener, token, public=public)
+            )
             http = httpx.AsyncClient(base_url=url, timeout=60, trust_env=False)
             return Server(runtime, url, await stack.enter_async_context(http), stack)
 

@@ -40,6 +40,10 @@ def test_the_model_sees_the_task_exactly_once(tasks):
     assert rollout.reset(seed=1) == prompt
     with pytest.raises(RequestError, match="the same url= and tasks="):
         rollout.reset(task_id="ticket-label/0")
+    with pytest.raises(RequestError, match="another task with the id 't1'"):
+        rollout.reset(**row | {"task_digest": "of-another-file"})
+    with pytest.raises(RequestError, match="a prompt but no task_id"):
+        rollout.reset(id="t1", prompt="Task 1.")
 
 
 async def test_calls_run_in_order_and_those_after_the_end_say_so(tasks):
@@ -100,7 +104,8 @@ def test_one_failure_gives_no_reward_and_many_stop_training(tasks):
         rollout.get_reward()
 
 
-def test_a_server_that_dies_is_not_shown_to_the_model_as_its_mistake(tasks, tmp_path):
+def test_a_server_that_dies_is_not_shown_to_the_model_as_its_mistake(tasks, tmp_path, monkeypatch):
+    monkeypatch.setenv("ENVSERVER_RECONNECT_S", "0.2")
     with served(tmp_path, "coding", "--tasks", tasks, "--max-episodes=2") as server:
         factory = trl.environment("coding", server.url, sync=True)
         first, second, third = factory(), factory(), factory()
@@ -143,7 +148,9 @@ def test_a_mix_follows_its_weights_and_repeats_for_a_seed(tasks):
         trl.environment(["coding", "sums"], tasks=tasks)
 
 
-async def test_single_turn_completions_are_graded_and_the_unscored_masked(tasks):
+async def test_single_turn_completions_are_graded_and_the_unscored_masked(tasks, data):
+    episodes_before = len(list(data.glob("journal/*/*")))
+
     async def brevity(completions, **_):
         return [0.5] * len(completions)
 
@@ -155,7 +162,12 @@ async def test_single_turn_completions_are_graded_and_the_unscored_masked(tasks)
     }
     assert reward(**batch) == [1, 0, 0, None]
     assert await trl.mask_unscored(brevity, reward)(**batch) == [0.5, 0.5, 0.5, None]
+    assert len(list(data.glob("journal/*/*"))) == episodes_before + 4
+    assert reward(completions=[RIGHT] * 2, task_id=["t0", "x"], environment=["coding", "sums"]) == [
+        1,
+        None,
+    ]
     with pytest.raises(RequestError, match="no task_id column"):
         reward(completions=[RIGHT])
-    with pytest.raises(RequestError, match="No task has the id"):
+    with pytest.raises(RequestError, match="has no task 'nope'"):
         reward(completions=[RIGHT], task_id=["nope"])

@@ -102,6 +102,23 @@ def test_plain_text_is_graded_by_the_factory_or_by_the_reward_function(grpo, tin
         assert sum(bool(t.end.answer) for t in half) >= 6
 
 
+def test_a_restart_from_a_checkpoint_supersedes_what_it_rolled_back(grpo, tiny, data, tmp_path):
+    def trainer():
+        return grpo(
+            {"max_steps": 3, "save_strategy": "steps", "save_steps": 1},
+            environment_factory=trl.environment("coding", tasks=tiny[1], **SMALL),
+            train_dataset=trl.dataset("coding", tasks=tiny[1], size=3),
+        )
+
+    trainer().train()
+    trainer().train(resume_from_checkpoint=str(tmp_path / "checkpoint-1"))
+    marks = [
+        (t.labels["step"], "superseded" in t.labels) for t in trajectories(data, tmp_path.name)
+    ]
+    assert marks[::8] == [(0, False), (1, True), (2, True), (1, False), (2, False)]
+    assert set(Counter(marks).values()) == {8}
+
+
 def test_a_batch_above_the_servers_capacity_fails_before_training(grpo, tmp_path):
     with served(tmp_path / "data", "coding", "--max-episodes=4") as server:
         factory, rows = trl.environment("coding", server.url), trl.dataset("coding", server.url)

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from envserver_client.background import blocking
-from envserver_client.connection import Connection
+from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import EpisodeLostError, RequestError
 from envserver_client.gym.spaces import AnyText, ToolCalls
 from envserver_client.target import Target, Tasks
@@ -34,6 +34,7 @@ class GymEnv(gymnasium.Env[str, dict[str, Any]]):
         render_mode: None = None,
     ) -> None:
         self._connection = Connection(Target.of(environment, url, token, tasks))
+        close_when_dropped(self, self._connection)
         self._defaults = {"split": split, "level": level}
         self._running = False
         self.observation_space = AnyText()

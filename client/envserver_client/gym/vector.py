@@ -38,8 +38,8 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
         """
         options = dict(options or {})
         chosen = np.flatnonzero(options.pop("reset_mask", [True] * self.num_envs)).tolist()
-        if seed is None or isinstance(seed, int):
-            seed = [None if seed is None else seed + number for number in range(self.num_envs)]
+        if seed is None or isinstance(seed, int | np.integer):
+            seed = [None if seed is None else int(seed) + number for number in range(self.num_envs)]
         starts = _together(self.envs[number]._reset(seed[number], options) for number in chosen)
         infos: Info = {}
         for number, (observation, info) in zip(chosen, starts, strict=True):

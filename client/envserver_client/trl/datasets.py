@@ -11,6 +11,7 @@ from envserver_client.errors import RequestError
 from envserver_client.extras import require
 from envserver_client.results import Fields
 from envserver_client.trl.targets import TaskSets, Urls, targets_of
+from envserver_client.trl.tasks import digest_of
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -30,7 +31,7 @@ def dataset(
     seed: int = 0,
     system_prompt: str | None = None,
 ) -> "Dataset":
-    """Rows of `prompt`, `environment`, `task_id` and `seed`.
+    """Rows of `prompt`, `environment`, `task_id`, `task_digest` and `seed`.
 
     Args:
         name: An environment; a list of them; or a dict that gives each its weight in the mix.
@@ -56,6 +57,7 @@ def dataset(
             "prompt": [*system, {"role": "user", "content": task["prompt"]}],
             "environment": environment,
             "task_id": task["task_id"],
+            "task_digest": digest_of(task),
             "seed": dice.getrandbits(31),
         }
         for environment, count in counts.items()

@@ -13,6 +13,7 @@ from envserver_client.target import Target
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import Rollout, Shared
 from envserver_client.trl.targets import TaskSets, Urls, targets_of
+from envserver_client.trl.tasks import TaskIndex
 from envserver_client.trl.trainer import Caller, calling_trainer
 
 # Code and command output take more tokens than prose does.
@@ -42,14 +43,14 @@ class Factory:
         return vars(replace(self, _prepared=None))
 
     def _prepare(self, caller: Caller) -> tuple[type[Rollout], Shared]:
-        tools, prompts, max_episodes = blocking(_describe(self.target))
+        tools, tasks, max_episodes = blocking(_describe(self.name, self.target))
         shared = Shared(
             self.name,
             self.target,
             self.labels,
             self.max_observation_bytes,
             self.grade_last_message,
-            prompts,
+            tasks,
             max_episodes,
         )
         shared.require_room(caller.setting("generation_batch_size") or 1)
@@ -68,13 +69,12 @@ class Factory:
             )
 
 
-async def _describe(target: Target) -> tuple[list[Fields], dict[str, str], int | None]:
+async def _describe(name: str, target: Target) -> tuple[list[Fields], TaskIndex, int | None]:
     server = await target.server()
-    tasks = [task for split in await server.splits() for task in await server.tasks(split)]
     max_episodes = None
     with contextlib.suppress(UnreachableError):  # other OpenEnv servers have no such route
         max_episodes = (await server.get("/stats")).get("max_episodes")
-    return await server.tools(), {task["task_id"]: task["prompt"] for task in tasks}, max_episodes
+    return await server.tools(), await TaskIndex.of(name, server), max_episodes
 
 
 def environment(

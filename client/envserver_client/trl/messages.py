@@ -18,5 +18,6 @@ def final_answer(completion: Any) -> str:
     """The last message, if it is the model's plain text, without its reasoning."""
     match as_messages(completion, "assistant"):
         case [*_, {"role": "assistant"} as last] if not last.get("tool_calls"):
-            return text_of(last).rpartition("</think>")[2]
+            text = text_of(last).rpartition("</think>")[2]
+            return "" if "<tool_call>" in text else text  # a call that TRL could not parse
     return ""

@@ -1,7 +1,10 @@
 """Reward functions: one that grades single-turn completions, and one that masks the unscored."""
 
 import asyncio
+import copy
 import inspect
+import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,11 +15,15 @@ from envserver_client.target import Target, Tasks
 from envserver_client.trl.messages import as_messages, final_answer
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
-from envserver_client.trl.rollout import Rollout, ending_of, reset_arguments
+from envserver_client.trl.restarts import supersede_rolled_back
+from envserver_client.trl.rollout import Rollout, ending_of
+from envserver_client.trl.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.trainer import calling_trainer
 
 # More would only wait on the server, which grades one for each of its CPUs.
 GRADED_AT_ONCE = 64
+REMEMBERED_BATCHES = 4
+ROW_COLUMNS = ("task_id", "task_digest", "seed")
 
 Rewards = list[float | None]
 
@@ -27,38 +34,62 @@ class Reward:
         self._target = target
         self._labels = labels
         self._failures = FailureWatch()
-        self._last: tuple[object, Rewards] | None = None
-        """`mask_unscored` asks about the same batch again."""
+        self._tasks: TaskIndex | None = None
+        self._turn = threading.Lock()
+        self._recent: deque[tuple[tuple[object, object], Rewards]] = deque(
+            maxlen=REMEMBERED_BATCHES
+        )
+        """`mask_unscored` asks about the same batch again, and must hear of the same episodes."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Reward, (self.__name__, self._target, self._labels)
 
     def __call__(self, completions: Sequence[Any], **batch: Any) -> Rewards:
         if "task_id" not in batch:
             raise RequestError("The dataset has no task_id column. Make it with `trl.dataset`.")
-        # TRL gives every reward function the same list, and makes a new one for the next batch.
-        same_batch = "trainer_state" in batch and self._last and self._last[0] is completions
-        if self._last is None or not same_batch:
-            found = calling_trainer().labels(batch.get("trainer_state"))
-            endings = blocking(self._grade(completions, batch, found))
-            log_to_trl(batch, [(self.__name__, ending) for ending in endings])
-            self._failures.record(endings)
-            self._last = (completions, [ending.reward for ending in endings])
-        return list(self._last[1])
+        question = (completions, [batch.get(column) for column in ROW_COLUMNS])
+        with self._turn:
+            # TRL gives every reward function the same list, and makes a new one for the next batch.
+            for (earlier, was), rewards in self._recent:
+                if earlier is completions and was == question:
+                    return list(rewards)
+            rewards = self._rewards(completions, batch)
+            self._recent.append(((completions, copy.deepcopy(question)), rewards))
+        return list(rewards)
+
+    def grades(self, batch: Mapping[str, Any], number: int) -> bool:
+        """In a mix, other environments' rows get None."""
+        return "environment" not in batch or batch["environment"][number] == self.__name__
+
+    def _rewards(self, completions: Sequence[Any], batch: Mapping[str, Any]) -> Rewards:
+        caller = calling_trainer()
+        found = caller.labels(batch.get("trainer_state"))
+        supersede_rolled_back(self._target, caller.trainer, {**found, **self._labels})
+        endings = blocking(self._grade(completions, batch, found))
+        log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
+        self._failures.record([ending for ending in endings if ending])
+        return [ending.reward if ending else None for ending in endings]
 
     async def _grade(
         self, completions: Sequence[Any], batch: Mapping[str, Any], found: Mapping[str, object]
-    ) -> list[Ending]:
+    ) -> list[Ending | None]:
+        self._tasks = tasks = self._tasks or await TaskIndex.of(
+            self.__name__, await self._target.server()
+        )
         places = asyncio.Semaphore(GRADED_AT_ONCE)
 
-        async def grade(number: int) -> Ending:
-            row = {
-                key: batch[key][number] for key in ("task_id", "seed", "prompts") if key in batch
-            }
+        async def grade(number: int) -> Ending | None:
+            if not self.grades(batch, number):
+                return None
+            row = {key: batch[key][number] for key in (*ROW_COLUMNS, "prompts") if key in batch}
+            arguments = reset_arguments(row, tasks.find(row), self._labels, found)
             messages = as_messages(row.get("prompts"), "user")
             messages += as_messages(completions[number], "assistant")
             async with places:
                 connection = Connection(self._target)
                 play = Play(connection, asyncio.Lock())
                 try:
-                    await play.start(reset_arguments(row, self._labels, found))
+                    await play.start(arguments)
                     return await play.finish(final_answer(completions[number]), messages)
                 finally:
                     await connection.close()
@@ -95,7 +126,8 @@ class _Masked:
 
     def _mask(self, values: Sequence[float | None], batch: Mapping[str, Any]) -> Rewards:
         if self._source is not None:
-            scored = [each is not None for each in self._source(**batch)]
+            rewards = enumerate(self._source(**batch))
+            scored = [r is not None or not self._source.grades(batch, n) for n, r in rewards]
         elif "environments" in batch:
             scored = [
                 not isinstance(member, Rollout) or ending_of(member, batch).reward is not None

@@ -8,12 +8,14 @@ from typing import Any
 
 from envserver.protocol.text import head_and_tail
 from envserver_client.background import begin, blocking
-from envserver_client.connection import Connection
+from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import CapacityError, RequestError, ToolCallError
 from envserver_client.target import Target
 from envserver_client.trl.messages import as_messages, final_answer, text_of
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
+from envserver_client.trl.restarts import supersede_rolled_back
+from envserver_client.trl.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.trainer import calling_batch, calling_trainer
 
 
@@ -26,8 +28,7 @@ class Shared:
     labels: Mapping[str, object]
     max_observation_bytes: int
     grade_last_message: bool
-    prompts: Mapping[str, str]
-    """By task id, so that a reset need not wait for the server."""
+    tasks: TaskIndex
     max_episodes: int | None
     unscored: "weakref.WeakSet[Rollout]" = field(default_factory=weakref.WeakSet)
     failures: FailureWatch = field(default_factory=FailureWatch)
@@ -44,31 +45,33 @@ class Shared:
 class Rollout:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._connection = connection = Connection(shared.target)
+        self._connection = Connection(shared.target)
         self._turn = asyncio.Lock()
         self._play: Play | None = None
         self._ending: Ending | None = None
-        weakref.finalize(self, lambda: begin(connection.close())).atexit = False
+        close_when_dropped(self, self._connection)
 
     def reset(self, /, **row: Any) -> str | None:
         """Begin the row's episode in the background. Gives the task if the prompt lacks it."""
         shared = self._shared
+        given = [text_of(message) for message in as_messages(row.get("prompt"), "user")]
+        task = None if row.get("task_id") is None else shared.tasks.find(row)
+        if task is None and row.get("seed") is None and given and given[-1].strip():
+            raise RequestError(
+                "The row has a prompt but no task_id, so it would be graded on a random task. Make "
+                "the dataset with `trl.dataset(..., tasks=your_dataset)`."
+            )
         shared.unscored.add(self)
         shared.require_room(len(shared.unscored))
-        arguments = reset_arguments(row, shared.labels, calling_trainer().labels())
-        task_id = arguments.get("task_id")
-        if task_id is not None and task_id not in shared.prompts:
-            raise RequestError(
-                f"{shared.name} has no task {task_id!r}. Give `trl.environment` and `trl.dataset` "
-                "the same url= and tasks=."
-            )
+        caller = calling_trainer()
+        supersede_rolled_back(shared.target, caller.trainer, {**caller.labels(), **shared.labels})
+        arguments = reset_arguments(row, task, shared.labels, caller.labels())
+
         self._play, self._ending = Play(self._connection, self._turn), None
         starting = begin(self._play.start(arguments))
-        prompt = shared.prompts.get(str(task_id)) or starting.result()
-        if task_id is None:
+        prompt = task.prompt if task else starting.result()
+        if task is None:
             self._play.raise_mistake()
-
-        given = [text_of(message) for message in as_messages(row.get("prompt"), "user")]
         if prompt is None or any(prompt.strip() in text for text in given):
             return None
         return f"\n\n{prompt}" if given and given[-1] else prompt
@@ -97,20 +100,6 @@ class Rollout:
             answer = final_answer(completion)
         messages = as_messages(prompt, "user") + as_messages(completion, "assistant")
         return await self._current().finish(answer, messages)
-
-
-def reset_arguments(
-    row: Mapping[str, Any], own_labels: Mapping[str, object], found_labels: Mapping[str, object]
-) -> dict[str, object]:
-    """Of a row, only `task_id` and `seed` are read."""
-    task_id = None if row.get("task_id") is None else str(row["task_id"])
-    seed = row.get("seed")
-    if seed is None and task_id is not None:
-        seed = 0  # a group must share its start
-    # The same on every rank, since a group can span them.
-    group = f"{found_labels.get('step', '')}/{task_id}/{seed}"
-    labels = {**found_labels, **({} if seed is None else {"group": group}), **own_labels}
-    return {"task_id": task_id, "seed": seed, "labels": labels}
 
 
 def ending_of(rollout: Rollout, batch: Mapping[str, Any]) -> Ending:

@@ -1,9 +1,15 @@
 """Takes the one thing that is graded out of the agent's sandbox."""
 
+import re
+
 from envserver import Sandbox
 from envserver_coding.task import SOLUTION_FILE
 
 MAX_BYTES = 1024 * 1024
+# Models often end with "I have written the solution", which must not replace that solution.
+_SIGN_OF_CODE = re.compile(
+    r"```|=|^[ \t]+\S|^[\w.]+\(|^(def|class|import|from|return|pass|raise)\b", re.MULTILINE
+)
 
 
 class UnusableSubmissionError(Exception):
@@ -11,8 +17,8 @@ class UnusableSubmissionError(Exception):
 
 
 async def read_submission(sandbox: Sandbox, answer: str) -> str:
-    """The answer, or the solution file if the answer is blank."""
-    if answer.strip():
+    """The answer, or the solution file if the answer is blank or only a remark."""
+    if _SIGN_OF_CODE.search(answer[:MAX_BYTES]):
         subject, data = "The answer", answer.encode(errors="surrogatepass")
     else:
         subject, data = SOLUTION_FILE, await _read_solution_file(sandbox)

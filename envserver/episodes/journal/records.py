@@ -43,6 +43,24 @@ class FileChange(BaseModel):
     """Unified. Absent for a large or binary file, or one whose earlier text is unknown."""
 
 
+class Origin(BaseModel):
+    """A point in an episode."""
+
+    trajectory_id: str
+    steps: int
+
+
+class Checkpoint(BaseModel):
+    """What it takes, beside the files, to go on from here."""
+
+    state: dict[str, Any] | None = None
+    state_type: str | None = None
+    processes: int = 0
+    """Left running in the background."""
+    elapsed_s: float = 0.0
+    """Of the time budget."""
+
+
 class Record(BaseModel):
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
@@ -52,6 +70,10 @@ class Start(Record):
     format: int = FORMAT
     trajectory_id: str
     episode_id: str | None
+    parent: Origin | None = None
+    """For a fork. The steps up to there are in the parent's file alone."""
+    request: str | None = None
+    """A hash of the reset's arguments."""
     environment: str
     environment_version: str
     task_id: str
@@ -68,6 +90,13 @@ class Start(Record):
     labels: dict[str, Any]
 
 
+class Ready(Record, Checkpoint):
+    """The set-up is done."""
+
+    record: Literal["ready"] = "ready"
+    restore: Literal["state", "replay"]
+
+
 class Intent(Record):
     """Written before the action runs."""
 
@@ -76,9 +105,11 @@ class Intent(Record):
     tool_name: str
     arguments: dict[str, Any] | str
     """Text only if it is not a JSON object."""
+    answer: str | None = None
+    """Only for a valid `submit`."""
 
 
-class Result(Record):
+class Result(Record, Checkpoint):
     """Written before the reply is sent."""
 
     record: Literal["result"] = "result"
@@ -89,13 +120,18 @@ class Result(Record):
     files: list[FileChange] = []
     files_complete: bool = True
     """False if more files changed than are listed, or the sandbox could not say."""
-    state: dict[str, Any] | None = None
+    notice: str | None = None
+    """What the server put before the observation's text."""
+    interrupted: bool = False
 
 
 class End(Record):
     record: Literal["end"] = "end"
     status: Status
     reason: str | None = None
+    step: int | None = None
+    """The step whose reply carried this ending, if one did."""
+    expired: bool = False
     score: ScoreReport | None = None
     grader_output: Content | None = None
     grading_seconds: float = 0.0
@@ -113,4 +149,4 @@ class Note(Record):
     model_calls: list[ModelCall] = []
 
 
-AnyRecord = Annotated[Start | Intent | Result | End | Note, Field(discriminator="record")]
+AnyRecord = Annotated[Start | Ready | Intent | Result | End | Note, Field(discriminator="record")]

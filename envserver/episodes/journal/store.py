@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envserver.episodes.journal.blobs import Blobs
 from envserver.episodes.journal.errors import JournalError
-from envserver.episodes.journal.records import Record
+from envserver.episodes.journal.records import Origin, Record
 from envserver.episodes.journal.trajectory import Trajectory, read_trajectory
 
 # The date comes first, so an id alone finds its file. Ids sort by time, to the millisecond.
@@ -56,12 +56,42 @@ class Journal:
             raise JournalError(f"Cannot write {day}: {error.strerror}.") from error
         return EpisodeLog(day / f"{name}.jsonl")
 
-    def read(self, trajectory_id: str) -> Trajectory:
-        """Takes an id, the start of one if that is unique, or `last`."""
+    def has(self, trajectory_id: str) -> bool:
+        return bool(_ID_PREFIX.fullmatch(trajectory_id)) and self._path(trajectory_id).exists()
+
+    def log_of(self, trajectory_id: str) -> EpisodeLog:
+        return EpisodeLog(self._path(trajectory_id))
+
+    def reopen(self, trajectory_id: str) -> EpisodeLog:
+        """For its new owner. A torn last record is cut off, or it would spoil the next."""
+        path = self._path(trajectory_id)
         try:
-            return read_trajectory(self._find(trajectory_id))
+            with open(path, "r+b") as file:
+                file.seek(-1, os.SEEK_END)
+                if file.read() != b"\n":
+                    file.truncate(path.read_bytes().rfind(b"\n") + 1)
+        except OSError as error:
+            raise JournalError(f"Cannot write {path}: {error.strerror}.") from error
+        return EpisodeLog(path)
+
+    def read(self, trajectory_id: str) -> Trajectory:
+        """Takes an id, the start of one if that is unique, or `last`. A fork has all its steps."""
+        try:
+            trajectory = read_trajectory(self._find(trajectory_id))
         except OSError as error:
             raise JournalError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        if parent := trajectory.start.parent:
+            trajectory.steps[:0] = self.read_up_to(parent).steps
+        return trajectory
+
+    def read_up_to(self, origin: Origin) -> Trajectory:
+        whole = self.read(origin.trajectory_id)
+        if whole.ready is None or len(whole.steps) < origin.steps:
+            raise JournalError(f"{origin.trajectory_id} has lost steps that a fork shares.")
+        return whole.model_copy(update={"steps": whole.steps[: origin.steps], "end": None})
+
+    def _path(self, trajectory_id: str) -> Path:
+        return self._folder / trajectory_id[:8] / f"{trajectory_id[:100]}.jsonl"
 
     def _find(self, wanted: str) -> Path:
         matches = []
@@ -70,7 +100,7 @@ class Journal:
                 if matches := sorted(day.glob("*.jsonl"))[-1:]:
                     break
         elif _ID_PREFIX.fullmatch(wanted):
-            exact = self._folder / wanted[:8] / f"{wanted[:100]}.jsonl"
+            exact = self._path(wanted)
             matches = [exact] if exact.exists() else list(exact.parent.glob(f"{wanted}*.jsonl"))
         if not matches:
             raise JournalError(f"{self._folder} has no trajectory {wanted!r}. Is --data right?")

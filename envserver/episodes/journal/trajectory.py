@@ -7,7 +7,17 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from envserver.episodes.journal.errors import JournalError
-from envserver.episodes.journal.records import FORMAT, AnyRecord, End, Intent, Note, Result, Start
+from envserver.episodes.journal.records import (
+    FORMAT,
+    AnyRecord,
+    Checkpoint,
+    End,
+    Intent,
+    Note,
+    Ready,
+    Result,
+    Start,
+)
 from envserver.protocol.problems import describe_problems
 
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
@@ -21,11 +31,17 @@ class Step(BaseModel):
 
 class Trajectory(BaseModel):
     start: Start
+    ready: Ready | None = None
     steps: list[Step] = []
     end: End | None = None
     notes: list[Note] = []
     labels: dict[str, Any]
     """Those of the reset, with those of the notes over them."""
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        results = (step.result for step in reversed(self.steps) if step.result is not None)
+        return next(results, None) or self.ready or Checkpoint()
 
 
 def read_trajectory(path: Path) -> Trajectory:
@@ -42,6 +58,8 @@ def read_trajectory(path: Path) -> Trajectory:
                 trajectory.steps.append(Step(intent=record))
             case Result() if trajectory.steps and trajectory.steps[-1].intent.step == record.step:
                 trajectory.steps[-1].result = record
+            case Ready():
+                trajectory.ready = record
             case End():
                 trajectory.end = record
             case Note():

@@ -1,0 +1,51 @@
+"""`envserver replay`"""
+
+import json
+import os
+from pathlib import Path
+
+import typer
+
+from envserver.cli import options
+from envserver.cli.options import DEFAULT_DATA
+from envserver.cli.output import counted, print_json, say
+from envserver.cli.running import run_until_stopped
+from envserver.cli.show import TrajectoryId
+from envserver.episodes.journal import Journal
+from envserver.episodes.limits import Limits
+from envserver.episodes.runtime import open_runtime
+from envserver.rollout import replaying
+
+
+def replay(
+    trajectory_id: TrajectoryId = "last",
+    tasks: options.Tasks = None,
+    columns: options.Columns = None,
+    holdout: options.Holdout = 0,
+    backend: options.Backend = "auto",
+    data: options.Data = DEFAULT_DATA,
+    as_json: options.Json = False,
+) -> None:
+    """Run an episode's actions again under its limits. Exits with 1 if anything differs."""
+    original = Journal(Path(os.path.expanduser(data))).read(trajectory_id)
+    loaded = options.load_with_tasks(original.start.environment, tasks, columns, holdout)
+    recorded = original.start.limits
+    limits = Limits.model_validate(
+        {name: recorded[name] for name in recorded.keys() & Limits.model_fields}
+    )
+
+    async def play_again() -> replaying.ReplayReport:
+        async with open_runtime([loaded], data, backend, limits) as runtime:
+            return await replaying.replay(runtime, loaded, original)
+
+    report = run_until_stopped(play_again())
+    if as_json:
+        print_json(report)
+    elif difference := report.difference:
+        say(f"Step {difference.step} differs." if difference.step else "The reward differs.")
+        say(f"Recorded: {json.dumps(difference.recorded, ensure_ascii=False)}")
+        say(f"Replayed: {json.dumps(difference.replayed, ensure_ascii=False)}")
+        say(f"`envserver show {report.replay_id}` shows the replay.")
+    else:
+        say(f"{counted(report.steps, 'step')} replayed, and nothing differs.")
+    raise typer.Exit(0 if report.same else 1)

@@ -1,0 +1,110 @@
+"""Where an episode lies: awake, with a place and a sandbox, or parked, with only its files."""
+
+import asyncio
+
+from envserver.environment.loading import LoadedEnvironment
+from envserver.environment.task import Task
+from envserver.environment.tools import SUBMIT
+from envserver.episodes.calls import call_tool, read_arguments
+from envserver.episodes.history import action_of
+from envserver.episodes.homes import Home
+from envserver.episodes.journal import Trajectory
+from envserver.episodes.journal.records import Ready, Start
+from envserver.episodes.resources import Resources
+from envserver.episodes.stage import Stage
+from envserver.sandbox import Disk
+from envserver.sandbox.backends.folders import remove_tree
+
+
+class Berth:
+    def __init__(
+        self, loaded: LoadedEnvironment, task: Task, start: Start, home: Home, resources: Resources
+    ) -> None:
+        self.home = home
+        self.definition = loaded.definition
+        self.stage: Stage | None = None
+        self.has_place = False
+        self.replays = False
+        """Whether waking means playing its steps again in a new sandbox."""
+        self.lost_processes = False
+        """Whether the model has yet to be told that its background processes are gone."""
+        self._loaded = loaded
+        self._task = task
+        self._start = start
+        self._resources = resources
+
+    @property
+    def disk(self) -> Disk:
+        return self._resources.layers.disk_of(self.home.folder)
+
+    async def set_up(self) -> Ready:
+        """Begin with no files."""
+        ready = await (await self._start_stage()).set_up()
+        self.replays = ready.restore == "replay"
+        return ready
+
+    async def wake(self) -> Stage:
+        """Raises CapacityError, after which it is parked as before."""
+        if self.stage is None:
+            if not self.has_place:
+                await self._resources.capacity.take()
+                self.has_place = True
+            try:
+                await self._restore(self._resources.journal.read(self._start.trajectory_id))
+            except BaseException:
+                await asyncio.shield(self.park())
+                raise
+        assert self.stage is not None
+        return self.stage
+
+    async def park(self) -> None:
+        stage, self.stage = self.stage, None
+        try:
+            if stage is not None:
+                # An object that is replayed will be set up anew, so this one is finished.
+                await (stage.take_down() if self.replays else stage.stop())
+        finally:
+            self._give_place_back()
+
+    async def clear(self) -> None:
+        """For an episode that has ended."""
+        stage, self.stage = self.stage, None
+        try:
+            if stage is not None:
+                await stage.take_down()
+            await asyncio.to_thread(self.home.remove)
+        finally:
+            self._give_place_back()
+
+    async def _start_stage(self) -> Stage:
+        self.stage = Stage(self.definition, self._task, self._start.seed, self._resources)
+        await self.stage.start(self.disk)
+        return self.stage
+
+    async def _restore(self, trajectory: Trajectory) -> None:
+        self.replays = trajectory.ready is None or trajectory.ready.restore == "replay"
+        if self.replays:
+            await self._replay(trajectory)
+        else:
+            (await self._start_stage()).restore(trajectory)
+            self.lost_processes = trajectory.checkpoint.processes > 0
+
+    async def _replay(self, trajectory: Trajectory) -> None:
+        if self.disk.folder.exists():
+            await asyncio.to_thread(remove_tree, self.disk.folder)
+        stage = await self._start_stage()
+        await stage.set_up()
+        tools = self._loaded.tools
+        for step in trajectory.steps:
+            action = action_of(step.intent)
+            arguments = read_arguments(action, tools)
+            ran = step.result is not None and not step.result.interrupted
+            if ran and isinstance(arguments, dict) and action.tool_name != SUBMIT:
+                await call_tool(stage.environment, tools[action.tool_name], action, arguments)
+        stage.take_commands()
+        await stage.changed_files()
+
+    def _give_place_back(self) -> None:
+        if self.has_place:
+            self.has_place = False
+            self._resources.capacity.give_back()

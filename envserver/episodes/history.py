@@ -1,0 +1,59 @@
+"""The replies that an episode has given, as the journal has them."""
+
+from envserver.episodes.calls import failed
+from envserver.episodes.journal import Trajectory
+from envserver.episodes.journal.records import End, Intent
+from envserver.protocol.replies import ErrorType, Metadata, PastStep, Reply, StepObservation
+from envserver.protocol.requests import CallTool
+
+
+def history_of(trajectory: Trajectory) -> list[PastStep]:
+    """Every step must have been settled: it has a result, or it ended the episode."""
+    history = []
+    for step in trajectory.steps:
+        action, end = action_of(step.intent), trajectory.end
+        ending = end if end is not None and end.step == step.intent.step else None
+        observation = step.result.observation if step.result else cut_off(action, end)
+        reward, done = (reward_of(ending), True) if ending else (0.0, False)
+        history.append(PastStep(action=action, observation=observation, reward=reward, done=done))
+    return history
+
+
+def action_of(intent: Intent) -> CallTool:
+    metadata = {"step": intent.step}
+    return CallTool(tool_name=intent.tool_name, arguments=intent.arguments, metadata=metadata)
+
+
+def reward_of(end: End) -> float | None:
+    return end.score.reward if end.score else None
+
+
+def metadata_of(trajectory_id: str, end: End | None, step: int | None = None) -> Metadata:
+    if end is None:
+        return Metadata(trajectory_id=trajectory_id, status="running", step=step)
+    return Metadata(
+        trajectory_id=trajectory_id,
+        status=end.status,
+        step=step,
+        score=end.score,
+        reason=end.reason,
+        cpu_s=end.cpu_s,
+    )
+
+
+def reply_of(observation: StepObservation, trajectory_id: str, end: End | None, step: int) -> Reply:
+    return Reply(
+        observation=observation,
+        reward=reward_of(end) if end else 0.0,
+        done=end is not None,
+        metadata=metadata_of(trajectory_id, end, step),
+    )
+
+
+def cut_off(action: CallTool, ending: End | None) -> StepObservation:
+    """What a call gets when the episode's end comes before its own."""
+    status, reason = (ending.status, ending.reason) if ending else ("error", None)
+    error_type: ErrorType = "timeout" if status == "truncated" else "transport_error"
+    # The reason for an error is for the trainer. It may name paths on the host.
+    reason = "The server failed." if status == "error" else reason or ""
+    return failed(action, error_type, f"The episode ended before this call did. {reason}".strip())

@@ -1,0 +1,83 @@
+"""The folder of each open episode. Whoever has its lock owns the episode; the kernel frees it."""
+
+import fcntl
+import functools
+import os
+import time
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from envserver.episodes.errors import ResumeError
+from envserver.sandbox.backends.folders import lock_folder, remove_tree
+
+FORMAT = 1
+
+
+class Lease(BaseModel):
+    """Only an episode that can be resumed has one."""
+
+    format: int = FORMAT
+    boot: str
+    expires: float | None
+    """None while a server has the episode, and so also when that server has died."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.expires is not None and self.expires < time.time()
+
+    @property
+    def was_cut_by_a_reboot(self) -> bool:
+        return self.expires is None and self.boot != _boot_id()
+
+
+class Home:
+    def __init__(self, folder: Path, lock: int) -> None:
+        self.folder = folder
+        self._lock: int | None = lock
+
+    @classmethod
+    def create(cls, folder: Path) -> Self:
+        folder.mkdir()
+        return cls(folder, lock_folder(folder, fcntl.LOCK_EX))
+
+    @classmethod
+    def claim(cls, folder: Path) -> Self:
+        """Raises BlockingIOError if it has an owner, and FileNotFoundError if it has gone."""
+        home = cls(folder, lock_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
+        if not folder.exists():  # its last owner removed it just now
+            home.let_go()
+            raise FileNotFoundError(folder)
+        return home
+
+    def read_lease(self) -> Lease | None:
+        try:
+            lease = Lease.model_validate_json((self.folder / "lease.json").read_bytes())
+        except (FileNotFoundError, ValidationError):  # a power cut can leave it empty
+            return None
+        if lease.format > FORMAT:
+            raise ResumeError(f"{self.folder} has format {lease.format}. Upgrade envserver.")
+        return lease
+
+    def write_lease(self, expires: float | None) -> None:
+        unfinished = self.folder / "lease.new"
+        unfinished.write_text(Lease(boot=_boot_id(), expires=expires).model_dump_json())
+        unfinished.replace(self.folder / "lease.json")
+
+    def let_go(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock is not None:
+            os.close(lock)
+
+    def remove(self) -> None:
+        """It blocks for as long as the files take to delete."""
+        try:
+            remove_tree(self.folder)
+        finally:
+            self.let_go()
+
+
+@functools.cache
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

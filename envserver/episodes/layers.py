@@ -1,0 +1,63 @@
+"""Read-only layers of files, which snapshots and episodes share.
+
+A folder uses a layer by holding a hard link to the layer's `pin` file. So the file system counts
+the users, across servers and through crashes, and a layer with none is garbage.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from envserver.sandbox import Backend, Disk
+from envserver.sandbox.backends.folders import remove_tree
+
+
+class Layers:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def disk_of(self, user: Path) -> Disk:
+        layers = [self._folder / pin.name.partition("-")[2] / "files" for pin in _pins(user)]
+        return Disk(user / "disk", layers)
+
+    def share(self, user: Path, new_user: Path) -> None:
+        for pin in _pins(user):
+            os.link(pin, new_user / pin.name)
+
+    async def add(self, user: Path, backend: Backend, source: Disk, most_bytes: int) -> None:
+        """Put what was written on `source` over the layers of `user`."""
+        name = secrets.token_hex(8)
+        pin = user / f"pin{len(_pins(user)):03}-{name}"
+        pin.touch()
+        # It appears under its name already pinned, or it could be taken for garbage.
+        unfinished = user / "layer"
+        unfinished.mkdir()
+        os.link(pin, unfinished / "pin")
+        size = await backend.copy_layer(source, unfinished / "files", most_bytes)
+        pin.write_text(str(size))
+        unfinished.rename(self._folder / name)
+
+    def total_bytes(self) -> int:
+        total = 0
+        for pin in self._folder.glob("*/pin"):
+            with contextlib.suppress(OSError, ValueError):
+                total += int(pin.read_text())
+        return total
+
+    def collect_garbage(self) -> None:
+        for layer in self._folder.iterdir():
+            try:
+                unused = (layer / "pin").stat().st_nlink == 1
+            except FileNotFoundError:  # a removal was cut short
+                unused = True
+            if unused:
+                remove_tree(layer)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._folder).free
+
+
+def _pins(user: Path) -> list[Path]:
+    return [user / name for name in sorted(os.listdir(user)) if name.startswith("pin")]

@@ -1,0 +1,185 @@
+"""Starts a new episode: from nothing, from a snapshot, or from a set-up that its group shares."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from envserver.environment.base import Environment
+from envserver.environment.loading import LoadedEnvironment
+from envserver.environment.task import Task
+from envserver.episodes.berth import Berth
+from envserver.episodes.choosing import choose_task, request_digest, task_of, version_of
+from envserver.episodes.episode import Episode, failure
+from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
+from envserver.episodes.homes import Home
+from envserver.episodes.journal import EpisodeLog, JournalError, Trajectory
+from envserver.episodes.journal.records import End, Origin, Ready, Start
+from envserver.episodes.resources import Resources
+from envserver.protocol.requests import Reset
+from envserver.sandbox.limits import MIB
+
+# A quicker set-up is cheaper to run again than to copy.
+WORTH_SHARING_S = 0.2
+SHARED_FOR_S = 300
+# So that set-ups never take the room that users' own snapshots need.
+SHARE_OF_BUDGET = 0.5
+
+
+@dataclass(frozen=True)
+class Choice:
+    task: Task
+    seed: int
+    parent: Trajectory | None = None
+    """For a fork: the episode that it comes from, up to the snapshot."""
+
+
+class Opener:
+    def __init__(
+        self, homes: Path, resources: Resources, on_end: Callable[[Episode], None]
+    ) -> None:
+        self._homes = homes
+        self._resources = resources
+        self._on_end = on_end
+        self._set_ups: dict[object, asyncio.Future[str | None]] = {}
+        """For each task and seed, the snapshot after its set-up, if it was worth one."""
+
+    def choose(self, loaded: LoadedEnvironment, reset: Reset) -> Choice:
+        """Raises UnknownTaskError, ResumeError or ExpiredError."""
+        if reset.snapshot is None:
+            return Choice(*choose_task(loaded, reset))
+        origin = self._resources.snapshots.origin_of(reset.snapshot)
+        parent = self._resources.journal.read_up_to(origin)
+        task = task_of(loaded, parent.start)
+        if reset.task_id not in (None, task.id) or reset.seed not in (None, parent.start.seed):
+            raise ResumeError(
+                f"The snapshot is of the task {task.id!r} with seed {parent.start.seed}."
+            )
+        return Choice(task, parent.start.seed, parent)
+
+    async def open(self, loaded: LoadedEnvironment, reset: Reset) -> Episode:
+        """Also raises StorageError, CapacityError or StartError."""
+        resources = self._resources
+        choice = self.choose(loaded, reset)
+        if resources.layers.free_bytes() < resources.limits.free_mb * MIB:
+            raise StorageError(
+                f"The server's disk has under {resources.limits.free_mb} MiB free (free_mb), so no "
+                "episode can start. Running ones go on."
+            )
+        await resources.capacity.take()
+        log = berth = None
+        try:
+            log = resources.journal.new_log()
+            start = self._describe(log.trajectory_id, loaded, reset, choice)
+            home = Home.create(self._homes / log.trajectory_id)
+            berth = Berth(loaded, choice.task, start, home, resources)
+            berth.has_place = True
+            log.append(start)
+            async with asyncio.timeout(resources.limits.episode_s):
+                ready = await self._prepare(berth, log, start, reset, choice)
+        except BaseException as error:
+            if berth is None:
+                resources.capacity.give_back()
+            else:
+                resources.background.start(berth.clear())
+            ending = self._record_failure(log, error)
+            if isinstance(error, Exception):
+                raise StartError(f"The episode could not start. {ending.reason}") from error
+            raise
+        steps = choice.parent.steps if choice.parent else []
+        trajectory = Trajectory(start=start, ready=ready, steps=steps, labels=start.labels)
+        return Episode(loaded, trajectory, log, berth, resources, self._on_end)
+
+    async def _prepare(
+        self, berth: Berth, log: EpisodeLog, start: Start, reset: Reset, choice: Choice
+    ) -> Ready:
+        if reset.snapshot is not None:
+            return await self._begin_from(reset.snapshot, choice.parent, berth, log)
+        definition = berth.definition
+        # With no seed given, no other episode will have this one's.
+        if (
+            reset.seed is None
+            or definition.setup is Environment.setup
+            or definition.restore == "replay"
+        ):
+            return await _set_up(berth, log)
+
+        key = (definition, start.task_version, start.seed)
+        if key in self._set_ups:
+            snapshot = await asyncio.shield(self._set_ups[key])
+            with contextlib.suppress(ExpiredError):
+                if snapshot is not None:
+                    return await self._begin_from(snapshot, None, berth, log)
+            return await _set_up(berth, log)
+        return await self._set_up_for_all(key, berth, log)
+
+    async def _set_up_for_all(self, key: object, berth: Berth, log: EpisodeLog) -> Ready:
+        loop = asyncio.get_running_loop()
+        self._set_ups[key] = shared = loop.create_future()
+        snapshot, started = None, time.monotonic()
+        try:
+            ready = await _set_up(berth, log)
+            if ready.restore == "state" and time.monotonic() - started >= WORTH_SHARING_S:
+                origin = Origin(trajectory_id=log.trajectory_id, steps=0)
+                with contextlib.suppress(StorageError):  # then each runs its own
+                    snapshot = await self._resources.snapshots.take(
+                        origin, berth.home.folder, SHARED_FOR_S, SHARE_OF_BUDGET
+                    )
+            return ready
+        finally:
+            shared.set_result(snapshot)
+            loop.call_later(SHARED_FOR_S if snapshot else 0, self._set_ups.pop, key)
+
+    async def _begin_from(
+        self, snapshot: str, source: Trajectory | None, berth: Berth, log: EpisodeLog
+    ) -> Ready:
+        snapshots = self._resources.snapshots
+        source = source or self._resources.journal.read_up_to(snapshots.origin_of(snapshot))
+        assert source.ready is not None
+        snapshots.fill(berth.home.folder, snapshot)
+        log.append(source.ready)
+        await berth.wake()
+        return source.ready
+
+    def _record_failure(self, log: EpisodeLog | None, error: BaseException) -> End:
+        ending = failure(error)
+        self._resources.tally.count(ending)
+        if log is not None and self._resources.journal.has(log.trajectory_id):
+            with contextlib.suppress(JournalError):
+                log.append(ending)
+        return ending
+
+    def _describe(
+        self, trajectory_id: str, loaded: LoadedEnvironment, reset: Reset, choice: Choice
+    ) -> Start:
+        task, parent, backend = choice.task, choice.parent, self._resources.sandboxes.backend
+        origin = parent and Origin(
+            trajectory_id=parent.start.trajectory_id, steps=len(parent.steps)
+        )
+        return Start(
+            trajectory_id=trajectory_id,
+            episode_id=reset.episode_id,
+            parent=origin,
+            request=request_digest(reset),
+            environment=loaded.name,
+            environment_version=loaded.definition.version,
+            task_id=task.id,
+            task_version=version_of(task),
+            split=parent.start.split if parent else task.split or reset.split,
+            level=parent.start.level if parent else task.level or reset.level,
+            seed=choice.seed,
+            prompt=task.prompt,
+            backend=backend.name,
+            image_digest=backend.image_digest,
+            limits=self._resources.limits.model_dump(),
+            tools=loaded.tool_descriptions,
+            labels=reset.labels,
+        )
+
+
+async def _set_up(berth: Berth, log: EpisodeLog) -> Ready:
+    ready = await berth.set_up()
+    log.append(ready)
+    return ready

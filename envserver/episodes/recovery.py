@@ -1,0 +1,109 @@
+"""Takes up what a server left on disk, whether it stopped, died or only parked it."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Container
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from envserver.environment.tools import SUBMIT
+from envserver.episodes.calls import SUBMITTED, failed
+from envserver.episodes.history import action_of
+from envserver.episodes.homes import Home, Lease
+from envserver.episodes.journal import Journal, JournalError, Trajectory
+from envserver.episodes.journal.records import Checkpoint, End, Result
+from envserver.errors import EnvserverError
+from envserver.protocol.replies import StepObservation
+
+INTERRUPTED = (
+    "Interrupted: the server stopped while this call ran. It may have done some or all of its "
+    "work, and it was not run again."
+)
+# A home that is younger may not have been locked by its maker yet.
+NEWBORN_S = 10
+
+logger = logging.getLogger(__name__)
+
+
+def settle(journal: Journal, home: Home, lease_s: float) -> Trajectory:
+    """Bring a home that nobody owned to a state from which it can go on, or end its episode."""
+    trajectory = journal.read(home.folder.name)
+    if trajectory.end is not None:
+        return trajectory
+    lease = home.read_lease()
+    log = journal.reopen(home.folder.name)
+    if trajectory.steps and trajectory.steps[-1].result is None:
+        trajectory.steps[-1].result = result = _interrupted(trajectory)
+        log.append(result)
+    if ending := _ending_for(lease):
+        log.append(ending)
+        trajectory.end = ending
+    elif lease is not None and lease.expires is None:
+        home.write_lease(time.time() + lease_s)
+    return trajectory
+
+
+def sweep(journal: Journal, homes: Path, own: Container[str], lease_s: float) -> int:
+    """End and remove what cannot be resumed, and count the rest. It blocks while it deletes."""
+    waiting = 0
+    for folder in homes.iterdir():
+        if folder.name in own:
+            continue
+        with contextlib.suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
+            home = Home.claim(folder)
+            try:
+                if _is_worth_keeping(journal, home, lease_s):
+                    waiting += 1
+                else:
+                    home.remove()
+            except (EnvserverError, OSError, ValidationError) as error:
+                logger.warning("%s is left as it is. %s", folder, error)
+            finally:
+                home.let_go()
+    return waiting
+
+
+def expired(lease_s: float | None = None) -> End:
+    length = f" of {lease_s:g} s" if lease_s else ""
+    return End(status="abandoned", reason=f"Its lease{length} expired (--lease).", expired=True)
+
+
+def _is_worth_keeping(journal: Journal, home: Home, lease_s: float) -> bool:
+    lease = home.read_lease()
+    if lease is not None and lease.expires is not None and not lease.is_over:
+        return True
+    if not journal.has(home.folder.name):
+        return time.time() - home.folder.stat().st_mtime < NEWBORN_S
+    try:
+        return settle(journal, home, lease_s).end is None
+    except JournalError:
+        if lease is None and time.time() - home.folder.stat().st_mtime >= NEWBORN_S:
+            return False  # even its start was torn
+        raise
+
+
+def _ending_for(lease: Lease | None) -> End | None:
+    if lease is None:
+        return End(status="abandoned", reason="The server died, and it had no resume_key.")
+    if lease.was_cut_by_a_reboot:
+        reason = "The machine went down while it ran, so its files and journal may disagree."
+        return End(status="error", reason=reason)
+    return expired() if lease.is_over else None
+
+
+def _interrupted(trajectory: Trajectory) -> Result:
+    intent, before = trajectory.steps[-1].intent, trajectory.checkpoint
+    observation = failed(action_of(intent), "transport_error", INTERRUPTED)
+    submitted = intent.answer is not None
+    if submitted:  # it changes nothing, so nothing of it can have been lost
+        observation = StepObservation(tool_name=SUBMIT, result=SUBMITTED)
+    return Result(
+        step=intent.step,
+        observation=observation,
+        seconds=0,
+        files_complete=False,
+        interrupted=not submitted,
+        **before.model_dump(include=set(Checkpoint.model_fields)),
+    )

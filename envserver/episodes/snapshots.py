@@ -1,0 +1,126 @@
+"""Points in episodes from which others can start."""
+
+import asyncio
+import contextlib
+import hashlib
+import math
+import secrets
+import time
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from envserver.episodes.errors import ExpiredError, ResumeError, StorageError
+from envserver.episodes.homes import Home
+from envserver.episodes.journal.records import Origin
+from envserver.episodes.layers import Layers
+from envserver.episodes.limits import Limits
+from envserver.sandbox import Backend, SandboxError
+from envserver.sandbox.limits import MIB
+
+FORMAT = 1
+# Each is an option of the mount, and those must fit in a page.
+MAX_LAYERS = 100
+# Cleaning up leaves one that has just expired, since a fork may be starting from it.
+GRACE_S = 5
+
+
+class _Manifest(BaseModel):
+    format: int = FORMAT
+    origin: Origin
+    expires: float
+
+
+class Snapshots:
+    """An id is a secret that begins with its expiry. A folder is named by its hash."""
+
+    def __init__(self, folder: Path, layers: Layers, backend: Backend, limits: Limits) -> None:
+        self._folder = folder
+        self._layers = layers
+        self._backend = backend
+        self._limits = limits
+        self._one_at_a_time = asyncio.Lock()
+        """Or several could each fit the budget, and together pass it."""
+
+    async def take(
+        self, origin: Origin, home: Path | None, lifetime_s: float, share: float = 1
+    ) -> str:
+        """Of the files in `home`, if any. It may fill `share` of the budget, or it raises."""
+        expires = time.time() + lifetime_s
+        snapshot_id = f"{math.floor(expires)}-{secrets.token_urlsafe(18)}"
+        building = None
+        try:
+            building = Home.create(self._path(snapshot_id))
+            if home is not None:
+                await self._copy(home, building.folder, share)
+            manifest = _Manifest(origin=origin, expires=expires)
+            (building.folder / "snapshot.json").write_text(manifest.model_dump_json())
+        except BaseException as error:
+            if building is not None:
+                await asyncio.to_thread(building.remove)
+            if isinstance(error, OSError | SandboxError):
+                raise StorageError(
+                    f"The snapshot failed, and the episode goes on. {error}"
+                ) from error
+            raise
+        building.let_go()
+        return snapshot_id
+
+    def origin_of(self, snapshot_id: str) -> Origin:
+        """Raises ExpiredError or ResumeError."""
+        manifest = _read_manifest(self._path(snapshot_id))
+        stated = snapshot_id.partition("-")[0]
+        expires = manifest.expires if manifest else int(stated) if stated.isdecimal() else math.inf
+        if expires < time.time():
+            raise ExpiredError("The snapshot has expired (snapshot_s). Take another.")
+        if manifest is None:
+            raise ResumeError("No snapshot has this id. It must come from this server's /snapshot.")
+        return manifest.origin
+
+    def fill(self, home: Path, snapshot_id: str) -> None:
+        """Give a new episode the snapshot's files. They stay when the snapshot expires."""
+        self._layers.share(self._path(snapshot_id), home)
+
+    def remove_expired(self) -> None:
+        """It blocks for as long as the files take to delete."""
+        for folder in self._folder.iterdir():
+            with contextlib.suppress(OSError, ResumeError):  # being made, gone, or a newer format
+                manifest = _read_manifest(folder)
+                # One with no manifest is being made, or its maker has died.
+                ended = manifest.expires if manifest else folder.stat().st_mtime
+                if ended + GRACE_S < time.time():
+                    Home.claim(folder).remove()
+        self._layers.collect_garbage()
+
+    async def _copy(self, home: Path, snapshot: Path, share: float) -> None:
+        disk = self._layers.disk_of(home)
+        if len(disk.layers) >= MAX_LAYERS:
+            raise StorageError(f"Forks of forks can go only {MAX_LAYERS} deep.")
+        budget_mb = self._limits.snapshots_mb
+        async with self._one_at_a_time:
+            await asyncio.to_thread(self.remove_expired)
+            room = int(budget_mb * MIB * share) - await asyncio.to_thread(self._layers.total_bytes)
+            room = min(room, self._layers.free_bytes() - self._limits.free_mb * MIB)
+            self._layers.share(home, snapshot)
+            try:
+                await self._layers.add(snapshot, self._backend, disk, room)
+            except SandboxError as error:
+                if "uota exceeded" not in str(error):
+                    raise
+                raise StorageError(
+                    f"There is no room for the snapshot, within {budget_mb} MiB for all of them "
+                    "(snapshots_mb) and the free disk. Try again when older ones have expired."
+                ) from error
+
+    def _path(self, snapshot_id: str) -> Path:
+        return self._folder / hashlib.sha256(snapshot_id.encode()).hexdigest()[:32]
+
+
+def _read_manifest(folder: Path) -> _Manifest | None:
+    try:
+        manifest = _Manifest.model_validate_json((folder / "snapshot.json").read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+    if manifest.format > FORMAT:
+        raise ResumeError(f"The snapshot has format {manifest.format}. Upgrade envserver.")
+    return manifest

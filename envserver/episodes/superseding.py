@@ -1,0 +1,38 @@
+"""Marks the episodes that a training run rolled back when it was restarted from a checkpoint."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+from envserver.episodes.journal import Journal, JournalError
+from envserver.episodes.journal.records import Note, Start
+
+
+def note_training_step(data: Path, start: Start) -> None:
+    """Keeps a list for each rank of a run, so that its episodes are found without a search."""
+    match start.labels:
+        case {"run": str(run), "rank": int(rank), "step": int(step)}:
+            with open(_list_of(data, run, rank), "a") as episodes:
+                episodes.write(f"{step} {start.trajectory_id}\n")
+
+
+def supersede(data: Path, run: str, rank: int, from_step: int) -> int:
+    """Label those of `from_step` and later, and say how many there were."""
+    path, journal = _list_of(data, run, rank), Journal(data)
+    kept, marked = [], 0
+    for line in path.read_text().splitlines(keepends=True) if path.exists() else ():
+        with contextlib.suppress(ValueError, JournalError):  # torn, or deleted by its owner
+            step, trajectory_id = line.split()
+            if int(step) < from_step:
+                kept.append(line)
+            elif journal.has(trajectory_id):
+                journal.log_of(trajectory_id).append(Note(labels={"superseded": True}))
+                marked += 1
+    if marked:
+        path.with_suffix(".new").write_text("".join(kept))
+        path.with_suffix(".new").replace(path)
+    return marked
+
+
+def _list_of(data: Path, run: str, rank: int) -> Path:
+    return data / "runs" / f"{hashlib.sha256(repr((run, rank)).encode()).hexdigest()[:32]}.steps"
