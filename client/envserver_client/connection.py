@@ -30,7 +30,9 @@ from envserver_client.server import decode, encode
 from envserver_client.target import Target
 
 RECONNECT_WITHIN_S = 30
+FIRST_PAUSE_S = 0.01
 LONGEST_PAUSE_S = 2
+HELD_FOR_S = 1
 CLOSE_WITHIN_S = 5
 
 T = TypeVar("T")
@@ -73,6 +75,8 @@ class Connection:
             # A server that was never reached is taken for a wrong address, and not waited for.
             if previous is None:
                 await self._connected()
+            elif previous.arguments["resume_key"] != episode.arguments["resume_key"]:
+                await _end_if_cut_off(previous)
             start = await self._persisting(lambda: self._enter(episode))
             self._episode = episode
             return start
@@ -132,15 +136,8 @@ class Connection:
         link, episode, self._link, self._episode = self._link, self._episode, None, None
         if link is None:
             return
-        if (
-            episode
-            and episode.is_running
-            and link.can_resume
-            and (abandon or not episode.key_is_the_users)
-        ):
-            with contextlib.suppress(ClientError, TimeoutError):  # then its lease ends it
-                async with asyncio.timeout(CLOSE_WITHIN_S):
-                    await link.server.post("/close", {"session_id": episode.session_id})
+        if episode is not None and (abandon or not episode.key_is_the_users):
+            await _end(episode)
         await link.close()
 
     def _is_numberable(self, action: Any) -> bool:
@@ -210,11 +207,14 @@ class Connection:
         return start
 
     async def _persisting(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        closings, pause_s, deadline = self._closings, 0.01, None
+        closings, pause_s, deadline = self._closings, FIRST_PAUSE_S, None
         while True:
+            began = time.monotonic()
             try:
                 return await attempt()
             except (LinkLostError, UnreachableError, UnavailableError) as error:
+                if isinstance(error, LinkLostError) and time.monotonic() > began + HELD_FOR_S:
+                    pause_s, deadline = FIRST_PAUSE_S, None  # it was back, so this is a new loss
                 deadline = deadline or time.monotonic() + _patience_s()
                 if closings != self._closings or time.monotonic() > deadline:
                     raise EpisodeLostError(f"{error} Reset to start a new episode.") from error
@@ -231,6 +231,28 @@ class Connection:
             atexit.unregister(_close_all)
             atexit.register(_close_all)
         return self._link
+
+
+async def _end(episode: _Episode) -> None:
+    """As far as the server can be reached. Otherwise the episode waits out its lease."""
+    link = episode.link
+    if link is None or not link.can_resume or not episode.is_running:
+        return
+    with contextlib.suppress(ClientError, TimeoutError):
+        async with asyncio.timeout(CLOSE_WITHIN_S), contextlib.AsyncExitStack() as stack:
+            session_id = episode.session_id
+            if not link.is_open:  # its session ended with it
+                link = await Link.to(link.server)
+                stack.push_async_callback(link.close)
+                start = await link.exchange(encode({"type": "reset", "data": episode.arguments}))
+                session_id = start.metadata.session_id
+            await link.server.post("/close", {"session_id": session_id})
+
+
+async def _end_if_cut_off(episode: _Episode) -> None:
+    """A reset ends its session's episode, but a new connection is a new session."""
+    if episode.link is not None and not episode.link.is_open and not episode.key_is_the_users:
+        await _end(episode)
 
 
 def close_when_dropped(owner: object, connection: Connection) -> None:

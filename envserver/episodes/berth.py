@@ -1,6 +1,7 @@
 """Where an episode lies: awake, with a place and a sandbox, or parked, with only its files."""
 
 import asyncio
+import contextlib
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
@@ -12,7 +13,7 @@ from envserver.episodes.journal import Trajectory
 from envserver.episodes.journal.records import Ready, Start
 from envserver.episodes.resources import Resources
 from envserver.episodes.stage import Stage
-from envserver.sandbox import Disk
+from envserver.sandbox import Disk, SandboxBrokenError, SandboxError
 from envserver.sandbox.backends.folders import remove_tree
 
 
@@ -28,6 +29,7 @@ class Berth:
         """Whether waking means playing its steps again in a new sandbox."""
         self.lost_processes = False
         """Whether the model has yet to be told that its background processes are gone."""
+        self._parked_without_loss = False
         self._loaded = loaded
         self._task = task
         self._start = start
@@ -66,6 +68,18 @@ class Berth:
         finally:
             self._give_place_back()
 
+    async def park_if_nothing_is_lost(self) -> None:
+        if self.stage is None or self.replays:
+            return
+        sandbox = self.stage.environment.sandbox
+        with contextlib.suppress(SandboxError, OSError):  # its next step deals with that
+            if (
+                not (await sandbox.usage()).processes
+                and not (await sandbox.list_files("/dev/shm")).files
+            ):
+                self._parked_without_loss = True
+                await self.park()
+
     async def clear(self) -> None:
         """For an episode that has ended."""
         stage, self.stage = self.stage, None
@@ -87,7 +101,8 @@ class Berth:
             await self._replay(trajectory)
         else:
             (await self._start_stage()).restore(trajectory)
-            self.lost_processes = trajectory.checkpoint.processes > 0
+            had_processes = trajectory.checkpoint.processes > 0
+            self.lost_processes = had_processes and not self._parked_without_loss
 
     async def _replay(self, trajectory: Trajectory) -> None:
         if self.disk.folder.exists():
@@ -100,7 +115,9 @@ class Berth:
             arguments = read_arguments(action, tools)
             ran = step.result is not None and not step.result.interrupted
             if ran and isinstance(arguments, dict) and action.tool_name != SUBMIT:
-                await call_tool(stage.environment, tools[action.tool_name], action, arguments)
+                # The next step then meets it too, and the episode is graded as it stands.
+                with contextlib.suppress(SandboxBrokenError):
+                    await call_tool(stage.environment, tools[action.tool_name], action, arguments)
         stage.take_commands()
         await stage.changed_files()
 

@@ -26,7 +26,14 @@ from envserver.episodes.errors import (
     UnavailableError,
 )
 from envserver.episodes.grading import graded
-from envserver.episodes.history import cut_off, history_of, metadata_of, reply_of, reward_of
+from envserver.episodes.history import (
+    cut_off,
+    history_of,
+    is_same_call,
+    metadata_of,
+    reply_of,
+    reward_of,
+)
 from envserver.episodes.journal import EpisodeLog, JournalError, Trajectory
 from envserver.episodes.journal.records import End, Intent, Note, Origin, Result
 from envserver.episodes.resources import Resources
@@ -99,6 +106,11 @@ class Episode:
     def is_busy(self) -> bool:
         return self._turn.locked()
 
+    @property
+    def awaits_grade(self) -> bool:
+        due = self._due_ending
+        return self.end is None and due is not None and due.status != "abandoned"
+
     def metadata(self) -> Metadata:
         return metadata_of(self.start.trajectory_id, self.end, self.steps)
 
@@ -154,19 +166,18 @@ class Episode:
     async def abandon(self, reason: str | End) -> None:
         """End without a score, unless it has ended. A running tool or verifier is interrupted."""
         ending = End(status="abandoned", reason=reason) if isinstance(reason, str) else reason
+        if ending.expired and self.awaits_grade:
+            return
         self._due_ending = ending
         self._interrupt()
-        await self._end_when_free()
+        await self.end_when_free()
 
     async def park_if_quiet(self) -> None:
         """Give its memory and its place back, unless that would lose anything."""
         async with self._turn:
             self.last_used = time.monotonic()
-            berth = self.berth
-            if berth and berth.stage and not berth.replays:
-                with contextlib.suppress(EnvserverError):  # its next step deals with that
-                    if not await berth.stage.count_processes():
-                        await berth.park()
+            if self.berth is not None:
+                await self.berth.park_if_nothing_is_lost()
 
     async def release(self, lease_s: float, patience_s: float) -> None:
         """Leave it on disk for any server to resume. A step is interrupted after `patience_s`."""
@@ -210,7 +221,7 @@ class Episode:
         if number > self.steps:
             raise StepConflictError(f"Step {number} leaves a gap: the next is {self.steps + 1}.")
         past = self._past()[number - 1]
-        if (past.action.tool_name, past.action.arguments) != (action.tool_name, action.arguments):
+        if not is_same_call(past.action, action):
             raise StepConflictError(
                 f"Step {number} has run already, with another action. The next is {self.steps + 1}."
             )
@@ -302,7 +313,7 @@ class Episode:
             reason = f"The time limit of {self._limits.episode_s:g} s was reached (episode_s)."
             self._due_ending = End(status="truncated", reason=reason)
             self._interrupt()
-            self._resources.background.start(self._end_when_free())
+            self._resources.background.start(self.end_when_free())
 
     def _interrupt(self) -> None:
         if self._interruptible is not None and not self._interruptible.expired():
@@ -321,7 +332,7 @@ class Episode:
         finally:
             self._interruptible = None
 
-    async def _end_when_free(self) -> None:
+    async def end_when_free(self) -> None:
         # The ending stays due, and the next request brings it about.
         with contextlib.suppress(CapacityError, UnavailableError):
             async with self._in_turn():

@@ -1,5 +1,7 @@
 """The replies that an episode has given, as the journal has them."""
 
+import json
+
 from envserver.episodes.calls import failed
 from envserver.episodes.journal import Trajectory
 from envserver.episodes.journal.records import End, Intent
@@ -22,6 +24,12 @@ def history_of(trajectory: Trajectory) -> list[PastStep]:
 def action_of(intent: Intent) -> CallTool:
     metadata = {"step": intent.step}
     return CallTool(tool_name=intent.tool_name, arguments=intent.arguments, metadata=metadata)
+
+
+def is_same_call(recorded: CallTool, sent: CallTool) -> bool:
+    """As the journal would have both. It keeps a number such as 1e999 as null."""
+    as_kept = CallTool.model_validate(json.loads(sent.model_dump_json()))
+    return (recorded.tool_name, recorded.arguments) == (as_kept.tool_name, as_kept.arguments)
 
 
 def reward_of(end: End) -> float | None:

@@ -27,7 +27,7 @@ NEWBORN_S = 10
 logger = logging.getLogger(__name__)
 
 
-def settle(journal: Journal, home: Home, lease_s: float) -> Trajectory:
+def settle(journal: Journal, home: Home) -> Trajectory:
     """Bring a home that nobody owned to a state from which it can go on, or end its episode."""
     trajectory = journal.read(home.folder.name)
     if trajectory.end is not None:
@@ -41,11 +41,12 @@ def settle(journal: Journal, home: Home, lease_s: float) -> Trajectory:
         log.append(ending)
         trajectory.end = ending
     elif lease is not None and lease.expires is None:
-        home.write_lease(time.time() + lease_s)
+        # Its own server's, since a neighbour with a shorter one may be the first to find it.
+        home.write_lease(time.time() + trajectory.start.limits["lease_s"])
     return trajectory
 
 
-def sweep(journal: Journal, homes: Path, own: Container[str], lease_s: float) -> int:
+def sweep(journal: Journal, homes: Path, own: Container[str]) -> int:
     """End and remove what cannot be resumed, and count the rest. It blocks while it deletes."""
     waiting = 0
     for folder in homes.iterdir():
@@ -54,7 +55,7 @@ def sweep(journal: Journal, homes: Path, own: Container[str], lease_s: float) ->
         with contextlib.suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
             home = Home.claim(folder)
             try:
-                if _is_worth_keeping(journal, home, lease_s):
+                if _is_worth_keeping(journal, home):
                     waiting += 1
                 else:
                     home.remove()
@@ -70,14 +71,14 @@ def expired(lease_s: float | None = None) -> End:
     return End(status="abandoned", reason=f"Its lease{length} expired (--lease).", expired=True)
 
 
-def _is_worth_keeping(journal: Journal, home: Home, lease_s: float) -> bool:
+def _is_worth_keeping(journal: Journal, home: Home) -> bool:
     lease = home.read_lease()
     if lease is not None and lease.expires is not None and not lease.is_over:
         return True
     if not journal.has(home.folder.name):
         return time.time() - home.folder.stat().st_mtime < NEWBORN_S
     try:
-        return settle(journal, home, lease_s).end is None
+        return settle(journal, home).end is None
     except JournalError:
         if lease is None and time.time() - home.folder.stat().st_mtime >= NEWBORN_S:
             return False  # even its start was torn

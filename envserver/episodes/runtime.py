@@ -5,6 +5,7 @@ import contextlib
 import logging
 import resource
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
@@ -70,6 +71,8 @@ class Runtime:
         self._live: dict[str, Episode] = {}
         self._detached: dict[Episode, float] = {}
         """Since when, the longest first."""
+        self._just_ended: deque[str] = deque(maxlen=1024)
+        """Their files may not have been deleted yet."""
         self._on_disk = 0
         """Episodes that no server has, as of the last sweep."""
         self._is_closing = False
@@ -123,7 +126,8 @@ class Runtime:
             self._detached[episode] = time.monotonic()
 
     def is_open(self, trajectory_id: str) -> bool:
-        return trajectory_id in self._live or (self._homes / trajectory_id).exists()
+        on_disk = trajectory_id not in self._just_ended and (self._homes / trajectory_id).exists()
+        return trajectory_id in self._live or on_disk
 
     def stats(self) -> dict[str, object]:
         awake = sum(bool(each.berth and each.berth.stage) for each in self._live.values())
@@ -140,7 +144,7 @@ class Runtime:
 
     async def sweep(self) -> None:
         """Clean up after dead servers, and after leases and snapshots that have expired."""
-        arguments = (self.journal, self._homes, set(self._live), self.limits.lease_s)
+        arguments = (self.journal, self._homes, set(self._live))
         self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
         await asyncio.to_thread(self._resources.snapshots.remove_expired)
 
@@ -172,6 +176,8 @@ class Runtime:
         now, limits = time.monotonic(), self.limits
         wanted_places = self._resources.capacity.queued
         for episode, since in list(self._detached.items()):
+            if episode.awaits_grade:
+                continue
             if now - since > limits.lease_s:
                 del self._detached[episode]
                 self._live.pop(episode.start.trajectory_id, None)
@@ -182,7 +188,11 @@ class Runtime:
                     wanted_places -= 1
                     self._release(episode, 0)
         for episode in self._live.values():
-            if episode.holder and not episode.is_busy and now - episode.last_used > limits.park_s:
+            if episode.is_busy:
+                continue
+            if episode.awaits_grade:  # it has found no place to wake in so far
+                self.background.start(episode.end_when_free())
+            elif episode.holder and now - episode.last_used > limits.park_s:
                 self.background.start(episode.park_if_quiet())
 
     def _release(self, episode: Episode, patience_s: float) -> None:
@@ -200,7 +210,7 @@ class Runtime:
         except FileNotFoundError:
             return self._ended_episode(loaded, self.journal.read(trajectory_id))
         try:
-            trajectory = recovery.settle(self.journal, home, self.limits.lease_s)
+            trajectory = recovery.settle(self.journal, home)
             if trajectory.end is None:
                 task = task_of(loaded, trajectory.start)
                 home.write_lease(None)
@@ -233,6 +243,7 @@ class Runtime:
     def _on_end(self, episode: Episode) -> None:
         assert episode.end is not None
         self._live.pop(episode.start.trajectory_id, None)
+        self._just_ended.append(episode.start.trajectory_id)
         self._detached.pop(episode, None)
         self.tally.count(episode.end, episode.start.trajectory_id)
 

@@ -55,6 +55,7 @@ class Session:
         self._admission = admission
         self._own_key = session_key(loaded, session_id) if durable else None
         self._episode: Episode | None = None
+        self._has_key = False
         self._tool_listings = 0
         self._resetting = asyncio.Lock()
         self._waiting_to_start: asyncio.Timeout | None = None
@@ -67,7 +68,14 @@ class Session:
         async with self._resetting, keys_turn:
             known = self._runtime.keys.find(key) if key else None
             episode = await (self._resume(known, reset) if known else self._begin(reset, key))
+            self._has_key = key is not None
         return self._signed(await episode.opening())
+
+    def set_connected(self, connected: bool) -> None:
+        """Between HTTP requests nobody can tell whether a client is thinking or has gone."""
+        episode = self._episode
+        if self._has_key and episode is not None and episode.holder is self and episode.end is None:
+            (episode.clock.run if connected else episode.clock.pause)()
 
     async def ensure_episode(self) -> None:
         """For MCP, which has no reset."""

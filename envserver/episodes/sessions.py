@@ -44,6 +44,7 @@ class Sessions:
             self._revive(session_id)
         self._cancel_lease(session_id)
         self._holders[session_id] = self._holders.get(session_id, 0) + 1
+        self._sessions[session_id].set_connected(True)
         try:
             yield self._sessions[session_id]
         finally:
@@ -51,6 +52,7 @@ class Sessions:
             if not self._holders[session_id]:
                 del self._holders[session_id]
                 if session_id in self._sessions:
+                    self._sessions[session_id].set_connected(False)
                     self._start_lease(session_id)
 
     def close(self, session_id: str, reason: str) -> None:

@@ -39,11 +39,17 @@ def listen(
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise EnvserverError(f"Port {port} is in use. Choose another with --port.") from error
         raise EnvserverError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    # Connections inherit this. A blocked client's kernel answers, and a vanished machine does not.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}.items():
+        if hasattr(socket, name):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:

@@ -121,7 +121,7 @@ def test_an_http_session_and_a_snapshot_outlive_the_server(data):
 
 
 def test_recovery_clears_what_cannot_go_on_and_spares_a_live_neighbour(data):
-    with served(data, "--lease=600") as neighbour, served(data) as doomed:
+    with served(data, "--lease=600") as neighbour, served(data, "--lease=2") as doomed:
         living = CodingEnv(neighbour.url)
         living.reset(resume_key="lives")
         living.bash("sleep 300 &")
@@ -129,13 +129,19 @@ def test_recovery_clears_what_cannot_go_on_and_spares_a_live_neighbour(data):
             lost = ask(unkeyed, "reset")["metadata"]["trajectory_id"]
             ask(keyed, "reset", resume_key="expires")
             doomed.kill()
-        with again(doomed, data, "--lease=1") as successor:
+        with again(doomed, data) as successor:
             assert lost not in [home.name for home in data.glob("episodes/*")]
             wait_for(lambda: len(list(data.glob("episodes/*"))) == 1)
             with socket_to(successor) as socket:
                 assert ask(socket, "reset", resume_key="expires")["code"] == "EXPIRED"
                 assert "Another server" in ask(socket, "reset", resume_key="lives")["message"]
         assert living.bash("pgrep -c sleep").text == "1\n"
+
+
+def test_a_neighbours_short_lease_does_not_shorten_anothers(data, crashed):
+    with again(crashed[0], data, "--lease=0.2") as server:
+        time.sleep(1)
+        assert len(CodingEnv(server.url).reset(resume_key="k").metadata.history) == 2
 
 
 def test_a_killed_client_leaves_nothing_after_the_lease(data):

@@ -12,6 +12,7 @@ import httpx
 import numpy as np
 import pytest
 
+from benchmarks.chaos import Cutter
 from envserver_client import (
     AccessDeniedError,
     AsyncCodingEnv,
@@ -157,6 +158,29 @@ def test_tokens_capacity_and_a_lost_server(data, monkeypatch):
         with pytest.raises(EpisodeLostError, match="no longer has the episode"):
             env.bash("true")
         assert env.reset().metadata.status == "running"
+
+
+async def test_cuts_cost_neither_a_long_step_nor_a_leaked_episode(url, monkeypatch):
+    monkeypatch.setenv("ENVSERVER_RECONNECT_S", "1")
+    cutter = Cutter(int(url.rpartition(":")[2]))
+    proxy = await asyncio.start_server(cutter.relay, "127.0.0.1", 0)
+
+    async def cut(after_s):
+        await asyncio.sleep(after_s)
+        for transport in cutter.transports:
+            transport.abort()
+        await asyncio.sleep(0.2)
+
+    env = AsyncCodingEnv(f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+    await env.reset()
+    step, *_ = await asyncio.gather(env.bash("echo x >> n; sleep 3; cat n"), cut(0.3), cut(2.3))
+    assert step.text == "x\n"
+    await cut(0)
+    await env.reset()
+    await cut(0)
+    await env.close()
+    proxy.close()
+    await asyncio.to_thread(wait_for, lambda: live_episodes(url) == 0)
 
 
 def test_a_urls_password_comes_before_the_variable(data, monkeypatch):

@@ -25,7 +25,8 @@ async def test_an_episode_is_recorded_whole(begin):
     await playing.bash("echo out; echo err >&2; echo 6 > total; echo second >> notes.txt; exit 4")
     await playing.call("count", by=2)
     await playing.call("submit")
-    playing.episode.annotate(Annotation(labels={"step": 9}, token_ids=[1, 2]))
+    for _ in range(2):
+        playing.episode.annotate(Annotation(labels={"step": 9}, token_ids=[1, 2]))
     trajectory = playing.trajectory()
 
     start = trajectory.start
@@ -34,7 +35,7 @@ async def test_an_episode_is_recorded_whole(begin):
     assert (start.backend, start.image_digest[:7]) == ("namespace", "sha256:")
     assert [tool.name for tool in start.tools] == ["bash", "count", "wait", "submit"]
     assert trajectory.labels == {**labels, "step": 9}
-    assert trajectory.notes[0].token_ids == [1, 2]
+    assert [note.token_ids for note in trajectory.notes] == [[1, 2]]
 
     first, second, _ = (step.result for step in trajectory.steps)
     (command,) = first.commands

@@ -91,6 +91,46 @@ async def test_the_time_budget_stands_still_while_nobody_is_there(connect):
     assert not (await (await client.another().reset(resume_key="k")).call("count")).done
 
 
+async def test_between_http_requests_a_keyed_episode_is_not_charged(start_runtime):
+    sessions = Sessions(await start_runtime(SUMS, episode_s=1.5), SUMS)
+    with sessions.hold(sessions.create()) as session:
+        await session.reset(Reset(resume_key="k"))
+    await asyncio.sleep(1.7)
+    with sessions.hold(session.id):
+        assert not (await session.step(CallTool(tool_name="count"))).done
+
+
+async def test_parking_neither_loses_shared_memory_nor_cries_wolf(connect):
+    client = await (await connect(park_s=0.1)).reset()
+    await client.call("bash", command="echo kept > /dev/shm/a")
+    await asyncio.sleep(0.5)
+    assert (
+        await client.text("bash", command="cat /dev/shm/a; rm /dev/shm/a; sleep 0.2 &") == "kept\n"
+    )
+    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
+    assert await client.text("bash", command="echo quiet") == "quiet\n"
+
+
+async def test_an_episode_that_timed_out_on_a_full_server_is_graded_once_there_is_a_place(connect):
+    limits = {"max_episodes": 1, "wait_s": 0.05, "park_s": 0.1, "episode_s": 2, "lease_s": 2.5}
+    client = await (await connect(**limits)).reset(task_id="sum-3")
+    await client.call("bash", command="echo 6 > total")
+    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
+    capacity = client.runtime._resources.capacity
+    await capacity.take()
+    await asyncio.sleep(2.7)
+    capacity.give_back()
+    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
+    end = client.runtime.journal.read("last").end
+    assert (end.status, end.score.reward) == ("truncated", 1)
+
+
+async def test_a_number_that_the_journal_cannot_keep_does_not_spoil_a_retry(connect):
+    client = await (await connect()).reset()
+    action = CallTool(tool_name="count", arguments='{"by": 1e999}', metadata={"step": 1})
+    assert await client.session.step(action) == await client.session.step(action)
+
+
 async def test_a_key_keeps_to_its_arguments(connect):
     client = await (await connect()).reset(seed=1, resume_key="k", labels={"try": 1})
     with pytest.raises(ResumeError, match="other arguments"):
@@ -224,10 +264,12 @@ async def test_a_frozen_sandbox_is_ended_and_its_files_are_graded(connect, tmp_p
 async def test_wrecking_its_root_before_a_restart_does_not_leave_an_agent_unscored(
     connect, sabotage
 ):
-    client = await (await connect(park_s=0.05)).reset(task_id="sum-3")
-    end = await client.call("bash", command=sabotage)
-    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
-    assert (end if end.done else await client.session.finish()).reward == 0
+    client = await (await connect(park_s=0.05)).reset(resume_key="k")
+    await client.call("bash", command=sabotage)
+    client.disconnect()
+    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
+    back = await client.another().reset(resume_key="k")
+    assert (await back.session.finish()).reward == 0
 
 
 @pytest.mark.parametrize(("failures", "starts"), [(2, True), (3, False)])

@@ -27,7 +27,6 @@ async def test_each_client_has_its_own_cap_which_detaching_does_not_lift(start_s
     socket = await server.connect(additional_headers=ANN)
     await socket.reset(resume_key="a-long-enough-random-key")
     await socket.call("submit")
-    await server.runtime.background.drain()
     assert (await server.http.post("/reset", headers=ANN)).status_code == 200
 
 

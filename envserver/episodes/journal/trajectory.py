@@ -62,12 +62,18 @@ def read_trajectory(path: Path) -> Trajectory:
                 trajectory.ready = record
             case End():
                 trajectory.end = record
+            case Note() if trajectory.notes and _says_the_same(trajectory.notes[-1], record):
+                pass  # sent again, after its reply was lost
             case Note():
                 trajectory.notes.append(record)
                 trajectory.labels = trajectory.labels | record.labels
             case _:
                 raise JournalError(f"{path}, line {number}: a {record.record} is out of place.")
     return trajectory
+
+
+def _says_the_same(earlier: Note, later: Note) -> bool:
+    return earlier.model_copy(update={"time": later.time}) == later
 
 
 def _parse(line: bytes, place: str) -> AnyRecord:

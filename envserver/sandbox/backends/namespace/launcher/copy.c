@@ -27,12 +27,19 @@ static void count(long long bytes) {
     check(copied_bytes <= most_bytes ? 0 : -1, "copying", "");
 }
 
+// Negative past the end.
+static off_t seek(int fd, off_t from, int what) {
+    off_t found = lseek(fd, from, what);
+    return found < 0 && errno == ENXIO ? -1 : check(found, "reading a file", "");
+}
+
 // Holes stay holes.
 static void copy_content(int from, int to, off_t size) {
-    for (off_t at = 0; at < size && (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-        off_t left = lseek(from, at, SEEK_HOLE) - at;
+    for (off_t at = 0; at < size && (at = seek(from, at, SEEK_DATA)) >= 0;) {
+        off_t left = seek(from, at, SEEK_HOLE) - at;
         if (left <= 0) break;
-        ssize_t got = pread(from, buffer, left < (off_t)sizeof buffer ? left : (off_t)sizeof buffer, at);
+        if (left > (off_t)sizeof buffer) left = sizeof buffer;
+        ssize_t got = pread(from, buffer, left, at);
         if (check(got, "reading a file", "") == 0) break;
         count(got);
         errno = ENOSPC;
@@ -55,28 +62,35 @@ static void copy_attributes(int from, int to) {
 
 static void copy_status(int folder, const char *name, const struct stat *status) {
     const struct timespec times[] = {status->st_atim, status->st_mtim};
-    check(fchownat(folder, name, status->st_uid, status->st_gid, AT_SYMLINK_NOFOLLOW), "giving", name);
-    if (!S_ISLNK(status->st_mode)) check(fchmodat(folder, name, status->st_mode & 07777, 0), "setting", name);
+    check(fchownat(folder, name, status->st_uid, status->st_gid, AT_SYMLINK_NOFOLLOW),
+          "setting the owner of", name);
+    if (!S_ISLNK(status->st_mode))
+        check(fchmodat(folder, name, status->st_mode & 07777, 0), "setting the mode of", name);
     check(utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW), "dating", name);
 }
 
-static void copy_entry(int from_folder, const char *name, int to_folder, const char *new_name, int depth);
+static void copy_entry(int from_folder, const char *name, int to_folder, const char *new_name,
+                       int depth);
 
 static void copy_children(int from, int to, int depth) {
     errno = ENAMETOOLONG;
     check(depth < DEEPEST ? 0 : -1, "copying nested folders", "");
     DIR *folder = fdopendir(check(dup(from), "listing a folder", ""));
     check(folder ? 0 : -1, "listing a folder", "");
-    for (struct dirent *entry; (entry = readdir(folder));)
+    for (struct dirent *entry; errno = 0, (entry = readdir(folder));)
         if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
             copy_entry(from, entry->d_name, to, entry->d_name, depth + 1);
+    check(errno && errno != ENOENT ? -1 : 0, "listing a folder", "");
     closedir(folder);
 }
 
 // What vanishes or changes its kind on the way is left out.
-static void copy_entry(int from_folder, const char *name, int to_folder, const char *new_name, int depth) {
+static void copy_entry(int from_folder, const char *name, int to_folder, const char *new_name,
+                       int depth) {
     struct stat status;
-    if (fstatat(from_folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) return;
+    int found = fstatat(from_folder, name, &status, AT_SYMLINK_NOFOLLOW);
+    if (found < 0 && errno == ENOENT) return;
+    check(found, "reading", name);
     if (fstatat(to_folder, new_name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0) return;
     count(SMALLEST_FILE_BYTES);
 
