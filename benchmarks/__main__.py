@@ -42,8 +42,9 @@ async def main() -> None:
             steps = await bash_step(url, options.rounds)
             print(f"A bash step: {steps.summary(as_rate=False)}", flush=True)
             for size_mb in (1, 100):
-                forked = await forks(url, folder, size_mb, options.rounds)
+                forked, used = await forks(url, folder, size_mb, options.rounds)
                 print(f"A fork of {size_mb} MB: {forked.summary(as_rate=False)}", flush=True)
+                print(f"    with a first step: {used.summary(as_rate=False)}", flush=True)
             skipped = await fast_forward(url, options.rounds)
             print(f"Fast-forwarding 100 steps: {skipped.summary(as_rate=False)}")
 

@@ -1,8 +1,10 @@
 """Forking and fast-forwarding, each beside doing the same work again."""
 
 import asyncio
+import contextlib
 import itertools
 import shutil
+import time
 from pathlib import Path
 
 from benchmarks.comparison import Comparison, compare
@@ -14,8 +16,11 @@ STEPS = 100
 FILES = 100
 
 
-async def forks(url: str, folder: Path, size_mb: int, rounds: int) -> Comparison:
-    """One fork after another, each a reset and a first step. The peer copies the same files."""
+async def forks(url: str, folder: Path, size_mb: int, rounds: int) -> tuple[Comparison, Comparison]:
+    """Each fork's reset, one after another; and that with its connection and first step.
+
+    The peer copies the same files, and deletes them.
+    """
     fill = f"for n in $(seq {FILES}); do head -c {size_mb * 10_000} /dev/urandom > f$n; done"
     async with AsyncCodingEnv(url) as env:
         await env.reset()
@@ -25,10 +30,16 @@ async def forks(url: str, folder: Path, size_mb: int, rounds: int) -> Comparison
     original.mkdir()
     await (await asyncio.create_subprocess_exec("bash", "-c", fill, cwd=original)).wait()
 
+    resets_s = []
+
     async def ours() -> int:
-        for _ in range(FORKS):
-            async with connected(url) as client:
+        async with contextlib.AsyncExitStack() as stack:
+            clients = [await stack.enter_async_context(connected(url)) for _ in range(FORKS)]
+            started = time.perf_counter()
+            for client in clients:
                 await client.reset(snapshot=snapshot)
+            resets_s.append((time.perf_counter() - started) / FORKS)
+            for client in clients:
                 step = await client.call("bash", command=f"test -s f{FILES}")
                 if step["observation"]["result"]["exit_code"] != 0:
                     raise RuntimeError("The fork lacks its files.")
@@ -38,7 +49,8 @@ async def forks(url: str, folder: Path, size_mb: int, rounds: int) -> Comparison
         shutil.rmtree(shutil.copytree(original, folder / f"copy-{next(copies)}"))
         return 1
 
-    return await compare(ours, peer, rounds)
+    whole = await compare(ours, peer, rounds)
+    return Comparison(resets_s[-rounds:], whole.peer), whole
 
 
 async def fast_forward(url: str, rounds: int) -> Comparison:

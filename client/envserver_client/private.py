@@ -8,6 +8,7 @@ import atexit
 import contextlib
 import errno
 import hashlib
+import json
 import multiprocessing
 import os
 import socket
@@ -83,11 +84,11 @@ class PrivateServer:
         assert self._lifeline is not None
         line = b""
         with contextlib.suppress(OSError), self._lifeline.makefile("rb") as answers:
-            self._lifeline.sendall(wish.model_dump_json().encode() + b"\n")
+            self._lifeline.sendall(json.dumps(vars(wish)).encode() + b"\n")
             line = answers.readline()
         if not line:
             raise UnreachableError("The private server stopped. Run `envserver doctor` to see why.")
-        offer = Offer.model_validate_json(line)
+        offer = Offer(**json.loads(line))
         if offer.url is None:
             raise (RequestError if offer.wish_at_fault else UnreachableError)(offer.error)
         return Server(offer.url, offer.token)
@@ -159,11 +160,11 @@ def _last_change(tasks: Path | bytes | None) -> int | None:
 
 
 @contextlib.contextmanager
-def _as_file(tasks: Path | bytes | None) -> Iterator[Path | None]:
+def _as_file(tasks: Path | bytes | None) -> Iterator[str | None]:
     if not isinstance(tasks, bytes):
-        yield tasks
+        yield None if tasks is None else str(tasks)
         return
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "dataset.parquet")
         path.write_bytes(tasks)
-        yield path
+        yield str(path)

@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from envserver.protocol.replies import ErrorType, Integrity, Status
 from envserver_client.errors import ToolCallError
+
+if TYPE_CHECKING:  # pydantic would double the time that importing a client takes
+    from envserver.protocol.replies import ErrorType, Integrity, Status
 
 ObservationT = TypeVar("ObservationT")
 ResultT = TypeVar("ResultT")
@@ -28,7 +30,7 @@ class Score(Fields):
     reward: float
     parts: dict[str, float]
     explanation: str
-    integrity: Integrity
+    integrity: "Integrity"
 
 
 class Metadata(Fields):
@@ -36,7 +38,7 @@ class Metadata(Fields):
 
     session_id: str
     trajectory_id: str
-    status: Status
+    status: "Status"
     step: int
     history: list[Any]
     """Only after a reset: each earlier step's `action`, `observation`, `reward` and `done`."""
@@ -46,7 +48,7 @@ class Metadata(Fields):
 
 
 class ToolFailure(Fields):
-    error_type: ErrorType
+    error_type: "ErrorType"
     message: str
 
 

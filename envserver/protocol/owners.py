@@ -1,25 +1,25 @@
-"""The lines between a private server and a process that owns it. Both are of one release."""
+"""The JSON lines between a private server and a process that owns it. Both are of one release."""
 
 import os
 import socket
 import struct
-from pathlib import Path
-
-from pydantic import BaseModel
+from dataclasses import dataclass
 
 _CREDENTIALS = struct.Struct("iII")
 
 
-class Wish(BaseModel):
+@dataclass(frozen=True)
+class Wish:
     """For an environment to be served."""
 
     environment: str
-    tasks: Path | None
+    tasks: str | None
     columns: dict[str, str]
     holdout: float
 
 
-class Offer(BaseModel):
+@dataclass(frozen=True)
+class Offer:
     """Where it is served, or why it is not."""
 
     url: str | None = None

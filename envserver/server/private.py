@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import json
 import secrets
 import socket
 from pathlib import Path
@@ -38,7 +39,7 @@ class _Host:
         return Offer(url=self._url + self._paths[key], token=self._token)
 
     async def _serve(self, wish: Wish) -> str:
-        source = TaskSource(wish.tasks, wish.columns, wish.holdout) if wish.tasks else None
+        source = TaskSource(Path(wish.tasks), wish.columns, wish.holdout) if wish.tasks else None
         loaded = await asyncio.to_thread(load_environment, wish.environment, source)
         for secret in filter(self._site.runtime.backend.shows, loaded.secrets):
             raise EnvserverError(
@@ -81,9 +82,9 @@ async def _answer_until_all_have_left(
             # asyncio would print a traceback for a handler that is cancelled at shutdown.
             with contextlib.suppress(ConnectionError, asyncio.CancelledError):
                 while line := await reader.readline():
-                    wish = Wish.model_validate_json(line)
+                    wish = Wish(**json.loads(line))
                     offer = host if isinstance(host, Offer) else await host.grant(wish)
-                    writer.write(offer.model_dump_json().encode() + b"\n")
+                    writer.write(json.dumps(vars(offer)).encode() + b"\n")
         finally:
             owners.remove(writer)
             if owners or last_owner.done():
@@ -102,5 +103,5 @@ def _identity(wish: Wish) -> object:
     """By the content of the tasks, since each rank writes a `Dataset` to a file of its own."""
     content = None
     with contextlib.suppress(OSError):  # loading it says what is wrong
-        content = hashlib.sha256(wish.tasks.read_bytes()).digest() if wish.tasks else None
+        content = hashlib.sha256(Path(wish.tasks).read_bytes()).digest() if wish.tasks else None
     return wish.environment, content or wish.tasks, tuple(wish.columns.items()), wish.holdout

@@ -231,5 +231,14 @@ def test_mypy_sees_tools_and_their_results(tmp_path):
 def test_importing_the_client_loads_nothing_heavy():
     program = "import sys, envserver_client, envserver_client.trl; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    heavy = {"fastapi", "httpx", "numpy", "datasets", "torch", "openenv", "envserver.sandbox"}
+    heavy = {
+        "fastapi",
+        "pydantic",
+        "httpx",
+        "numpy",
+        "datasets",
+        "torch",
+        "openenv",
+        "envserver.sandbox",
+    }
     assert not loaded & heavy

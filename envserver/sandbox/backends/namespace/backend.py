@@ -80,7 +80,7 @@ class NamespaceBackend(Backend):
         }
         self._image_options = ["--image", str(image.root)]
         # A mount cannot be deleted or replaced, so a sandbox that is started again gets our guest.
-        self._image_options += ["--bind", f"{image.root}{GUEST_PATH}", GUEST_PATH]
+        self._guest_options = ["--bind", f"{image.root}{GUEST_PATH}", GUEST_PATH]
         for mount in image.mounts:
             verb = "--bind" if mount.shown else "--hide"
             self._image_options += [verb, str(image.source(mount)), str(mount.path)]
@@ -91,6 +91,7 @@ class NamespaceBackend(Backend):
         layers = reversed(disk.layers) if disk else ()
         options = [
             *self._image_options,
+            *(self._guest_options if disk else ()),
             *(word for layer in layers for word in ("--layer", str(layer))),
             *self._cgroups.launcher_options(name, limits),
             *self._other_options(limits, storage),
