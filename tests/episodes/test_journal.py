@@ -141,7 +141,7 @@ def test_format_1_opens_whole(stored):
     journal, path = stored
     trajectory = journal.read(path.stem[:12])
     steps = [record for step in trajectory.steps for record in (step.intent, step.result)]
-    records = [trajectory.start, *steps, trajectory.end, *trajectory.notes]
+    records = [trajectory.start, trajectory.ready, *steps, trajectory.end, *trajectory.notes]
     written = [json.loads(line) for line in path.read_text().splitlines()]
     assert [record.model_dump(mode="json", exclude_unset=True) for record in records] == written
     assert journal.blobs.read(trajectory.end.submitted_files["total"]) == b"6\n"
