@@ -8,7 +8,14 @@ from envserver_coding.task import SOLUTION_FILE
 MAX_BYTES = 1024 * 1024
 # Models often end with "I have written the solution", which must not replace that solution.
 _SIGN_OF_CODE = re.compile(
-    r"```|=|^[ \t]+\S|^[\w.]+\(|^(def|class|import|from|return|pass|raise)\b", re.MULTILINE
+    r"""
+    ``` | =
+    | ^[ \t]+\S         # an indented line
+    | ^[\w.]+\(         # a call
+    | ^[^\w\s`*-]       # what no sentence or list item starts with
+    | ^(async|class|def|for|from|if|import|pass|raise|return|try|while|with)\b
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 
 
