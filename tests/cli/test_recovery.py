@@ -129,7 +129,7 @@ def test_recovery_clears_what_cannot_go_on_and_spares_a_live_neighbour(data):
             lost = ask(unkeyed, "reset")["metadata"]["trajectory_id"]
             ask(keyed, "reset", resume_key="expires")
             doomed.kill()
-        with again(doomed, data) as successor:
+        with again(doomed, data, "--lease=2") as successor:
             assert lost not in [home.name for home in data.glob("episodes/*")]
             wait_for(lambda: len(list(data.glob("episodes/*"))) == 1)
             with socket_to(successor) as socket:
