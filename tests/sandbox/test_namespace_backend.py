@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import secrets
+import shutil
 import sys
 from pathlib import Path
 
@@ -97,3 +98,14 @@ async def test_a_server_with_less_cpu_than_the_limit_still_starts_sandboxes(tmp_
                 assert await output(await sandboxes.start(cpus=1), "echo ok") == "ok\n"
     finally:
         group.rmdir()
+
+
+def test_cgroups_are_removed_even_if_the_folder_was_deleted_first(tmp_path):
+    backend = NamespaceBackend(tmp_path / "sandboxes", [])
+    groups = [parent.folder for parent in backend._cgroups.parents.values()]
+    if not groups:
+        backend.close()
+        pytest.skip("no cgroups can be made here")
+    shutil.rmtree(tmp_path / "sandboxes")
+    backend.close()
+    assert not any(group.exists() for group in groups)

@@ -127,6 +127,8 @@ class NamespaceBackend(Backend):
         return next((text for sign, text in ADVICE.items() if re.search(sign, str(failure))), "")
 
     def close(self) -> None:
+        if hasattr(self, "_cgroups"):
+            self._cgroups.remove()
         remove_recorded(self._folder.path)
         self._folder.remove()
 

@@ -61,6 +61,11 @@ class Cgroups:
                     options += ["--set", f"{parent.folder}/{box}/{file}", str(value)]
         return options
 
+    def remove(self) -> None:
+        """It needs no record, since the data folder may have been deleted by now."""
+        for parent in self.parents.values():
+            _remove([*filter(Path.is_dir, parent.folder.glob("*")), parent.folder])
+
     def memory_events(self, box: str) -> str | None:
         """The file that counts a box's `oom_kill`s."""
         if parent := self.parents.get("memory"):
