@@ -96,7 +96,7 @@ class Berth:
         return self.stage
 
     async def _restore(self, trajectory: Trajectory) -> None:
-        self.replays = trajectory.ready is None or trajectory.ready.restore == "replay"
+        self.replays = trajectory.needs_replay
         if self.replays:
             await self._replay(trajectory)
         else:

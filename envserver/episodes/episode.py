@@ -152,13 +152,13 @@ class Episode:
             await self._end_if_due()
             return self._reply(StepObservation(tool_name=SUBMIT, result=SUBMITTED))
 
-    async def snapshot(self, lifetime_s: float, share: float = 1) -> str:
+    async def snapshot(self, lifetime_s: float) -> str:
         async with self._in_turn():
             if self.berth is None or self._due_ending is not None:
                 raise OutOfTurnError("The episode has ended, and its files have gone.")
             origin = Origin(trajectory_id=self.start.trajectory_id, steps=self.steps)
             files = None if self.berth.replays else self.berth.home.folder
-            return await self._resources.snapshots.take(origin, files, lifetime_s, share)
+            return await self._resources.snapshots.take(origin, files, lifetime_s)
 
     def annotate(self, annotation: Annotation) -> None:
         self._log.append(Note(**annotation.model_dump(include=set(Annotation.model_fields))))

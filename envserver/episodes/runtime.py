@@ -222,7 +222,7 @@ class Runtime:
             return self._ended_episode(loaded, trajectory)
         self.tally.resumes += 1
         berth = Berth(loaded, task, trajectory.start, home, self._resources)
-        berth.replays = trajectory.ready is None or trajectory.ready.restore == "replay"
+        berth.replays = trajectory.needs_replay
         return self._episode(loaded, trajectory, berth)
 
     def _ended_episode(self, loaded: LoadedEnvironment, trajectory: Trajectory) -> Episode:

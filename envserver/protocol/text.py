@@ -15,3 +15,8 @@ def head_and_tail(text: str, limit_bytes: int) -> str:
 def encodable(text: str) -> str:
     """File names and messages can hold lone surrogates, which JSON encoders refuse."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def without_reasoning(message: str) -> str:
+    """What a model said after its `<think>` block, if it has one."""
+    return message.rpartition("</think>")[2]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from envserver.environment.tools import SUBMIT
+from envserver.protocol.text import without_reasoning
 from envserver.rollout.completions import Completion, ToolCall, for_next_request, read_completion
 from envserver.rollout.endpoint import Endpoint, RefusedConversationError
 from envserver.rollout.policy import Memory, PassingError, Rollout
@@ -58,7 +59,7 @@ class ChatModel:
                 completion = await self._take_turn(env, tools, rollout, memory)
                 if not completion.tool_calls:
                     if self._grade_last_message:
-                        answer = completion.text.rpartition("</think>")[2]
+                        answer = without_reasoning(completion.text)
                         await steps.run(ToolCall(None, SUBMIT, json.dumps({"answer": answer})))
                     break
                 for call in completion.tool_calls:

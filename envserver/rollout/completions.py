@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from envserver.protocol.requests import ModelCall
+from envserver.protocol.text import without_reasoning
 from envserver.rollout.policy import PassingError
 
 _UNPARSED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
@@ -72,7 +73,7 @@ def _tool_calls(message: dict[str, Any]) -> list[ToolCall]:
             for call in calls
         ]
     # vLLM and SGLang leave a call in the text when its JSON is malformed.
-    said = str(message["content"]).rpartition("</think>")[2]
+    said = without_reasoning(str(message["content"]))
     return [_unparsed_call(text) for text in _UNPARSED_CALL.findall(said)]
 
 

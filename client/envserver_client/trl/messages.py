@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from envserver.protocol.text import without_reasoning
+
 
 def as_messages(turns: Any, role: str) -> list[Any]:
     return [{"role": role, "content": turns}] if isinstance(turns, str) else list(turns or ())
@@ -18,6 +20,6 @@ def final_answer(completion: Any) -> str:
     """The last message, if it is the model's plain text, without its reasoning."""
     match as_messages(completion, "assistant"):
         case [*_, {"role": "assistant"} as last] if not last.get("tool_calls"):
-            text = text_of(last).rpartition("</think>")[2]
+            text = without_reasoning(text_of(last))
             return "" if "<tool_call>" in text else text  # a call that TRL could not parse
     return ""

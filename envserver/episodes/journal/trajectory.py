@@ -39,6 +39,11 @@ class Trajectory(BaseModel):
     """Those of the reset, with those of the notes over them."""
 
     @property
+    def needs_replay(self) -> bool:
+        """Whether its files and state are not enough to go on from."""
+        return self.ready is None or self.ready.restore == "replay"
+
+    @property
     def checkpoint(self) -> Checkpoint:
         results = (step.result for step in reversed(self.steps) if step.result is not None)
         return next(results, None) or self.ready or Checkpoint()

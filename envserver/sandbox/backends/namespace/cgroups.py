@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,7 +64,7 @@ class Cgroups:
     def remove(self) -> None:
         """It needs no record, since the data folder may have been deleted by now."""
         for parent in self.parents.values():
-            _remove([*filter(Path.is_dir, parent.folder.glob("*")), parent.folder])
+            _remove_with_children(parent.folder)
 
     def memory_events(self, box: str) -> str | None:
         """The file that counts a box's `oom_kill`s."""
@@ -78,12 +78,12 @@ def remove_recorded(record_in: Path) -> None:
     """Remove the cgroups that were made for the owner of a folder."""
     with contextlib.suppress(FileNotFoundError, ValueError):
         for folder in map(Path, json.loads((record_in / RECORD).read_text())):
-            _remove([*filter(Path.is_dir, folder.glob("*")), folder])
+            _remove_with_children(folder)
 
 
-def _remove(groups: Iterable[Path]) -> None:
+def _remove_with_children(parent: Path) -> None:
     patience = time.monotonic() + 5  # a dead server's sandboxes may still be on their way out
-    for group in groups:
+    for group in [*filter(Path.is_dir, parent.glob("*")), parent]:
         while group.exists() and time.monotonic() < patience:
             try:
                 group.rmdir()
