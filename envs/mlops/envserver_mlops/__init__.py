@@ -1,0 +1,1 @@
+"""Generated worlds for machine-learning engineering agents."""
