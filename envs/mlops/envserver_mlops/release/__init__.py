@@ -1,0 +1,6 @@
+"""Tune a model under a compute budget, try it on live traffic, and promote it or roll it back."""
+
+from envserver_mlops.release.environment import Release
+from envserver_mlops.release.task import ReleaseTask
+
+__all__ = ["Release", "ReleaseTask"]
