@@ -15,6 +15,8 @@ WARNING = 12
 """Minutes for which a node reports errors before it fails."""
 ABANDONMENT = 1000
 """The fixed part of the penalty for a job that never finishes."""
+PAR = 0.8
+"""The score of the best baseline."""
 
 
 class Totals(NamedTuple):
