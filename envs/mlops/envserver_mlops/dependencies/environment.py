@@ -1,0 +1,70 @@
+"""Sets up, grades and solves dependency repair."""
+
+from collections.abc import Collection, Mapping
+
+from envserver import Agent, Sandbox, Score, TaskQuery
+from envserver_coding.timing import run_within
+from envserver_coding.tools import CodingTools
+from envserver_mlops.dependencies.cheats import CHEATS
+from envserver_mlops.dependencies.project import INSTALL, Project, input_of
+from envserver_mlops.dependencies.submission import RefusedError, submitted_files
+from envserver_mlops.dependencies.task import DependencyTask, Fault, all_tasks
+
+LIMIT_S = 20
+
+
+class Dependencies(CodingTools[DependencyTask]):
+    """Repair a project's dependencies with pip, so that a fresh install of it works."""
+
+    cheats = CHEATS
+
+    @classmethod
+    def tasks(cls, query: TaskQuery) -> list[DependencyTask]:
+        return all_tasks()
+
+    async def setup(self) -> None:
+        project = Project(self.task, self.seed)
+        await _lay_out(self.sandbox, project, project.editable_files())
+
+    async def verify(self, answer: str) -> Score:
+        try:
+            submitted = await submitted_files(self.sandbox)
+        except RefusedError as error:
+            return Score(0, {"installs": 0, "runs": 0}, str(error))
+        project = Project(self.task, self.seed)
+        async with self.fresh_sandbox() as sandbox:
+            await _lay_out(sandbox, project, submitted)
+            return await _install_and_run(sandbox, project)
+
+    @classmethod
+    async def solve(cls, task: DependencyTask, agent: Agent) -> None:
+        await repair(task, agent, task.faults)
+
+    @classmethod
+    async def solve_half(cls, task: DependencyTask, agent: Agent) -> None:
+        await repair(task, agent, task.faults[:-1])
+
+
+async def repair(task: DependencyTask, agent: Agent, faults: Collection[Fault]) -> None:
+    for path, content in Project(task, agent.seed).editable_files(faults).items():
+        await agent.call("write_file", path=path, content=content)
+
+
+async def _lay_out(sandbox: Sandbox, project: Project, editable: Mapping[str, str]) -> None:
+    for path, content in {**project.fixed_files(), **editable}.items():
+        await sandbox.write_file(path, content)
+
+
+async def _install_and_run(sandbox: Sandbox, project: Project) -> Score:
+    install = await run_within(sandbox, INSTALL, LIMIT_S)
+    if install.result.exit_code or install.overran:
+        why = "pip cannot install the requirements."
+        return Score(0, {"installs": 0, "runs": 0}, why, output=install.errors)
+    stdin = input_of(project.hidden).encode()
+    run = await run_within(sandbox, "python run.py", LIMIT_S, stdin=stdin)
+    if run.result.exit_code or run.overran:
+        why = "The project installs, but fails when it is run."
+        return Score(0, {"installs": 1, "runs": 0}, why, output=run.errors)
+    if run.output != project.output_for(project.hidden).encode():
+        return Score(0, {"installs": 1, "runs": 1}, "The project runs, but its results are wrong.")
+    return Score(1, {"installs": 1, "runs": 1}, "A fresh install works.")

@@ -1,0 +1,6 @@
+"""Pipeline diagnosis: a generated NumPy training pipeline with injected faults."""
+
+from envserver_mlops.pipelines.environment import Pipelines
+from envserver_mlops.pipelines.task import PipelineTask
+
+__all__ = ["PipelineTask", "Pipelines"]
