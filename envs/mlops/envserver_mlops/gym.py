@@ -158,7 +158,7 @@ class SchedulingVectorEnv(_Clusters, VectorEnv[Observation, Array, Array]):
 
 
 def _only(batch: dict[str, Array]) -> dict[str, Any]:
-    return {name: part[0] for name, part in batch.items()}
+    return {name: part[0] if part.ndim > 1 else part.item() for name, part in batch.items()}
 
 
 gymnasium.register(

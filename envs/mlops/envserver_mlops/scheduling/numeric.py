@@ -6,6 +6,7 @@ import numpy as np
 
 from envserver_mlops.scheduling.arrays import (
     CUT_OFF,
+    DISK_FULL,
     DOWN,
     MEMORY,
     QUEUED,
@@ -15,7 +16,7 @@ from envserver_mlops.scheduling.arrays import (
     Array,
     fits,
 )
-from envserver_mlops.scheduling.rules import GRACE
+from envserver_mlops.scheduling.rules import GRACE, PAUSE
 from envserver_mlops.scheduling.simulator import Simulator
 from envserver_mlops.scheduling.world import World
 
@@ -95,17 +96,23 @@ class NumericBatch:
         return {"clock": clock, "jobs": jobs, "nodes": nodes, "placement": placement}
 
     def _masks(self) -> Array:
+        """Besides the impossible, they hide what would let a policy loop while no time passes."""
         state = self.simulator
         is_running = state.status == RUNNING
-        at = rows, _ = np.nonzero(is_running | (state.status == QUEUED))
+        is_settled = is_running & (state.paused_until < state.now[:, None] + PAUSE)
+        at = rows, _ = np.nonzero(is_settled | (state.status == QUEUED))
         on = state.on[at]
         has_room = fits(state.need[at], state.room()[rows]) & ~on
         can_leave = ~(on & state.health[rows, CUT_OFF]).any(1)
         can_go = np.where(is_running[at], can_leave, has_room.sum(1) >= state.span[at])
         pairs = np.zeros(state.on.shape, bool)
         pairs[at] = has_room & can_go[:, None]
+
         can_wait = (is_running | (state.status == UNSEEN)).any(1) | ~state.is_open().all(1)
-        parts = can_wait[:, None], pairs.reshape(len(pairs), -1), is_running, ~state.health[:, DOWN]
+        can_restart = state.health[:, DISK_FULL] & ~state.health[:, DOWN]
+        which, nodes = np.nonzero(on)
+        can_restart[rows[which], nodes] = True
+        parts = can_wait[:, None], pairs.reshape(len(pairs), -1), is_settled, can_restart
         return np.concatenate(parts, axis=1)
 
     def _act(self, actions: Array) -> None:
