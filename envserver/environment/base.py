@@ -66,6 +66,9 @@ class Environment(ABC, Generic[TaskT]):
     tool_sets: ClassVar[Sequence[Sequence[str]]] = ()
     """Choices of its tools, each enough for every task. A variety draws one, and otherwise it is
     the first. A tool that is in none is always offered."""
+    families: ClassVar[Mapping[type[Task], type["Environment[Any]"]]] = {}
+    """Other classes that play its tasks, by the tasks' type. Their tools join its own, and a task
+    offers those of the class that plays it."""
     restore: ClassVar[Literal["state", "replay"]] = "state"
     """How an episode comes back after a restart or in a fork: from its files and `state` alone,
     without `setup`, or by running `setup` and its steps again in a new sandbox. Each
@@ -91,11 +94,6 @@ class Environment(ABC, Generic[TaskT]):
     @abstractmethod
     def tasks(cls, query: TaskQuery) -> Sequence[TaskT]:
         """The tasks, always in the same order. Called once for each split and level."""
-
-    @classmethod
-    def for_task(cls, task: Any) -> type["Environment[Any]"]:
-        """The class that sets up, grades and solves this task. It must have the same tools."""
-        return cls
 
     @classmethod
     def share(cls, new_sandbox: SharedSandbox) -> AbstractAsyncContextManager[object]:

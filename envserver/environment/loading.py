@@ -13,7 +13,7 @@ from envserver.environment.errors import DefinitionError
 from envserver.environment.folders import import_class, mistakes_located, read_manifest
 from envserver.environment.task import Task
 from envserver.environment.task_choice import TaskChoice
-from envserver.environment.tools import SUBMIT, Tool, tools_of
+from envserver.environment.tools import SUBMIT, Tool, tool_methods, tools_of
 from envserver.environment.variety import vary
 from envserver.protocol.addresses import ENTRY_POINTS, is_folder
 from envserver.protocol.replies import ShownTool, ToolDescription
@@ -29,20 +29,15 @@ class LoadedEnvironment:
         source: TaskChoice | None = None,
         folder: Path | None = None,
     ) -> None:
-        if inspect.isabstract(definition):
-            missing = " and ".join(f"`{name}`" for name in sorted(definition.__abstractmethods__))
-            raise DefinitionError(
-                f"{_place_of(definition)}{definition.__name__} must define {missing}."
-            )
-        for method in (definition.setup, definition.verify, definition.teardown, definition.solve):
-            if not inspect.iscoroutinefunction(inspect.unwrap(method)):
-                raise DefinitionError(f"{_place_of(method)}write `async def {method.__name__}`.")
+        _require_whole(definition, may_lack={"verify"} if definition.families else set())
+        for family in definition.families.values():
+            _require_whole(family, may_lack=set())
         self.name = name
         self.folder = folder
         self.definition = definition
         summary = inspect.cleandoc(definition.__doc__ or name).split("\n\n")[0]
         self.description = " ".join(summary.split())
-        self.every_tool = tools_of(definition)
+        self.every_tool = tools_of(definition, *definition.families.values())
         listed = {each for names in definition.tool_sets for each in names}
         for unknown in listed - set(self.every_tool):
             raise DefinitionError(f"{_place_of(definition)}`tool_sets` has no tool {unknown!r}.")
@@ -53,18 +48,28 @@ class LoadedEnvironment:
         self.choice = (source or TaskChoice()).through_list()
         self.catalog = Catalog(definition, self.choice.open(definition.task_sets), self.choice.only)
 
+    def class_for(self, task: Task) -> type[Environment[Any]]:
+        """The one that sets up, grades and solves it."""
+        families = self.definition.families
+        found = next((families[kind] for kind in type(task).__mro__ if kind in families), None)
+        if found is None and inspect.isabstract(self.definition):
+            kind, name = type(task).__name__, self.definition.__name__
+            raise DefinitionError(f"{name} has no `verify`, and none of its `families` is {kind}.")
+        return found or self.definition
+
     def tools_for(self, task: Task) -> Mapping[str, Tool]:
         if task.tools is None:
-            return self.tools
+            return self._chosen(self.tools.keys() & tool_methods(self.class_for(task)).keys())
         for name in set(task.tools) - set(self.every_tool):
             raise DefinitionError(f"The task {task.id!r} offers {name!r}, which is not a tool.")
         return self._chosen(task.tools)
 
     def shown_in(self, variety: int, task: Task | None = None) -> list[ShownTool]:
         shown = vary(self.every_tool, self._tool_sets, variety)
-        if task is None or task.tools is None:
+        if task is None:
             return shown
-        offered = self.tools_for(task)
+        every = {*tool_methods(self.class_for(task)), SUBMIT}
+        offered = every if task.tools is None else self.tools_for(task)
         return [each for each in shown if each.tool in offered]
 
     def descriptions_in(self, variety: int | None) -> list[ToolDescription]:
@@ -122,6 +127,17 @@ def load_environment(name: str, source: TaskChoice | None = None) -> LoadedEnvir
     if not (isinstance(definition, type) and issubclass(definition, Environment)):
         raise DefinitionError(f"{found[name].value} is not a subclass of envserver.Environment.")
     return LoadedEnvironment(name, definition, source)
+
+
+def _require_whole(definition: type[Environment[Any]], may_lack: set[str]) -> None:
+    if lacking := sorted(definition.__abstractmethods__ - may_lack):
+        missing = " and ".join(f"`{name}`" for name in lacking)
+        raise DefinitionError(
+            f"{_place_of(definition)}{definition.__name__} must define {missing}."
+        )
+    for method in (definition.setup, definition.verify, definition.teardown, definition.solve):
+        if not inspect.iscoroutinefunction(inspect.unwrap(method)):
+            raise DefinitionError(f"{_place_of(method)}write `async def {method.__name__}`.")
 
 
 def _place_of(definition: Callable[..., object]) -> str:

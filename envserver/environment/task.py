@@ -21,7 +21,7 @@ _PACKAGE = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?( *[<>=!~]=? *[\w.*+]+,?
 class Task(BaseModel):
     """One problem. Subclass it to add what the verifier needs.
 
-    Only `id`, `prompt`, `files` and `tools` ever leave the server.
+    Only `id`, `level`, `prompt`, `files` and `tools` ever leave the server.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")

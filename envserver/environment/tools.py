@@ -1,5 +1,6 @@
 """A tool is declared once, as a typed method. Its schemas are derived here."""
 
+import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping
@@ -66,15 +67,24 @@ class Tool:
         return AnyResult(text=result.text.encode(errors="replace").decode(), **typed)
 
 
-def tools_of(environment: type[Environment[Any]]) -> dict[str, Tool]:
-    """In the order of their definition, with `submit` last. Raises DefinitionError."""
+@functools.lru_cache(maxsize=256)
+def tool_methods(environment: type[Environment[Any]]) -> Mapping[str, Callable[..., Any]]:
     members = {name: m for base in reversed(environment.__mro__) for name, m in vars(base).items()}
-    tools = {}
-    for name, method in members.items():
-        if getattr(method, _MARK, False) is True:
-            if name in RESERVED_NAMES or name.startswith("_"):
-                raise _mistake(method, "has a reserved name; rename it")
-            tools[name] = _describe(name, method)
+    return {name: m for name, m in members.items() if getattr(m, _MARK, False) is True}
+
+
+def tools_of(
+    environment: type[Environment[Any]], *families: type[Environment[Any]]
+) -> dict[str, Tool]:
+    """In the order of their definition, with `submit` last. Raises DefinitionError."""
+    tools: dict[str, Tool] = {}
+    methods = (pair for each in (environment, *families) for pair in tool_methods(each).items())
+    for name, method in dict.fromkeys(methods):
+        if name in RESERVED_NAMES or name.startswith("_"):
+            raise _mistake(method, "has a reserved name; rename it")
+        described = _describe(name, method)
+        if tools.setdefault(name, described).description != described.description:
+            raise _mistake(method, "differs from another family's of that name; rename it")
 
     def submit(self: object, answer: str = "") -> str:
         """End the episode and have your work graded. Nothing can be changed afterwards."""

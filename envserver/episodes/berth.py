@@ -25,7 +25,7 @@ class Berth:
         self, loaded: LoadedEnvironment, task: Task, start: Start, home: Home, resources: Resources
     ) -> None:
         self.home = home
-        self.definition = loaded.definition.for_task(task)
+        self.definition = loaded.class_for(task)
         self.limits = resources.limits.with_wishes(task.limits)
         self.stage: Stage | None = None
         self.has_place = False

@@ -54,7 +54,7 @@ class Auditor:
         self._loaded = loaded
         self._reset = reset
         self._task = loaded.catalog.with_id(reset.task_id or "", reset.split, reset.level)
-        self._definition = loaded.definition.for_task(self._task)
+        self._definition = loaded.class_for(self._task)
         self._audit = Audit(self._task)
         self._reference_calls = 0
         self._outputs: dict[str, str] = {}

@@ -41,7 +41,7 @@ class Oracle(Noop):
                 f"The oracle lacks the task {rollout.task_id!r}. Give it the server's --tasks."
             )
         try:
-            definition = self._loaded.definition.for_task(task)
+            definition = self._loaded.class_for(task)
             seat: Agent = _Seat(env, rollout)
             if rollout.variety is not None:
                 seat = _Translator(seat, definition, self._loaded.shown_in(rollout.variety, task))

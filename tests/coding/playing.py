@@ -56,7 +56,7 @@ class Player:
         return await self.play(task, script)
 
     async def solve(self, task):
-        return await self.play(task, Coding.for_task(task).solve)
+        return await self.play(task, serving(task).class_for(task).solve)
 
     async def bash(self, task, *commands):
         """Submits after each command."""

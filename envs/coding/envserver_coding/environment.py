@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envserver import Environment, Row, Task, TaskQuery
+from envserver import Row, Task, TaskQuery
 from envserver_coding.functions.environment import Functions
 from envserver_coding.functions.formats import parse_row as parse_function
 from envserver_coding.functions.generated import generated_tasks
@@ -21,12 +21,6 @@ from envserver_coding.repair.formats import is_repair, parse_repair
 from envserver_coding.repair.task import RepairTask
 
 SETS = Path(__file__).parent / "task_sets"
-KINDS: dict[type[Task], type[Environment[Any]]] = {
-    ProgramTask: Programs,
-    RepairTask: Repairs,
-    TerminalTask: TerminalTasks,
-    KernelTask: Kernels,
-}
 
 
 class Coding(Functions):
@@ -36,6 +30,12 @@ class Coding(Functions):
 
     splits = ("train", "validation", "test")
     answer_description = "Code to grade in place of your file. Leave it empty to submit your work."
+    families = {  # noqa: RUF012
+        ProgramTask: Programs,
+        RepairTask: Repairs,
+        TerminalTask: TerminalTasks,
+        KernelTask: Kernels,
+    }
     task_sets = {  # noqa: RUF012
         "terminal": SETS / "terminal",
         "repair": SETS / "repair" / "tasks.toml",
@@ -48,10 +48,6 @@ class Coding(Functions):
         if query.source is None:
             return generated_tasks()
         return query.source.load_folders("task.toml", parse_folder) or query.source.load(parse_row)
-
-    @classmethod
-    def for_task(cls, task: Any) -> type[Environment[Any]]:
-        return KINDS.get(type(task), cls)
 
 
 def parse_row(row: Row) -> Task:

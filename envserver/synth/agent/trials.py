@@ -82,7 +82,7 @@ async def _solve(
     async def script(played: Task, agent: Agent) -> None:
         nonlocal has_hung, printed
         solver = _Solver(agent, agent.seed)
-        await loaded.definition.for_task(played).solve(played, solver)
+        await loaded.class_for(played).solve(played, solver)
         has_hung = solver.has_hung
         printed = (await agent.call("bash", command=then)).text
 
