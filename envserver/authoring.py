@@ -1,5 +1,6 @@
 """Gathers the public names that `envserver` hands out."""
 
+from envserver.curriculum import Curriculum
 from envserver.environment.agent import Agent
 from envserver.environment.base import Environment, SharedSandbox
 from envserver.environment.errors import GradingError, SetupError, ToolError
@@ -17,6 +18,7 @@ __all__ = [
     "Call",
     "CommandResult",
     "CompletedCommand",
+    "Curriculum",
     "Environment",
     "GradingError",
     "Image",

@@ -14,9 +14,10 @@ import typer
 
 from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA, option
-from envserver.cli.output import counted, print_json, progress_bar, warn
+from envserver.cli.output import counted, print_json, progress_bar, say, warn
 from envserver.cli.run_report import print_summary
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
+from envserver.curriculum import Curriculum
 from envserver.environment.loading import LoadedEnvironment, name_of
 from envserver.environment.task import version_of
 from envserver.episodes.data import prepare_data_folder
@@ -27,6 +28,7 @@ from envserver.errors import EnvserverError
 from envserver.rollout import ChatModel
 from envserver.rollout.groups import CONCURRENCY, RETRIES
 from envserver.rollout.harness.definition import load_harnesses
+from envserver.rollout.plans import plan_on
 from envserver.rollout.policy import Policy
 from envserver.rollout.progress import Progress
 from envserver.rollout.run import Run
@@ -55,6 +57,14 @@ PolicyName = Annotated[
 ]
 Url = Annotated[
     str | None, option("--url", "Play on this server, or on a Space: OWNER/NAME.", metavar="SERVER")
+]
+CurriculumFile = Annotated[
+    Path | None,
+    option(
+        "--curriculum",
+        "Draw -n groups by the curriculum in this file, which is made if it is missing.",
+        metavar="FILE",
+    ),
 ]
 Model = Annotated[str | None, model_option("--model", "Its name there.", metavar="NAME")]
 Sampling = Annotated[
@@ -95,6 +105,7 @@ def run(
     vary_tools: Annotated[
         bool, option("--vary-tools", "Show each group other names, words and sets of tools.")
     ] = False,
+    curriculum_file: CurriculumFile = None,
     model: Model = None,
     sampling: Sampling = None,
     system_prompt: SystemPrompt = None,
@@ -160,6 +171,9 @@ def run(
     else:
         policy = Oracle(load()) if policy_name == "oracle" else Noop()
     selection = Selection(task_ids or (), split, level, count, seed)
+    curriculum = Curriculum(curriculum_file) if curriculum_file else None
+    # Only a model's run is worth continuing, and a curriculum goes on from its own file.
+    continues = model is not None and curriculum is None
 
     opening = functools.partial(
         open_runtime,
@@ -174,17 +188,16 @@ def run(
 
     async def play_all() -> Summary:
         remote = contextlib.nullcontext((url, token, None))
-        async with remote if url else _own_server(load(), opening, model, prepare) as server:
+        async with remote if url else _own_server(load(), opening, continues, prepare) as server:
             address, secret, backend_name = server
             connect = functools.partial(AsyncEnv, address, token=secret, environment=name_of(name))
-            chosen = await selection.tasks_on(connect())
+            plan = await plan_on(connect(), selection, curriculum)
             grading = (name, url) if url else (_grading_of(load(), limits), image, shaping)
             planned = Run(
-                connect, policy, chosen, selection, group, concurrency, retries, grading, vary_tools
+                connect, policy, plan, selection, group, concurrency, retries, grading, vary_tools
             )
             started = time.monotonic()
-            # Only a model's run is worth continuing.
-            groups = await _play(planned, data if model else None, fresh)
+            groups = await _play(planned, data if continues else None, fresh)
             return summarize(groups, time.monotonic() - started, backend_name)
 
     summary = run_until_stopped(play_all())
@@ -192,6 +205,8 @@ def run(
         print_json(summary)
     else:
         print_summary(summary)
+        if curriculum:
+            say(f"The curriculum is at level {curriculum.level}.")
     raise typer.Exit(1 if summary.unscored else 0)
 
 
@@ -212,7 +227,7 @@ def _harness_policy(
 async def _own_server(
     loaded: LoadedEnvironment,
     opening: Callable[..., AbstractAsyncContextManager[Runtime]],
-    model: str | None,
+    continues: bool,
     prepare: Callable[[Runtime], Awaitable[None]] | None,
 ) -> AsyncIterator[tuple[str, str, str]]:
     """Gives its URL, its token and its backend's name."""
@@ -224,7 +239,7 @@ async def _own_server(
         serving(runtime, [loaded], listener, token),
     ):
         warn_of_weak_limits(runtime.backend)
-        runtime.keeps_resumable = model is not None and prepare is None
+        runtime.keeps_resumable = continues and prepare is None
         if prepare is not None:
             await prepare(runtime)
         yield url_of(listener), token, runtime.backend.name
@@ -240,7 +255,7 @@ async def _play(planned: Run, data: Path | None, fresh: bool) -> list[list[Outco
             if progress.done or progress.replies:
                 done = counted(len(progress.done), "episode")
                 warn(f"Continuing an interrupted run after {done}. --fresh would start over.")
-        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.tasks)))
+        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.plan)))
         playing = await stack.enter_async_context(contextlib.aclosing(planned.groups(progress)))
         async for finished in playing:
             groups.append(list(map(outcome_of, finished)))

@@ -30,7 +30,7 @@ def _print_lowest(outcomes: list[Outcome]) -> None:
     say(f"{'Task':{width}}  {'Reward':8}  Trajectory")
     for outcome in listed:
         reward = "unscored" if outcome.reward is None else f"{outcome.reward:.3g}"
-        why = "" if outcome.reward == 1 else outcome.explanation
+        why = "" if outcome.success else outcome.explanation
         trajectory = outcome.trajectory_id or "-"
         say(f"{outcome.task_id:{width}}  {reward:8}  {trajectory}  {why}".rstrip())
     if len(ranked) > len(listed):

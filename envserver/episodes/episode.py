@@ -113,7 +113,7 @@ class Episode:
         return self.end is None and due is not None and due.status != "abandoned"
 
     def metadata(self) -> Metadata:
-        return metadata_of(self.start.trajectory_id, self.end, self.steps)
+        return metadata_of(self.start, self.end, self.steps)
 
     async def opening(self) -> Reply:
         """The answer to a reset. After a resume or a fork, it has the history, and any ending."""
@@ -250,9 +250,7 @@ class Episode:
             )
         self.ending_delivered |= past.done
         ending = self.end if past.done else None
-        return reply_of(
-            past.observation, self.start.trajectory_id, ending, number, past.reward or 0.0
-        )
+        return reply_of(past.observation, self.start, ending, number, past.reward or 0.0)
 
     async def _act(self, action: CallTool, work: Work | None) -> StepObservation | None:
         """None if the episode came to its end before the action could begin."""
@@ -403,4 +401,4 @@ class Episode:
 
     def _reply(self, observation: StepObservation, paid: float = 0.0) -> Reply:
         self.ending_delivered = self.end is not None
-        return reply_of(observation, self.start.trajectory_id, self.end, self.steps, paid)
+        return reply_of(observation, self.start, self.end, self.steps, paid)

@@ -7,7 +7,7 @@ from envserver.episodes.calls import failed
 from envserver.journal import Trajectory
 from envserver.journal.blobs import Blobs
 from envserver.journal.images import observation_of, without_images
-from envserver.journal.records import End, Intent
+from envserver.journal.records import End, Intent, Start
 from envserver.protocol.replies import ErrorType, Metadata, PastStep, Reply, StepObservation
 from envserver.protocol.requests import CallTool
 
@@ -49,27 +49,28 @@ def reward_of(end: End) -> float | None:
     return end.score.reward - end.paid if end.score else None
 
 
-def metadata_of(trajectory_id: str, end: End | None, step: int | None = None) -> Metadata:
+def metadata_of(start: Start, end: End | None, step: int | None = None) -> Metadata:
     if end is None:
-        return Metadata(trajectory_id=trajectory_id, status="running", step=step)
+        return Metadata(trajectory_id=start.trajectory_id, status="running", step=step)
     return Metadata(
-        trajectory_id=trajectory_id,
+        trajectory_id=start.trajectory_id,
         status=end.status,
         step=step,
         score=end.score,
+        success=end.score.reaches(start.success_at) if end.score else None,
         reason=end.reason,
         cpu_s=end.cpu_s,
     )
 
 
 def reply_of(
-    observation: StepObservation, trajectory_id: str, end: End | None, step: int, paid: float
+    observation: StepObservation, start: Start, end: End | None, step: int, paid: float
 ) -> Reply:
     return Reply(
         observation=observation,
         reward=reward_of(end) if end else paid,
         done=end is not None,
-        metadata=metadata_of(trajectory_id, end, step),
+        metadata=metadata_of(start, end, step),
     )
 
 

@@ -104,6 +104,8 @@ class Metadata(BaseModel):
     variety: int | None = None
     """Only for a reset: the variety of its tools, which a fork has from its parent."""
     score: ScoreReport | None = None
+    success: bool | None = None
+    """Once it is scored: whether the outcome reaches what the task's reference earns."""
     reason: str | None = None
     """Why an episode was truncated, abandoned or left unscored."""
     cpu_s: float | None = None

@@ -6,8 +6,10 @@ import os
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
+from envserver.curriculum import Curriculum
 from envserver.errors import EnvserverError
 from envserver.rollout.chat_model import ChatModel
+from envserver.rollout.plans import plan_on
 from envserver.rollout.policy import Rollout
 from envserver.rollout.progress import Progress
 from envserver.rollout.run import Run
@@ -35,6 +37,7 @@ async def rollouts(
     vary_tools: bool = False,
     concurrency: int = CONCURRENCY,
     retries: int = RETRIES,
+    curriculum: Curriculum | None = None,
     progress: str | os.PathLike[str] | None = None,
 ) -> AsyncGenerator[list[Rollout]]:
     """Play each task `group` times, and yield each group as soon as its last episode has ended.
@@ -47,17 +50,20 @@ async def rollouts(
         vary_tools: Whether each group sees the tools under other names, and perhaps other tools.
         concurrency: Episodes at a time.
         retries: How often an unscored episode is played again.
+        curriculum: Draws each group's task as it starts. `count` is then the number of groups.
         progress: A file that keeps finished episodes. Given to the same run again, it yields
             those without playing them, and goes on with the rest, also in mid-conversation.
     """
     if min(group, concurrency, retries + 1) < 1:
         raise EnvserverError("group and concurrency must be at least 1, and retries at least 0.")
+    if curriculum and progress:
+        raise EnvserverError("Give curriculum= or progress=. A curriculum has a file of its own.")
     own = portable(tasks)
     connect = functools.partial(AsyncEnv, url, token=token, environment=environment, tasks=own)
     selection = Selection(task_ids, split, level, count, seed)
-    chosen = await selection.tasks_on(connect())
+    plan = await plan_on(connect(), selection, curriculum)
     grading = (environment, own.read_bytes() if isinstance(own, Path) else own)
-    run = Run(connect, model, chosen, selection, group, concurrency, retries, grading, vary_tools)
+    run = Run(connect, model, plan, selection, group, concurrency, retries, grading, vary_tools)
     with (
         Progress(Path(progress), run.fingerprint) if progress else contextlib.nullcontext() as kept
     ):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from envserver.errors import EnvserverError
-from envserver.protocol.replies import Status
+from envserver.protocol.replies import Status, reaches
 from envserver.protocol.requests import ModelCall
 from envserver_client import AsyncEnv, StepResult
 
@@ -20,8 +20,8 @@ class Rollout(BaseModel):
     status: Status = "running"
     reward: float | None = 0.0
     """None if the episode ended unscored, also on its last try."""
-    outcome: float | None = None
-    """The verifier's own reward, if the server shapes it."""
+    success: bool = False
+    """Whether the verifier's own reward reaches that of the task's reference."""
     explanation: str = ""
     """The score's, or else why there is none."""
     cpu_s: float = 0.0
@@ -39,7 +39,8 @@ class Rollout(BaseModel):
             score = metadata.get("score") or {}
             # The score's is the sum too, without the rounding errors.
             self.reward = None if step.reward is None else score.get("reward", self.reward)
-            self.outcome = score.get("outcome")
+            # Another server than ours may not say.
+            self.success = bool(metadata.get("success", reaches(self.reward or 0, 1)))
             notes = [self.explanation, metadata.get("reason"), score.get("explanation")]
             self.explanation = " ".join(filter(None, notes))
 

@@ -7,13 +7,14 @@ import logging
 import random
 import secrets
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import to_json
 
 from envserver.errors import EnvserverError
+from envserver.rollout.plans import Plan
 from envserver.rollout.policy import Memory, PassingError, Policy, Rollout
 from envserver.rollout.pool import map_concurrently
 from envserver.rollout.progress import Progress
@@ -30,8 +31,7 @@ logger = logging.getLogger(__name__)
 class Run:
     connect: Callable[[], AsyncEnv]
     policy: Policy
-    tasks: Sequence[tuple[str, str]]
-    """The id and the prompt of each."""
+    plan: Plan
     selection: Selection
     group: int
     concurrency: int
@@ -47,7 +47,7 @@ class Run:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        settings = [self.policy.labels, self.tasks, self.selection, self.group, self.grading]
+        settings = [self.policy.labels, self.plan, self.selection, self.group, self.grading]
         settings += ["vary_tools"] * self.vary_tools
         return hashlib.sha256(to_json(settings, bytes_mode="hex")).hexdigest()[:16]
 
@@ -56,34 +56,41 @@ class Run:
         # Bounded, so that playing pauses while the consumer is busy.
         finished: asyncio.Queue[list[Rollout]] = asyncio.Queue(self.concurrency)
         partial: defaultdict[int, list[Rollout]] = defaultdict(list)
+        started: dict[int, tuple[str, int]] = {}
 
         async def fill(slot: int) -> None:
             number = slot // self.group
+            if number not in started:
+                started[number] = self.plan.task_and_seed(number)
             rollout = progress.done.pop(slot, None) if progress else None
             if rollout is None:
-                rollout = await self._play_with_retries(slot, progress)
+                rollout = await self._play_with_retries(slot, *started[number], progress)
                 if progress and rollout.reward is not None:
                     progress.add_rollout(slot, rollout)
             partial[number].append(rollout)
             if len(partial[number]) == self.group:
+                del started[number]
+                self.plan.learn(partial[number])
                 await finished.put(partial.pop(number))
 
-        slots = range(len(self.tasks) * self.group)
+        slots = range(len(self.plan) * self.group)
         playing = asyncio.create_task(map_concurrently(fill, slots, self.concurrency))
         try:
-            for _ in self.tasks:
+            for _ in range(len(self.plan)):
                 yield await _next_unless_failed(finished, playing)
         finally:
             playing.cancel()
             await asyncio.gather(playing, return_exceptions=True)
             await self.policy.close()
 
-    async def _play_with_retries(self, slot: int, progress: Progress | None) -> Rollout:
+    async def _play_with_retries(
+        self, slot: int, task_id: str, seed: int, progress: Progress | None
+    ) -> Rollout:
         earlier = progress.replies.pop(slot, {}) if progress else {}
         first = max(earlier, default=1)
         # An attempt that is taken up again may have failed already, so it is not counted.
         for attempt in range(first, first + self.retries + 1 + bool(earlier)):
-            rollout = Rollout(task_id=self.tasks[slot // self.group][0], seed=self.selection.seed)
+            rollout = Rollout(task_id=task_id, seed=seed)
             if self.vary_tools:  # a group shares its variety, so that its rewards compare
                 rollout.variety = random.Random(f"{rollout.seed} {rollout.task_id}").getrandbits(31)
             memory, key = Memory(), None

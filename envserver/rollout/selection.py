@@ -1,7 +1,8 @@
 """Which tasks a command plays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from envserver.environment.catalog import Catalog
 from envserver.environment.errors import UnknownTaskError
@@ -32,12 +33,12 @@ class Selection:
             for task in tasks[: self.count]
         ]
 
-    async def tasks_on(self, server: AsyncEnv) -> list[tuple[str, str]]:
-        """Each id and prompt. With no split and no ids, those of the default split."""
+    async def tasks_on(self, server: AsyncEnv) -> Sequence[Mapping[str, Any]]:
+        """As the server lists them. With no split and no ids, those of the default split."""
         if not self.task_ids:
-            tasks = await server.tasks(self.split, self.level)
-            return [(task["task_id"], task["prompt"]) for task in tasks[: self.count]]
+            return (await server.tasks(self.split, self.level))[: self.count]
         splits = [self.split] if self.split else await server.splits()
-        prompts = {t["task_id"]: t["prompt"] for split in splits for t in await server.tasks(split)}
+        known = {task["task_id"]: task for split in splits for task in await server.tasks(split)}
         # The reset explains an unknown id better than we could.
-        return [(each, prompts.get(each, "")) for each in self.task_ids[: self.count]]
+        wanted = self.task_ids[: self.count]
+        return [known.get(each, {"task_id": each, "prompt": ""}) for each in wanted]

@@ -23,8 +23,7 @@ class Outcome:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cpu_s: float = 0.0
-    outcome: float | None = None
-    """The verifier's own reward, if `reward` is shaped."""
+    success: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,21 +59,14 @@ def outcome_of(rollout: Rollout) -> Outcome:
         prompt_tokens=sum(call.prompt_tokens or 0 for call in calls),
         completion_tokens=sum(call.completion_tokens or 0 for call in calls),
         cpu_s=rollout.cpu_s,
-        outcome=rollout.outcome,
+        success=rollout.success,
     )
 
 
 def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str | None) -> Summary:
     outcomes = [outcome for group in groups for outcome in group]
     rewards = [each.reward for each in outcomes if each.reward is not None]
-    scored = [
-        [
-            each.reward if each.outcome is None else each.outcome
-            for each in group
-            if each.reward is not None
-        ]
-        for group in groups
-    ]
+    scored = [[each.success for each in group if each.reward is not None] for group in groups]
     size = max(map(len, groups))
     ks = sorted({size, *(2**power for power in range(size.bit_length()))})
     return Summary(
@@ -91,16 +83,16 @@ def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str 
     )
 
 
-def pass_at(k: int, rewards_by_task: Sequence[Sequence[float]]) -> PassRate | None:
-    """The chance that one of k tries earns 1, over the tasks that have k scored episodes.
+def pass_at(k: int, successes_by_task: Sequence[Sequence[bool]]) -> PassRate | None:
+    """The chance that one of k tries succeeds, over the tasks that have k scored episodes.
 
     The interval is Wilson's, with a task as one trial, since the episodes of one task are alike.
     That errs on the wide side, and unlike a bootstrap it stays open when every task passes.
     """
     chances = [
-        1 - math.comb(sum(reward < 1 - 1e-9 for reward in rewards), k) / math.comb(len(rewards), k)
-        for rewards in rewards_by_task
-        if len(rewards) >= k
+        1 - math.comb(len(successes) - sum(successes), k) / math.comb(len(successes), k)
+        for successes in successes_by_task
+        if len(successes) >= k
     ]
     if not chances:
         return None

@@ -1,4 +1,4 @@
-"""OpenEnv's routes for listing tasks. Only a task's id, prompt and starting files leave here."""
+"""OpenEnv's routes for listing tasks. Only a task's id, level, prompt and files leave here."""
 
 from typing import Self
 
@@ -27,12 +27,13 @@ class RangeRequest(SplitRequest):
 
 class PublicTask(BaseModel):
     task_id: str
+    level: int | None
     prompt: str
     files: dict[str, str]
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        return cls(task_id=task.id, prompt=task.prompt, files=task.files)
+        return cls(task_id=task.id, level=task.level, prompt=task.prompt, files=task.files)
 
 
 class TaskList(BaseModel):

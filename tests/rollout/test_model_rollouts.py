@@ -307,7 +307,7 @@ def test_a_model_that_is_down_gets_one_line(url, tmp_path):
 
 
 def test_pass_at_k_matches_counting_and_wilsons_table():
-    rewards = [1, 0, 0, 0.5, 1]
+    rewards = [1, 0, 0, 0, 1]
     pairs = list(itertools.combinations(rewards, 2))
     assert pass_at(2, [rewards, [1]]).value == pytest.approx(
         sum(1 in p for p in pairs) / len(pairs)

@@ -1,13 +1,16 @@
 """TRL's real trainers, with real tool calls in real sandboxes. Only the model is a stand-in."""
 
+import json
 import socket
 import subprocess
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from envserver import Curriculum
 from envserver.lake import Filter, Lake
 from envserver.lake.location import open_journal
 from envserver_client import CapacityError, trl
@@ -82,6 +85,25 @@ def test_each_group_is_shown_and_played_in_its_own_variety(grpo, tasks, data, tm
         assert each.start.variety == varieties[each.labels["group"]]
         shown = {tool["function"]["name"] for tool in each.notes[0].tools}
         assert shown == {tool.name for tool in each.start.tools_shown}
+
+
+@pytest.mark.parametrize("argument", ["environment_factory", "reward_funcs"])
+def test_a_curriculum_comes_down_for_a_model_that_fails(grpo, data, tmp_path, argument):
+    file = tmp_path / "curriculum.json"
+    file.write_text('{"envserver_curriculum": 1, "level": 3}')
+    curriculum = Curriculum(file, window=1)
+    grading = trl.reward if argument == "reward_funcs" else trl.environment
+    settings = {"max_steps": 5, "num_generations": 2, "per_device_train_batch_size": 2}
+    with warnings.catch_warnings(action="ignore"):  # that no result fits
+        grpo(
+            settings | {"max_completion_length": 2},
+            train_dataset=trl.dataset("coding", curriculum=curriculum),
+            **{argument: grading("coding")},
+        ).train()
+    starts = [each.start for each in trajectories(data, tmp_path.name)]
+    assert (starts[0].level, starts[-1].level) == (3, 1)
+    assert set(Counter((start.task_id, start.seed) for start in starts).values()) == {2}
+    assert (Curriculum(file).level, Curriculum(file).groups) == (1, 5)
 
 
 def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks):
@@ -196,7 +218,7 @@ def test_the_example_of_the_whole_loop_learns_from_its_own_best_episodes(tiny, t
     assert trained["mean_reward"] > 0.7  # it begins at a half
 
 
-def test_two_ranks_share_one_private_server(tiny, tmp_path):
+def test_two_ranks_share_one_private_server_and_one_curriculum(tiny, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (tmp_path / "accelerate.yaml").write_text(
@@ -207,7 +229,7 @@ def test_two_ranks_share_one_private_server(tiny, tmp_path):
     launch += ["--config_file", tmp_path / "accelerate.yaml"]
     data, servers = tmp_path / "data", set()  # each server has one folder of sandboxes
     arguments = example("grpo.py", tiny, tmp_path, "--tasks", tiny[1])
-    arguments += ["--num_generations=8"]
+    arguments += ["--num_generations=8", "--curriculum", tmp_path / "curriculum.json"]
     with subprocess.Popen([*launch, *arguments], env=variables(data)) as job:
         wait_for(lambda: servers.update(data.glob("sandboxes/*")) or job.poll() is not None, 500)
     assert (job.returncode, len(servers)) == (0, 1)
@@ -216,6 +238,10 @@ def test_two_ranks_share_one_private_server(tiny, tmp_path):
         (step, rank): 4 for step in (0, 1) for rank in (0, 1)
     }
     assert len({t.labels["group"] for t in played}) == 2
+    recent = json.loads((tmp_path / "curriculum.json").read_text())["recent"]
+    assert recent == [
+        sum(t.end.score.reward for t in half) / 8 for half in (played[:8], played[8:])
+    ]
     wait_for(lambda: not anything_left(data))
 
 

@@ -10,11 +10,14 @@ from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.extras import require
 from envserver_client.results import Fields
-from envserver_client.trl.targets import TaskSets, Urls, key_of, targets_of
+from envserver_client.trl.curricula import Drawing
+from envserver_client.trl.targets import TaskSets, Urls, by_name, key_of, targets_of
 from envserver_client.trl.tasks import digest_of
 
 if TYPE_CHECKING:
     from datasets import Dataset
+
+    from envserver.curriculum import Curriculum
 
 
 def dataset(
@@ -31,6 +34,7 @@ def dataset(
     seed: int = 0,
     system_prompt: str | None = None,
     varieties: int = 0,
+    curriculum: "Curriculum | Mapping[str, Curriculum] | None" = None,
 ) -> "Dataset":
     """Rows of `prompt`, `environment`, `task_id`, `task_digest` and `seed`.
 
@@ -41,12 +45,19 @@ def dataset(
         size: By default as many rows as there are tasks. A task that must be repeated gets a new
             seed each time.
         seed: Decides the episodes' seeds and the order of a mix. Every rank must give the same.
+        curriculum: Chooses each row's task as the trainer reads it, and learns from the rewards.
+            In a mix, a dict that gives some of the environments one each.
     """
     require("datasets", "trl")
     from datasets import Dataset
 
     names = [name] if isinstance(name, str) else name
     targets = targets_of(names, url, token, tasks, columns, holdout)
+    curricula = by_name(curriculum, list(targets), "curriculum")
+    if len(set(curricula.values())) < len(curricula):
+        raise RequestError("Each environment needs its own: write curriculum={NAME: ...}.")
+    if curricula and level is not None:
+        raise RequestError("A curriculum chooses the level. Give one or the other.")
     offered = {each: blocking(Connection(t).tasks(split, level)) for each, t in targets.items()}
     weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
     counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
@@ -68,7 +79,8 @@ def dataset(
     ]
     if len(targets) > 1:
         dice.shuffle(rows)
-    return Dataset.from_list(rows)
+    made = Dataset.from_list(rows)
+    return made.with_transform(Drawing(curricula, offered)) if curricula else made
 
 
 def _apportion(size: int, weights: Mapping[str, float]) -> dict[str, int]:

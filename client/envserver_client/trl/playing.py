@@ -25,6 +25,7 @@ class Ending:
     parts: Mapping[str, float] = field(default_factory=dict)
     step_rewards: Sequence[float] = ()
     """Of each step, the last included. They add up to `reward`."""
+    success: bool = False
 
 
 class Play:
@@ -110,6 +111,7 @@ class Play:
                 explanation=score.get("explanation") or step.metadata.get("reason") or "",
                 parts={**score.get("parts", {}), **score.get("judged", {}), **shaped},
                 step_rewards=self._rewards,
+                success=bool(step.metadata.get("success")),
             )
 
     @contextlib.asynccontextmanager

@@ -12,6 +12,7 @@ from envserver_client.background import blocking
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.target import Target, Tasks
+from envserver_client.trl.curricula import Played, teach_curricula
 from envserver_client.trl.messages import as_messages, final_answer
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
@@ -68,6 +69,11 @@ class Reward:
         endings = blocking(self._grade(completions, batch, found))
         log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
         self._failures.record([ending for ending in endings if ending])
+        starts = [
+            {key: batch[key][n] for key in ROW_COLUMNS if key in batch} for n in range(len(endings))
+        ]
+        pairs = zip(starts, endings, strict=True)
+        teach_curricula(caller, [Played(self.__name__, start, end) for start, end in pairs if end])
         return [ending.reward if ending else None for ending in endings]
 
     async def _grade(

@@ -11,6 +11,7 @@ from envserver_client.background import begin, blocking
 from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import CapacityError, RequestError, ToolCallError
 from envserver_client.target import Target
+from envserver_client.trl.curricula import Played, teach_curricula
 from envserver_client.trl.messages import as_messages, final_answer, text_of
 from envserver_client.trl.observations import ENDED, OBSERVATION_BYTES, Content, content_of
 from envserver_client.trl.playing import Ending, Play
@@ -54,6 +55,7 @@ class Rollout:
         self._turn = asyncio.Lock()
         self._play: Play | None = None
         self._ending: Ending | None = None
+        self._start: Mapping[str, object] = {}
         close_when_dropped(self, self._connection)
 
     def reset(self, /, **row: Any) -> str | None:
@@ -76,6 +78,7 @@ class Rollout:
         arguments = reset_arguments(row, task, shared.labels, caller.labels())
         arguments["variety"] = shared.variety
 
+        self._start = arguments
         self._play, self._ending = Play(self._connection, self._turn), None
         starting = begin(self._play.start(arguments))
         prompt = task.prompt if task else starting.result()
@@ -146,5 +149,7 @@ def _grade_batch(members: Sequence[object], batch: Mapping[str, Any]) -> None:
         rollout._shared.unscored.discard(rollout)
     named = [(m._shared.name, endings[m]) if isinstance(m, Rollout) else None for m in members]
     log_to_trl(batch, named)
+    played = [Played(each._shared.name, each._start, end) for each, end in endings.items()]
+    teach_curricula(calling_trainer(), played)
     for shared in {rollout._shared for rollout in endings}:
         shared.failures.record([end for each, end in endings.items() if each._shared is shared])

@@ -23,8 +23,8 @@ def targets_of(
         raise RequestError("Name at least one environment, such as 'coding'.")
     if len(names) > 1 and tasks is not None and not isinstance(tasks, Mapping):
         raise RequestError(f"With several environments, write tasks={{{names[0]!r}: ...}}.")
-    urls: Mapping[str, str] = _by_name(url, names, "url")
-    task_sets: Mapping[str, Tasks] = _by_name(tasks, names, "tasks")
+    urls: Mapping[str, str] = by_name(url, names, "url")
+    task_sets: Mapping[str, Tasks] = by_name(tasks, names, "tasks")
     return {
         name: Target.of(name, urls.get(name), token, task_sets.get(name), columns, holdout)
         if name in task_sets or not task_sets
@@ -38,7 +38,11 @@ def key_of(name: str, variety: int | None) -> str:
     return name if variety is None else f"{name}/{variety}"
 
 
-def _by_name(value: object, names: list[str], argument: str) -> Mapping[str, Any]:
+def name_in(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def by_name(value: object, names: list[str], argument: str) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         return {} if value is None else dict.fromkeys(names, value)
     for key in value.keys() - set(names):

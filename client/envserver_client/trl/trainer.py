@@ -33,6 +33,11 @@ class Caller:
     def has_vision(self) -> bool:
         return bool(getattr(self.trainer, "_is_vlm", False))
 
+    @property
+    def dataset_transform(self) -> object:
+        settings = getattr(getattr(self.trainer, "train_dataset", None), "format", {})
+        return settings.get("format_kwargs", {}).get("transform")
+
     def tools_shown(self, environment: str) -> list[dict[str, Any]] | None:
         """TRL derives their schemas anew from the methods, and adds the user's own tools."""
         by_environment = getattr(self.trainer, "_env_tools", {})

@@ -1,0 +1,70 @@
+"""Which task and seed each group of a run plays."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from envserver.curriculum import Curriculum
+from envserver.errors import EnvserverError
+from envserver.rollout.policy import Rollout
+from envserver.rollout.selection import Selection
+from envserver_client import AsyncEnv
+
+
+class Plan(Protocol):
+    def __len__(self) -> int: ...
+
+    def task_and_seed(self, number: int) -> tuple[str, int]:
+        """Asked once for each group, as it starts."""
+
+    def learn(self, group: Sequence[Rollout]) -> None: ...
+
+
+@dataclass(frozen=True)
+class InOrder:
+    tasks: Sequence[tuple[str, str]]
+    """The id and the prompt of each."""
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def task_and_seed(self, number: int) -> tuple[str, int]:
+        return self.tasks[number][0], self.seed
+
+    def learn(self, group: Sequence[Rollout]) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class ByCurriculum:
+    curriculum: Curriculum
+    groups: int
+    seed: int
+
+    def __len__(self) -> int:
+        return self.groups
+
+    def task_and_seed(self, number: int) -> tuple[str, int]:
+        """A task comes up many times, so each time it gets a new seed."""
+        draw = f"{self.seed} {number}"
+        dice = random.Random(f"{draw} after {self.curriculum.groups}")
+        return self.curriculum.draw(draw), dice.getrandbits(31)
+
+    def learn(self, group: Sequence[Rollout]) -> None:
+        rewards = [each.reward for each in group if each.reward is not None]
+        self.curriculum.record(group[0].task_id, rewards, sum(each.success for each in group))
+        self.curriculum.save()
+
+
+async def plan_on(server: AsyncEnv, selection: Selection, curriculum: Curriculum | None) -> Plan:
+    if curriculum is None:
+        tasks = await selection.tasks_on(server)
+        return InOrder([(task["task_id"], task["prompt"]) for task in tasks], selection.seed)
+    if selection.level is not None:
+        raise EnvserverError("A curriculum chooses the level. Give one or the other.")
+    tasks = await replace(selection, count=None).tasks_on(server)
+    curriculum.offer({task["task_id"]: task.get("level") for task in tasks})
+    curriculum.save()  # a path that cannot be written should fail before anything is played
+    return ByCurriculum(curriculum, selection.count or len(tasks), selection.seed)
