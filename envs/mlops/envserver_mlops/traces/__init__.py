@@ -1,0 +1,9 @@
+"""Evaluate a scheduling policy on a recorded trace, by replay or in shadow."""
+
+from envserver_mlops.traces.evaluation import replay, shadow
+from envserver_mlops.traces.loading import Trace, TraceError, load_trace
+from envserver_mlops.traces.plotting import plot
+from envserver_mlops.traces.report import Report
+from envserver_mlops.traces.tasks import trace_tasks
+
+__all__ = ["Report", "Trace", "TraceError", "load_trace", "plot", "replay", "shadow", "trace_tasks"]
