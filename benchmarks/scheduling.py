@@ -10,8 +10,8 @@ from benchmarks.comparison import Comparison
 from envserver_mlops.gym import SchedulingEnv, SchedulingVectorEnv
 from envserver_mlops.scheduling.generation import LEVELS
 
-STEPS = 200
-"""Enough for each cluster to end an episode, so that drawing new worlds is timed too."""
+STEPS = 120
+"""Enough for most clusters to end an episode, so that drawing new worlds is timed too."""
 
 
 def timed(envs: SchedulingVectorEnv | SyncVectorEnv, seed: int) -> tuple[float, float]:
