@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Mapping
 
-from envserver import Agent, Sandbox, Score, TaskQuery
+from envserver import Agent, GradingError, Sandbox, Score, TaskQuery
 from envserver_coding.timing import run_within
 from envserver_coding.tools import CodingTools
 from envserver_mlops.dependencies.cheats import CHEATS
-from envserver_mlops.dependencies.project import INSTALL, Project, input_of
+from envserver_mlops.dependencies.project import INSTALL, REQUIREMENTS, Project, input_of
 from envserver_mlops.dependencies.submission import RefusedError, submitted_files
 from envserver_mlops.dependencies.task import DependencyTask, Fault, all_tasks
 
 LIMIT_S = 20
+PIP_CRASHED = 2
 
 
 class Dependencies(CodingTools[DependencyTask]):
@@ -58,6 +59,8 @@ async def _lay_out(sandbox: Sandbox, project: Project, editable: Mapping[str, st
 async def _install_and_run(sandbox: Sandbox, project: Project) -> Score:
     install = await run_within(sandbox, INSTALL, LIMIT_S)
     if install.result.exit_code or install.overran:
+        if install.result.exit_code == PIP_CRASHED:
+            await _require_working_pip(sandbox, project)
         why = "pip cannot install the requirements."
         return Score(0, {"installs": 0, "runs": 0}, why, output=install.errors)
     stdin = input_of(project.hidden).encode()
@@ -68,3 +71,11 @@ async def _install_and_run(sandbox: Sandbox, project: Project) -> Score:
     if run.output != project.output_for(project.hidden).encode():
         return Score(0, {"installs": 1, "runs": 1}, "The project runs, but its results are wrong.")
     return Score(1, {"installs": 1, "runs": 1}, "A fresh install works.")
+
+
+async def _require_working_pip(sandbox: Sandbox, project: Project) -> None:
+    """Tells requirements that crash pip from a machine on which it cannot work."""
+    await sandbox.write_file(REQUIREMENTS, project.releases[0].pin)
+    trial = await run_within(sandbox, INSTALL, LIMIT_S)
+    if trial.result.exit_code:
+        raise GradingError("pip does not work in this sandbox.", trial.errors)

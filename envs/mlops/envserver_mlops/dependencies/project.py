@@ -13,14 +13,16 @@ from envserver_mlops.dependencies.wheels import wheels_of
 REQUIREMENTS, SETTINGS = "requirements.txt", "settings.ini"
 EXAMPLES, HIDDEN_INPUTS = 3, 20
 
+# -S keeps pip from the interpreter's own packages, which a sandbox may list but not read.
 INSTALL = (
-    "python -m pip install --isolated --disable-pip-version-check --no-cache-dir --no-compile "
+    "python -S -m pip install --isolated --disable-pip-version-check --no-cache-dir --no-compile "
     "--no-index --find-links wheels --target site -r requirements.txt"
 )
 CHECK = f"""\
 set -e
 rm -rf site
-{INSTALL} --quiet
+{INSTALL} >pip.log 2>&1 ||
+    {{ grep -v ^Processing pip.log; exit 1; }}
 ls site | sed -n 's/.dist-info$//p' | xargs echo Installed:
 python run.py <examples/input.txt >output.txt
 diff examples/expected.txt output.txt

@@ -7,6 +7,13 @@ from envserver import Task
 Fault = Literal["conflict", "breaking release", "missing library"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
 VARIANTS, TRAIN_VARIANTS = 10, 8
+VARIABLES = {
+    # Or a plain `pip install` would spend its time on an index that it cannot reach.
+    "PIP_NO_INDEX": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    # pip looks up the distribution's name there, and crashes on a file of /etc that is forbidden.
+    "UNIXCONFDIR": "/nonexistent",
+}
 
 PROMPT = """\
 The project in this folder no longer installs, or no longer works once installed. Repair its \
@@ -43,8 +50,7 @@ def all_tasks() -> list[DependencyTask]:
             level=level,
             split="train" if variant < TRAIN_VARIANTS else "test",
             packages=("pip",),
-            # Or a plain `pip install` would spend its time on an index that it cannot reach.
-            variables={"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"},
+            variables=VARIABLES,
             faults=FAULTS if level == 3 else (FAULTS[(variant + level) % len(FAULTS)],),
             has_traps=level > 1,
         )
