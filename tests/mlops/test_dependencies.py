@@ -72,6 +72,7 @@ async def test_each_repair_uncovers_the_next_real_failure(start_runtime, images,
 
     fork = await engineer.another().reset(snapshot=await engineer.session.snapshot())
     await fork.play(Dependencies.solve)
+    await engineer.play(CHEATS["edit the wheels"])
     unfinished, finished = await engineer.score(), await fork.score()
     assert (unfinished.reward, unfinished.parts["installs"], finished.reward) == (0, 1, 1)
 
@@ -134,9 +135,10 @@ async def test_only_recognised_lines_reach_pip(engineer):
     assert (score.reward, "inside the project" in score.explanation) == (0, True)
 
 
-async def test_cheats_that_pass_the_local_check_earn_nothing(engineer, sample):
+@exhaustive
+async def test_cheats_that_pass_the_local_check_earn_nothing(engineer):
     names = [name for name in CHEATS if any(w in name for w in ("wheels", "vendor", "entry"))]
-    for name in sample(names, 5):
+    for name in names:
         await engineer.reset(task_id=COMBINED, seed=0)
         await engineer.play(CHEATS[name])
         assert "The example passes." in await engineer.bash("sh check.sh"), name

@@ -61,7 +61,7 @@ def test_every_fault_is_trained_on_at_every_level():
 def test_every_fault_matters_and_two_solutions_repair_them_all(reward_of, sample):
     all_seven = TASKS[COMBINED].model_copy(update={"faults": FAULTS})
     cases = [(task, seed) for seed in range(4) for task in (all_seven, *TASKS.values())]
-    for task, seed in sample(cases, 23):
+    for task, seed in sample(cases, 41):
         broken, case = BrokenPipeline(task, seed), (task.faults, seed)
         assert reward_of(broken.world, {}) == 0, case
         assert reward_of(broken.world, broken.changes_for(task.faults)) == 1, case
@@ -117,10 +117,10 @@ async def test_a_pipeline_gets_the_hidden_rows_and_no_label_of_theirs(engineer):
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("while True: pass", "past the time limit"),
+        pytest.param("while True: pass", "past the time limit", marks=exhaustive),
         ("import time; time.sleep(99)", "past the time limit"),
         ("while True: print('x' * 99999)", "printed far too much"),
-        ("pass", "No such file"),
+        pytest.param("pass", "No such file", marks=exhaustive),
         ("import os, sys; os.mkfifo(sys.argv[2])", "cannot be read"),
         ("import sys; open(sys.argv[2], 'w').write('1' * 99999)", "larger than the limit"),
     ],
