@@ -6,7 +6,7 @@ from envserver.environment.base import Environment, SharedSandbox
 from envserver.environment.errors import GradingError, SetupError, ToolError
 from envserver.environment.score import Score
 from envserver.environment.task import Task, TaskQuery
-from envserver.environment.task_source import Row, TaskSource
+from envserver.environment.task_source import Row, TaskFileError, TaskSource
 from envserver.environment.tools import tool
 from envserver.protocol.results import CommandResult, Image, ToolResult
 from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
@@ -32,6 +32,7 @@ __all__ = [
     "SetupError",
     "SharedSandbox",
     "Task",
+    "TaskFileError",
     "TaskQuery",
     "TaskSource",
     "ToolError",

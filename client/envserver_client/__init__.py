@@ -15,6 +15,7 @@ from envserver_client.errors import (
     ToolCallError,
     UnreachableError,
 )
+from envserver_client.mlops import AsyncMlopsEnv, MlopsEnv
 from envserver_client.office import AsyncOfficeEnv, OfficeEnv
 from envserver_client.research import AsyncResearchEnv, ResearchEnv
 from envserver_client.results import StepResult, ToolStep
@@ -24,6 +25,7 @@ __all__ = [
     "AsyncBrowserEnv",
     "AsyncCodingEnv",
     "AsyncEnv",
+    "AsyncMlopsEnv",
     "AsyncOfficeEnv",
     "AsyncResearchEnv",
     "BrowserEnv",
@@ -32,6 +34,7 @@ __all__ = [
     "CodingEnv",
     "Env",
     "EpisodeLostError",
+    "MlopsEnv",
     "OfficeEnv",
     "RequestError",
     "ResearchEnv",

@@ -37,7 +37,7 @@ def test_the_model_is_offered_exactly_the_environments_tools(tasks):
     assert parameters["properties"]["command"]["description"].startswith("The command.")
 
 
-@pytest.mark.parametrize("name", ["browser", "office", "research"])
+@pytest.mark.parametrize("name", ["browser", "mlops", "office", "research"])
 def test_transformers_can_describe_every_tool(name):
     from transformers.utils import get_json_schema
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envserver import TaskSource
+from envserver import TaskFileError, TaskSource
 from envserver_mlops.scheduling.world import FAULT_KINDS, Fault, Node, World
 from envserver_mlops.traces.clock import Clock
 from envserver_mlops.traces.jobs import JOB_COLUMNS, Attempt, read_jobs
@@ -41,10 +41,7 @@ def load_trace(
     try:
         source = TaskSource(Path(jobs), columns or {})
         return read_trace(source, Path(nodes), None if faults is None else Path(faults))
-    except Exception as error:
-        # By name, since `envserver` does not export the class.
-        if type(error).__name__ != "TaskFileError":
-            raise
+    except TaskFileError as error:
         raise TraceError(str(error)) from error
 
 
