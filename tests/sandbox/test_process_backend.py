@@ -74,6 +74,11 @@ async def test_a_file_beyond_the_folder_cannot_be_changed(start, outside, name):
     assert (after.st_ctime_ns, after.st_size) == (before.st_ctime_ns, before.st_size)
 
 
+async def test_python_looks_for_no_package_that_it_could_not_read(start):
+    sandbox = await start()
+    assert "-packages" not in await output(sandbox, "python -c 'import sys; print(sys.path)'")
+
+
 async def test_swapping_a_link_in_leads_no_chmod_outside(start, outside):
     sandbox, before = await start(), (outside / "closed").stat()
     swap = f"while :; do : >a; mv a f; ln -s {outside}/closed a; mv a f; done"

@@ -146,6 +146,9 @@ class ProcessBackend(launched.LaunchedBackend):
             (yard.files / name).mkdir(parents=True)
         for name in ("python", "python3"):
             (yard.files / "bin" / name).symlink_to(self._access.python)
+        # Else Python would find the host's packages, which can be listed but not read.
+        settings = f"home = {self._access.python.parent}\ninclude-system-site-packages = false\n"
+        (yard.files / "pyvenv.cfg").write_text(settings)
         host_ids().give(yard.files, *yard.files.iterdir())
 
     def _polled_limits(self, limits: SandboxLimits) -> list[Word]:
