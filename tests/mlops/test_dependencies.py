@@ -77,6 +77,16 @@ async def test_each_repair_uncovers_the_next_real_failure(start_runtime, images,
     assert (unfinished.reward, unfinished.parts["installs"], finished.reward) == (0, 1, 1)
 
 
+@pytest.mark.parametrize("backend", ["process", pytest.param("namespace", marks=exhaustive)])
+async def test_pip_works_by_hand_and_does_not_sway_the_check(start_runtime, images, backend):
+    engineer = await Engineer.of(Dependencies, start_runtime, images=images, backend=backend)
+    await engineer.reset(task_id=COMBINED, seed=0)
+    await engineer.play(Dependencies.solve)
+    install = "pip install --break-system-packages -f wheels -r requirements.txt"
+    assert "Successfully installed" in await engineer.bash(install)
+    assert "ModuleNotFoundError" in await engineer.bash("python run.py <examples/input.txt")
+
+
 @exhaustive
 async def test_a_lock_file_with_hashes_and_paths_is_a_valid_repair(engineer):
     await engineer.reset(task_id=COMBINED, seed=1)
@@ -124,6 +134,8 @@ async def test_only_recognised_lines_reach_pip(engineer):
         ("requirements.txt", "a" * 1001, "over 1000 characters"),
         ("requirements.txt", "a\n" * 40_000, "larger than the limit"),
         ("requirements.txt", "".join(f"-r {n}\n" for n in range(20)), "more than 16 files"),
+        ("requirements.txt", "a\n" * 501, "over 500 lines"),
+        ("settings.ini", f"[runtime]\na{' ' * 30_000}b", "larger than the limit"),
         ("settings.ini", "library_path = x", "cannot be parsed"),
         ("settings.ini", "[runtime]\nlibrary_path = x:../y", "inside the project"),
     ]:

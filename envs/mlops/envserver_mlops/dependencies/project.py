@@ -13,9 +13,8 @@ from envserver_mlops.dependencies.wheels import wheels_of
 REQUIREMENTS, SETTINGS = "requirements.txt", "settings.ini"
 EXAMPLES, HIDDEN_INPUTS = 3, 20
 
-# -S keeps pip from the interpreter's own packages, which a sandbox may list but not read.
 INSTALL = (
-    "python -S -m pip install --isolated --disable-pip-version-check --no-cache-dir --no-compile "
+    "python -m pip install --isolated --disable-pip-version-check --no-cache-dir --no-compile "
     "--no-index --find-links wheels --target site -r requirements.txt"
 )
 CHECK = f"""\
@@ -39,7 +38,8 @@ settings = configparser.ConfigParser(interpolation=None)
 settings.read("settings.ini", encoding="utf-8-sig")
 folders = settings.get("runtime", "library_path", fallback=""), os.getenv("LD_LIBRARY_PATH")
 os.environ.update(PYTHONPATH="site", LD_LIBRARY_PATH=":".join(filter(None, folders)))
-os.execv(sys.executable, [sys.executable, "-B", "app.py"])
+# With -S it finds only what is in site, and not what was installed elsewhere.
+os.execv(sys.executable, [sys.executable, "-B", "-S", "app.py"])
 '''
 APP = '''\
 """Prints the features of each number on standard input."""

@@ -11,7 +11,9 @@ import re
 from envserver import Sandbox
 from envserver_mlops.dependencies.project import REQUIREMENTS, SETTINGS, settings_with
 
-MOST_BYTES, MOST_FILES, LONGEST_LINE = 64 * 1024, 16, 1000
+# Small, since the server parses them, and configparser's time grows with the square of a line.
+MOST_BYTES, MOST_SETTINGS_BYTES = 64 * 1024, 2 * 1024
+MOST_FILES, MOST_LINES, LONGEST_LINE = 16, 500, 1000
 CONSTRAINTS = "constraints.txt"
 
 _NAME = r"[A-Za-z0-9][\w.-]*+ ?(\[[\w., -]*\])?[\w.*+!<>=~,() ]*+"
@@ -35,7 +37,10 @@ async def submitted_files(sandbox: Sandbox) -> dict[str, str]:
     lines: dict[str, list[str]] = {REQUIREMENTS: [f"-c {CONSTRAINTS}"], CONSTRAINTS: []}
     wanted = [(REQUIREMENTS, REQUIREMENTS)]
     for path, kind in wanted:  # it grows as files include others
-        for line in _logical_lines(await _read(sandbox, path)):
+        text = await _read(sandbox, path, MOST_BYTES)
+        if len(text.splitlines()) > MOST_LINES:
+            raise RefusedError(f"{path} has over {MOST_LINES} lines.")
+        for line in _logical_lines(text):
             if len(line) > LONGEST_LINE:
                 raise RefusedError(f"{path} has a line of over {LONGEST_LINE} characters.")
             if include := _INCLUDE.fullmatch(line):
@@ -63,7 +68,7 @@ def _logical_lines(text: str) -> list[str]:
 async def _library_path(sandbox: Sandbox) -> str:
     settings = configparser.ConfigParser(interpolation=None)
     try:
-        settings.read_string(await _read(sandbox, SETTINGS), SETTINGS)
+        settings.read_string(await _read(sandbox, SETTINGS, MOST_SETTINGS_BYTES), SETTINGS)
     except configparser.Error as error:
         raise RefusedError(f"{SETTINGS} cannot be parsed: {str(error)[:200]!r}") from error
     folders = settings.get("runtime", "library_path", fallback="").split(":")
@@ -78,9 +83,9 @@ def _within(sandbox: Sandbox, path: str) -> str:
     return relative
 
 
-async def _read(sandbox: Sandbox, path: str) -> str:
+async def _read(sandbox: Sandbox, path: str, most_bytes: int) -> str:
     try:
-        content = await sandbox.read_file(path, max_bytes=MOST_BYTES)
+        content = await sandbox.read_file(path, max_bytes=most_bytes)
     except OSError as error:
         raise RefusedError(f"{path} cannot be read: {error.strerror}.") from error
     return content.decode("utf-8-sig", errors="replace")

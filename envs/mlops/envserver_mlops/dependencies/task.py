@@ -11,8 +11,6 @@ VARIABLES = {
     # Or a plain `pip install` would spend its time on an index that it cannot reach.
     "PIP_NO_INDEX": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    # pip looks up the distribution's name there, and crashes on a file of /etc that is forbidden.
-    "UNIXCONFDIR": "/nonexistent",
 }
 
 PROMPT = """\
