@@ -8,7 +8,8 @@ envserver:
 validation:
   reward:
     range: [0.0, 1.0]
-    oracle_tolerance: 0.3
+    # The most that OpenEnv accepts. No oracle is declared, since two families' references earn less.
+    oracle_tolerance: 0.1
     floor_margin: 0.7
   resources:
     cpu: 1.0
