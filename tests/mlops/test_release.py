@@ -103,7 +103,7 @@ async def test_light_traffic_is_no_evidence_of_latency_under_load(fault):
     async def stay_light(task, agent):
         run = await scripts.tune(task, agent)
         shown = await agent.call("shift_traffic", run=run, percent=24, hours=24)
-        assert "p95_latency_under_load: too few requests" in shown.text
+        assert "under_load: too few requests in hours with at least 25%" in shown.text
         await agent.call("promote")
 
     task = FIRST_OF_LEVEL[3]

@@ -62,7 +62,9 @@ async def test_faults_are_seen_in_time_and_the_future_is_not(operator):
         "[0] a started on n1\nn1 5/10 40/100 0/0; x1; $1"
     )
     await operator.do("place", job="b", nodes=["n10"])
-    assert (await operator.do("wait")).startswith("[2] n10 reports hardware errors")
+    warning = await operator.do("wait")
+    assert warning.startswith("[2] n10 reports hardware errors")
+    assert warning.endswith("minutes to go\nb 5 10 0; n10; 18")  # and not the healthy job
     assert (await operator.do("wait")).startswith("[10] n1 is above 90%")
     assert "a memory 60 GB above its request" in await operator.do("metrics")
     assert "n1; 50; 60 GB above its request" in await operator.do("inspect")

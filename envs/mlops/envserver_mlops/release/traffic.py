@@ -65,7 +65,9 @@ class Figure:
 
     def __str__(self) -> str:
         if self.interval is None:
-            return f"{self.metric.name}: too few requests; must be {self.metric.rule}"
+            least = self.metric.least_percent
+            when = f" in hours with at least {least}% of the traffic" if least > 1 else ""
+            return f"{self.metric.name}: too few requests{when}; must be {self.metric.rule}"
         low, high = self.interval
         return (
             f"{self.metric.name}: {(low + high) / 2:+.2f}% [{low:+.2f}, {high:+.2f}]; "

@@ -56,8 +56,8 @@ class Console:
                 raise ImpossibleMoveError(f"No node is named {name!r}.")
         return tuple(map(known.index, names))
 
-    def overview(self, *, with_running: bool = True) -> str:
-        return overview(self.cluster, with_running=with_running)
+    def overview(self, *, brief: bool = False) -> str:
+        return overview(self.cluster, brief=brief)
 
     def metrics(self) -> str:
         return metrics_of(self.cluster)

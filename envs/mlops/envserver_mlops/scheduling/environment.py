@@ -90,7 +90,7 @@ class Scheduling(Environment[SchedulingTask]):
             until: A minute to run to instead, whatever happens on the way.
         """
         with self._at_console() as console:
-            return f"{self._do(Wait(until))}\n{console.overview(with_running=False)}".lstrip()
+            return f"{self._do(Wait(until))}\n{console.overview(brief=True)}".lstrip()
 
     @tool
     async def migrate(self, job: str, nodes: list[str]) -> str:

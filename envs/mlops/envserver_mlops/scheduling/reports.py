@@ -16,7 +16,8 @@ def minute(time: float) -> str:
     return f"{time:.1f}".removesuffix(".0")
 
 
-def overview(cluster: Cluster, *, with_running: bool = True) -> str:
+def overview(cluster: Cluster, *, brief: bool = False) -> str:
+    """If `brief`, it leaves out the running jobs that need no attention."""
     if cluster.is_complete:
         return f"Minute {minute(cluster.now)}. Every job has finished: submit."
     to_come = (cluster.simulator.status == UNSEEN).sum()
@@ -30,8 +31,9 @@ def overview(cluster: Cluster, *, with_running: bool = True) -> str:
     if queued := [_queued_line(cluster, job) for job in cluster.queued()[:MOST_JOBS]]:
         lines += ["Queued: CPUs, GB and GPUs a node; minutes of work; minutes since arrival"]
         lines += queued + _more(len(cluster.queued()))
-    if with_running and len(running := cluster.running()):
-        lines += ["Running: CPUs, GB and GPUs a node; nodes; minutes to go"]
+    if running := [job for job in cluster.running() if not brief or _is_in_trouble(cluster, job)]:
+        heading = "Running with a leak or on a troubled node" if brief else "Running"
+        lines += [f"{heading}: CPUs, GB and GPUs a node; nodes; minutes to go"]
         lines += [_running_line(cluster, job) for job in running[:MOST_JOBS]] + _more(len(running))
     return "\n".join(lines)
 
@@ -58,6 +60,12 @@ def metrics_of(cluster: Cluster) -> str:
         if growth := _growth(cluster, job):
             lines.append(f"{cluster.world.jobs[job].name} memory {growth}")
     return "\n".join(lines)
+
+
+def _is_in_trouble(cluster: Cluster, job: int) -> bool:
+    state = cluster.simulator
+    troubled = state.health[0].any(0) | state.is_hot()[0]
+    return bool((state.on[0, job] & troubled).any() or _growth(cluster, job))
 
 
 def _queued_line(cluster: Cluster, index: int) -> str:
