@@ -12,7 +12,9 @@ FAMILIES = ("scheduling", "dependencies", "pipelines", "release")
 
 
 async def rejections(runtime, loaded, resets):
-    return (await check_tasks(runtime, loaded, resets, repeats=1)).rejected
+    report = await check_tasks(runtime, loaded, resets, repeats=1)
+    assert report.tasks == len(resets) > 0
+    return report.rejected
 
 
 async def test_check_passes_a_task_of_each_family(start_runtime, images):
@@ -20,7 +22,7 @@ async def test_check_passes_a_task_of_each_family(start_runtime, images):
     tasks = loaded.catalog.tasks()[:4]
     assert tuple(task.id.partition("/")[0] for task in tasks) == FAMILIES
     assert [len(loaded.tools_for(task)) for task in tasks] == [8, 6, 6, 6]
-    resets = [Reset(task_id=task.id, seed=1) for task in tasks if "dependencies" not in task.id]
+    resets = [Reset(task_id=task.id, seed=1) for task in tasks]
     assert not await rejections(await start_runtime(loaded, images=images), loaded, resets)
 
 
@@ -34,7 +36,7 @@ async def test_check_passes_every_level_on_five_seeds(start_runtime, images, fam
     assert not await rejections(await start_runtime(loaded, images=images), loaded, resets)
 
 
-async def test_a_recorded_trace_is_served_as_tasks(start_runtime):
+async def test_a_recorded_trace_is_served_as_tasks(start_runtime, images, sample):
     loaded = load_environment("mlops", TaskChoice(str(SAMPLES / "trace.csv")))
-    resets = [Reset(task_id=loaded.catalog.tasks()[0].id)]
-    assert not await rejections(await start_runtime(loaded), loaded, resets)
+    resets = [Reset(task_id=task.id) for task in sample(loaded.catalog.tasks(), 10)]
+    assert not await rejections(await start_runtime(loaded, images=images), loaded, resets)

@@ -9,12 +9,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from envserver import TaskSource
-from envserver.environment.loading import LoadedEnvironment
-from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
+from envserver import TaskFileError, TaskSource
 from envserver_mlops.__main__ import app
-from envserver_mlops.scheduling import Scheduling
 from envserver_mlops.scheduling.baselines import BASELINES, first_fit
 from envserver_mlops.scheduling.moves import Place, RestartNode, Wait
 from envserver_mlops.scheduling.world import Fault, Job, Node, World
@@ -212,19 +208,16 @@ def test_a_traces_tasks_hold_each_job_once_and_the_holdout_is_its_end():
     assert ends == {round(fault.end, 6) for fault in whole.faults}
 
 
-async def test_check_passes_a_traces_tasks(start_runtime, images, sample):
-    tasks = trace_tasks(TaskSource(SAMPLES / "trace.csv"))
+@pytest.mark.parametrize(("cpus", "is_told"), [(9, False), (10, True)])
+def test_the_prompt_says_when_a_job_cannot_keep_the_load_limit(tmp_path, cpus, is_told):
+    (tmp_path / "nodes.csv").write_text("node,cpus,memory_gb\nn1,10,10\n")
+    (tmp_path / "trace.csv").write_text(f"job,arrival,duration,cpus,memory_gb\na,0,30,{cpus},1\n")
+    (task,) = trace_tasks(TaskSource(tmp_path / "trace.csv"))
+    assert ("too large to stay within 90%" in task.prompt) == is_told
 
-    class Recorded(Scheduling):
-        """Plays the sample trace."""
 
-        @classmethod
-        def tasks(cls, query):
-            return tasks
-
-    loaded = LoadedEnvironment("mlops", Recorded)
-    resets = [Reset(task_id=task.id) for task in sample(tasks, 10)]
-    report = await check_tasks(
-        await start_runtime(loaded, images=images), loaded, resets, repeats=1
-    )
-    assert (report.valid, report.rejected) == (len(resets), [])
+def test_a_trace_without_its_nodes_says_where_they_belong(tmp_path):
+    (tmp_path / "trace.csv").write_bytes((SAMPLES / "trace.csv").read_bytes())
+    for path in (tmp_path / "trace.csv", SAMPLES):
+        with pytest.raises(TaskFileError, match=r"nodes\.csv beside it"):
+            trace_tasks(TaskSource(path))

@@ -4,15 +4,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
-from envserver import TaskSource
+from envserver import TaskFileError, TaskSource
 from envserver_mlops.scheduling import SchedulingTask
-from envserver_mlops.scheduling.world import Job, World
+from envserver_mlops.scheduling.rules import LOAD_LIMIT, WEIGHTS
+from envserver_mlops.scheduling.task import PROMPT
+from envserver_mlops.scheduling.world import Job, Node, World
 from envserver_mlops.traces.loading import read_trace
 
 MOST_JOBS = 24
 """In a task. Each takes a `place` and about one `wait` of an episode's 100 steps."""
+OVERSIZED = f"""
+
+Some job here is too large to stay within {LOAD_LIMIT:.0%} anywhere, and must still run. So you \
+earn 0 for overload only with more minutes past the grace than that best scheduler has. Each of \
+them adds {WEIGHTS.overload_minutes:g} to the penalty."""
 
 
 @lru_cache(maxsize=8)  # an environment is asked once for each split and level
@@ -22,20 +30,32 @@ def trace_tasks(source: TaskSource) -> Sequence[SchedulingTask]:
     The nodes are in `nodes.csv` beside the trace, and any faults in `faults.csv`.
     """
     path = Path(source.path)
-    faults = path.with_name("faults.csv")
-    world = read_trace(
-        source, path.with_name("nodes.csv"), faults if faults.exists() else None
-    ).world
+    nodes, faults = path.with_name("nodes.csv"), path.with_name("faults.csv")
+    if path.is_dir() or (path.exists() and not nodes.exists()):
+        raise TaskFileError(f"{path}: give a trace's file, with the cluster in nodes.csv beside it")
+    world = read_trace(source, nodes, faults if faults.exists() else None).world
     count = math.ceil(len(world.jobs) / MOST_JOBS)
     edges = [len(world.jobs) * number // count for number in range(count + 1)]
     held_out = min(math.ceil(round(count * source.holdout, 9)), count - 1)
+    parts = (_part_of(world, world.jobs[start:end]) for start, end in pairwise(edges))
     return tuple(
         SchedulingTask(
             id=f"scheduling/trace/{number}",
-            world=_part_of(world, world.jobs[edges[number] : edges[number + 1]]),
+            prompt=PROMPT + (OVERSIZED if _has_oversized_job(part) else ""),
+            world=part,
             split="train" if number < count - held_out else "test",
         )
-        for number in range(count)
+        for number, part in enumerate(parts)
+    )
+
+
+def _has_oversized_job(world: World) -> bool:
+    def is_within_limit(job: Job, node: Node) -> bool:
+        share = max(job.cpus / node.cpus, job.memory_gb / node.memory_gb)
+        return job.fits(node) and share <= LOAD_LIMIT
+
+    return any(
+        sum(is_within_limit(job, node) for node in world.nodes) < job.span for job in world.jobs
     )
 
 
