@@ -1,11 +1,13 @@
 """Chooses what a learner plays next: its level by recent success, and tasks by their spread."""
 
 import json
+import math
 import os
 import random
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -19,6 +21,8 @@ LEAST_WEIGHT = 0.1
 # How much a task's newest group counts against its earlier ones.
 NEWEST = 0.5
 
+_Share = Annotated[float, Field(ge=0, le=1)]
+
 
 class _State(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
@@ -26,10 +30,10 @@ class _State(BaseModel):
     envserver_curriculum: int
     level: int | None = None
     groups: int = Field(default=0, ge=0)
-    recent: list[float] = []
+    recent: list[_Share] = []
     """Each group's share of successes, since it came to this level."""
-    spread: dict[str, float] = {}
-    """By task, from 0 to 1."""
+    spread: dict[str, _Share] = {}
+    """By task."""
 
 
 class Curriculum:
@@ -97,6 +101,8 @@ class Curriculum:
             raise EnvserverError(f"The curriculum was not offered the task {task_id!r}.")
         if not 0 <= successes <= len(rewards):
             raise EnvserverError(f"{len(rewards)} episodes cannot have {successes} successes.")
+        if not all(map(math.isfinite, rewards)):
+            raise EnvserverError(f"Rewards must be finite. Leave out the unscored: {rewards}.")
         if not rewards:
             return
         state.groups += 1
@@ -158,5 +164,9 @@ def _read(path: Path | None) -> _State:
         return _State.model_validate_json(text)
     except OSError as error:
         raise EnvserverError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValidationError, UnicodeDecodeError) as error:
-        raise EnvserverError(f"{path} is not a curriculum, or is damaged.") from error
+    except UnicodeDecodeError as error:
+        raise EnvserverError(f"{path} is not a curriculum: it is not text.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+        raise EnvserverError(f"{path} is not a curriculum, or is damaged. {cause}.") from error

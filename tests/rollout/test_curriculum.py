@@ -100,3 +100,21 @@ def test_run_takes_it_up_with_the_oracle_and_down_with_idling(tmp_path):
     assert Curriculum(tmp_path / "c.json").level == 2
     played("noop")
     assert Curriculum(tmp_path / "c.json").level == 1
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [("\n", "line 2"), ('"recent": [70]}', "recent: Input should be less than or equal to 1")],
+)
+def test_the_damage_to_a_file_is_named(tmp_path, rest, cause):
+    (tmp_path / "curriculum.json").write_text('{"envserver_curriculum": 1, ' + rest)
+    with pytest.raises(EnvserverError, match=cause):
+        Curriculum(tmp_path / "curriculum.json")
+
+
+def test_a_reward_that_is_nan_is_refused_and_teaches_nothing():
+    curriculum = Curriculum()
+    curriculum.offer({"a": 1})
+    with pytest.raises(EnvserverError, match="Leave out the unscored"):
+        curriculum.record("a", [1, float("nan")], 1)
+    assert curriculum.groups == 0
