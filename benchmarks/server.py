@@ -5,26 +5,43 @@ import json
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import websockets
 
 
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    url: str
+
+    @property
+    def socket_url(self) -> str:
+        return f"ws{self.url.removeprefix('http')}/ws"
+
+
+@contextlib.contextmanager
+def running_server(data: Path, *options: str, environment: str = "coding") -> Iterator[Server]:
+    command = [sys.executable, "-m", "envserver", "serve", environment, "--port=0"]
+    command += [f"--data={data}", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout is not None
+            address = process.stdout.readline().rpartition("http://")[2].strip()
+            if not address:
+                sys.exit("The server did not start.")
+            yield Server(process.pid, f"http://{address}")
+        finally:
+            process.terminate()
+
+
 @contextlib.contextmanager
 def served(data: Path, *options: str, environment: str = "coding") -> Iterator[str]:
     """Gives the WebSocket's address."""
-    command = [sys.executable, "-m", "envserver", "serve", environment, "--port=0"]
-    command += [f"--data={data}", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout is not None
-            address = server.stdout.readline().rpartition("http://")[2].strip()
-            if not address:
-                sys.exit("The server did not start.")
-            yield f"ws://{address}/ws"
-        finally:
-            server.terminate()
+    with running_server(data, *options, environment=environment) as server:
+        yield server.socket_url
 
 
 class Client:

@@ -17,6 +17,7 @@ from envserver_client import trl
 @dataclass
 class Options:
     model: str = "Qwen/Qwen3-4B-Instruct-2507"
+    url: str | None = None
     tasks: str | None = None
     curriculum: str | None = None
 
@@ -29,6 +30,6 @@ curriculum = Curriculum(options.curriculum) if options.curriculum else None
 GRPOTrainer(
     model=options.model,
     args=config,
-    environment_factory=trl.environment("coding", tasks=options.tasks),
-    train_dataset=trl.dataset("coding", tasks=options.tasks, curriculum=curriculum),
+    environment_factory=trl.environment("coding", options.url, tasks=options.tasks),
+    train_dataset=trl.dataset("coding", options.url, tasks=options.tasks, curriculum=curriculum),
 ).train()

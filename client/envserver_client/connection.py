@@ -25,6 +25,7 @@ from envserver_client.errors import (
     UnreachableError,
 )
 from envserver_client.link import Link, LinkLostError
+from envserver_client.placing import placed
 from envserver_client.results import Fields, ToolStep, step_of
 from envserver_client.server import decode, encode
 from envserver_client.target import Target
@@ -51,10 +52,19 @@ class _Episode:
         self.tools: list[str] | None = None
         self.variety: int | None = None
         self.steps = 0
+        self.was_sent = False
         self.is_shared = False
         self.is_running = False
         self.may_be_behind = False
         """Whether a step was cancelled, which the server may or may not have run."""
+
+    @property
+    def wish(self) -> dict[str, object]:
+        """For a gateway, which need not search for a key that nobody has seen."""
+        is_seen = self.key_is_the_users or self.was_sent
+        names = ("task_id", "snapshot", *["resume_key"] * is_seen)
+        wish = {name: self.arguments[name] for name in names if name in self.arguments}
+        return {**wish, "only_resume": self.link is not None}
 
 
 class Connection:
@@ -195,6 +205,7 @@ class Connection:
                     await self._enter(episode)
                 except RequestError as error:
                     raise EpisodeLostError(f"{error} Reset to start a new episode.") from error
+                link = episode.link or link
             while True:
                 try:
                     return await request(link)
@@ -206,7 +217,9 @@ class Connection:
     async def _enter(self, episode: _Episode) -> ToolStep[Any]:
         """Start it, or resume it if the server knows its key."""
         link = await self._connected()
-        arguments = dict(episode.arguments)
+        if link.is_to_fleet and link is not episode.link:
+            link = await self._go_where_it_belongs(episode, link)
+        arguments, episode.was_sent = dict(episode.arguments), True
         if not link.can_resume and not episode.key_is_the_users:
             del arguments["resume_key"]
         start = step_of(await link.exchange(encode({"type": "reset", "data": arguments})))
@@ -219,6 +232,18 @@ class Connection:
         episode.steps = start.metadata.get("step") or 0
         episode.is_running, episode.may_be_behind = not start.done, False
         return start
+
+    async def _go_where_it_belongs(self, episode: _Episode, link: Link) -> Link:
+        previous, wish = self._episode, episode.wish
+        if previous is not None and previous.is_running and previous.link is link:
+            is_tied = wish.keys() & {"resume_key", "snapshot"}
+            if not is_tied or previous.arguments["resume_key"] == wish.get("resume_key"):
+                return link  # a running episode passes its own place on to the next
+            await _end(previous)
+            previous.is_running = False
+            await link.close()  # its session has gone
+        self._link = await placed(link, wish)
+        return self._link
 
     async def _persisting(self, attempt: Callable[[], Awaitable[T]]) -> T:
         closings, pause_s, deadline = self._closings, FIRST_PAUSE_S, None

@@ -14,7 +14,7 @@ from envserver.errors import EnvserverError
 
 # Each is the name of a module here, and of its function or its group of commands.
 COMMANDS = (
-    *("serve", "run", "check", "synth", "new", "push"),
+    *("serve", "run", "check", "fleet", "synth", "new", "push"),
     *("show", "replay", "doctor", "image", "lake"),
 )
 HIDDEN = ("serve_owners",)

@@ -4,20 +4,32 @@ import contextlib
 import re
 import sys
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 from pydantic_core import to_json
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
+_reserved: TextIO | None = None
+
+
+def reserve_standard_output() -> None:
+    """What a library prints from now on goes to standard error."""
+    global _reserved
+    _reserved, sys.stdout = _reserved or sys.stdout, sys.stderr
+
+
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(to_json(value, indent=2, inf_nan_mode="null") + b"\n")
-    sys.stdout.flush()
+    output = _reserved or sys.stdout
+    output.buffer.write(to_json(value, indent=2, inf_nan_mode="null") + b"\n")
+    output.flush()
 
 
 def say(text: str = "") -> None:
-    encoding = sys.stdout.encoding
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    output = _reserved or sys.stdout
+    encodable = printable(text).encode(output.encoding, "backslashreplace").decode(output.encoding)
+    print(encodable, file=output, flush=True)
 
 
 def warn(text: str) -> None:

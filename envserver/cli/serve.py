@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,6 +12,7 @@ from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA, DEFAULT_LIMITS, option
 from envserver.cli.output import counted, print_json, say, warn
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
+from envserver.cli.serve_workers import serve_through_workers, until_input_ends
 from envserver.environment.loading import installed_environments, name_of
 from envserver.episodes.rewards import read_reward_settings
 from envserver.episodes.runtime import open_runtime
@@ -52,6 +54,9 @@ def serve(
     port: options.Port = 8000,
     token: options.Token = None,
     public: Annotated[bool, option("--public", "Let anyone play, within quotas.")] = False,
+    workers: Annotated[int, option("--workers", "Processes behind the one port.", min=1)] = 1,
+    member: Annotated[bool, typer.Option("--member", hidden=True)] = False,
+    store: Annotated[str | None, typer.Option("--store", hidden=True)] = None,
     log_level: LogLevel = "warning",
     tasks: TaskFiles = None,
     columns: options.Columns = None,
@@ -76,6 +81,18 @@ def serve(
 
     log_as_json(log_level)
     limits = options.read_limits(limit, max_episodes=max_episodes, lease_s=lease)
+    if store and not member:
+        raise EnvserverError("--store is an option of `envserver fleet up`.")
+
+    def announce(served: dict[str, Any]) -> None:
+        print_json(served) if as_json else _describe(served, data)
+
+    if workers > 1:
+        if public:
+            raise EnvserverError("--public counts quotas in one process. Leave out --workers.")
+        through = serve_through_workers(workers, listen(host, port, token), token, limits, announce)
+        run_until_stopped(through, stopping_is_normal=True)
+        return
     shaping = read_reward_settings(rewards)
     # Whoever serves them all may want only one, and need no download for the others.
     were_named = bool(names)
@@ -104,25 +121,30 @@ def serve(
                 fetch_packages=were_named,
                 rewards=shaping,
                 lake=lake,
+                as_member=member,
+                store=store,
             ) as runtime,
             serving(runtime, environments, listener, token, public=public),
         ):
             warn_of_weak_limits(runtime.backend)
             for name, reason in runtime.unready.items():
                 warn(f"Note: {name} cannot run here. {reason}")
-            url = url_of(listener)
-            if as_json:
-                print_json({"url": url, "environments": names, "backend": runtime.backend.name})
-            else:
-                for loaded in filter(lambda each: each.name not in runtime.unready, environments):
-                    size = counted(len(loaded.catalog.across_splits()), "task")
-                    address = url if loaded is environments[0] else f"{url}/{loaded.name}"
-                    say(f"Serving {loaded.name} ({size}) at {address}")
-                say(f"Play in a browser at {url}/web, and see the episodes at {url}/web/lake/")
-                say(f"Sandboxes: {runtime.backend.name}. Data: {data}. Ctrl-C stops the server.")
-            await asyncio.Event().wait()
+            ready = [each for each in environments if each.name not in runtime.unready]
+            sizes = {each.name: len(each.catalog.across_splits()) for each in ready}
+            served = {"environments": names, "tasks": sizes, "backend": runtime.backend.name}
+            announce({"url": url_of(listener), **served})
+            await (until_input_ends() if member else asyncio.Event().wait())
 
     run_until_stopped(serve_for_ever(), stopping_is_normal=True)
+
+
+def _describe(served: dict[str, Any], data: Path) -> None:
+    url = served["url"]
+    for name, count in served["tasks"].items():
+        address = url if name == served["environments"][0] else f"{url}/{name}"
+        say(f"Serving {name} ({counted(count, 'task')}) at {address}")
+    say(f"Play in a browser at {url}/web, and see the episodes at {url}/web/lake/")
+    say(f"Sandboxes: {served['backend']}. Data: {data}. Ctrl-C stops the server.")
 
 
 def _by_name(environments: Sequence[str]) -> dict[str, str]:

@@ -23,8 +23,9 @@ from envserver.protocol.addresses import MANIFEST
 from envserver.protocol.problems import describe_problems
 
 # The first environment also answers at the root, where these are its routes.
-ROUTES = """annotate close finish health list_environments mcp metadata metrics num_tasks reset
-    schema snapshot splits state stats step supersede task task_range tasks web ws"""
+ROUTES = """annotate close finish health list_environments mcp member metadata metrics num_tasks
+    place reset schema share snapshot splits state stats step supersede task task_range
+    tasks web ws"""
 
 _imported: set[Path] = set()
 

@@ -33,7 +33,7 @@ async def _move_for_ever(data: Path, every_s: float) -> None:
         try:
             if not await asyncio.to_thread(_may_have_work, data):
                 continue
-            complaint = await _move(data, min(every_s, LONGEST_QUIET_S))
+            complaint = await move_to_lake(data, min(every_s, LONGEST_QUIET_S))
         except OSError as error:
             complaint = str(error)
         if complaint and complaint != last_complaint:
@@ -45,7 +45,7 @@ def _may_have_work(data: Path) -> bool:
     return any(not (data / "episodes" / path.stem).exists() for path in Journal(data).files())
 
 
-async def _move(data: Path, quiet_s: float) -> str:
+async def move_to_lake(data: Path, quiet_s: float) -> str:
     """Gives what it had to say. It may be killed at any point."""
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "envserver.lake.upkeep", data, str(quiet_s)],

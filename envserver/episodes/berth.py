@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from pathlib import Path
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
@@ -16,7 +17,7 @@ from envserver.journal import Trajectory
 from envserver.journal.records import Intent, Origin, Ready, Result, Start
 from envserver.sandbox import Disk, SandboxBrokenError, SandboxError
 from envserver.sandbox.folders import remove_tree
-from envserver.sandbox.limits import KIB
+from envserver.sandbox.limits import KIB, MIB
 from envserver.sandbox.starting import has_old_processes
 
 
@@ -70,6 +71,14 @@ class Berth:
         self._resources.journal.holds.add(origin.trajectory_id, lifetime_s)
         return await self._resources.snapshots.take(origin, home, sandbox, lifetime_s, share)
 
+    async def copy_files(self, layer: Path) -> bool:
+        """Those that it has written, if a sandbox has run here. Raises SandboxError."""
+        if not self.disk.was_used or self.home.needs_set_up:
+            return False
+        most_bytes = 2 * self.limits.disk_mb * MIB  # the limit is only polled
+        await self._resources.sandboxes.backend.copy_layer(self.disk, layer, most_bytes)
+        return True
+
     async def park(self) -> None:
         stage, self.stage = self.stage, None
         try:
@@ -115,8 +124,9 @@ class Berth:
 
     async def _restore(self, trajectory: Trajectory) -> None:
         self.replays = trajectory.needs_replay
-        if self.replays:
+        if self.replays or self.home.needs_set_up:
             await self.play_again(trajectory)
+            self.home.needs_set_up = False
         else:
             stage = await self._start_stage()
             stage.restore(trajectory)
@@ -130,7 +140,7 @@ class Berth:
         stage = await self._start_stage()
         await stage.set_up()
         for step in trajectory.steps:
-            if step.result is not None and not step.result.interrupted:
+            if step.result is not None and not step.result.interrupted and not step.is_lost:
                 # The next step then meets it too, and the episode is graded as it stands.
                 with contextlib.suppress(SandboxBrokenError):
                     await self._repeat(stage, step.intent, step.result)

@@ -9,18 +9,26 @@ class Capacity:
     def __init__(self, places: int, wait_s: float) -> None:
         self.queued = 0
         self._places = places
+        self._taken = 0
         self._wait_s = wait_s
         self._free = asyncio.BoundedSemaphore(places)
+
+    @property
+    def free(self) -> int:
+        """Below 0 while there is a queue."""
+        return self._places - self._taken - self.queued
 
     async def take(self) -> None:
         self.queued += 1
         try:
             async with asyncio.timeout(self._wait_s):
                 await self._free.acquire()
+                self._taken += 1
         except TimeoutError:
             raise CapacityError(self._places, self._wait_s) from None
         finally:
             self.queued -= 1
 
     def give_back(self) -> None:
+        self._taken -= 1
         self._free.release()

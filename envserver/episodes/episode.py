@@ -21,22 +21,24 @@ from envserver.episodes.calls import (
     tools_in,
     with_parsed_arguments,
 )
+from envserver.episodes.custody.guard import Guard
 from envserver.episodes.errors import (
     CapacityError,
     OutOfTurnError,
-    StepConflictError,
+    StoreError,
     UnavailableError,
 )
 from envserver.episodes.failures import failure
 from envserver.episodes.grading import graded
 from envserver.episodes.history import (
+    Past,
     cut_off,
-    history_of,
-    is_same_call,
     metadata_of,
     reply_of,
     reward_of,
 )
+from envserver.episodes.interruption import Interruption
+from envserver.episodes.losses import ending_after_loss, notice_of
 from envserver.episodes.resources import Resources
 from envserver.episodes.rewards import Ledger
 from envserver.episodes.stage import Stage
@@ -45,7 +47,6 @@ from envserver.journal import EpisodeLog, JournalError, Trajectory
 from envserver.journal.records import End, Intent, Note, Origin
 from envserver.protocol.replies import (
     Metadata,
-    PastStep,
     Reply,
     ResetObservation,
     Status,
@@ -56,7 +57,6 @@ from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError
 from envserver.sandbox.limits import KIB
 
-LOST_PROCESSES = "[The sandbox was restarted. Your files are kept, but background processes ended.]"
 STOPPING = "The server is stopping. The episode is kept: resume it once the server is back."
 
 
@@ -82,6 +82,10 @@ class Episode:
         self.holder: object = None
         """The session that may play it."""
         self.last_used = time.monotonic()
+        self.guard: Guard | None = None
+        """In a fleet with a store, for an episode that can be resumed."""
+        self._lost_steps = trajectory.lost_steps
+        self._untold_loss = trajectory.untold_loss
         self._tools = tools_in(self.start, loaded)
         self._log = log
         self._resources = resources
@@ -89,10 +93,9 @@ class Episode:
         self._ledger = Ledger(resources.rewards, resources.journal, trajectory)
         self._on_end = on_end
         self._turn = asyncio.Lock()
-        self._interruptible: asyncio.Timeout | None = None
-        self._is_released = False
-        self._history: list[PastStep] | None = None
-        """Read from the journal when a step is sent again, and kept until the next new one."""
+        self._interruption = Interruption()
+        self.is_released = False
+        self._past = Past(resources.journal, self.start.trajectory_id)
         self._due_ending = self._ending_after(trajectory.steps[-1].intent) if self.steps else None
         """How the episode must end as soon as it can."""
         self.clock = Stopwatch(
@@ -113,16 +116,18 @@ class Episode:
         return self.end is None and due is not None and due.status != "abandoned"
 
     def metadata(self) -> Metadata:
-        return metadata_of(self.start, self.end, self.steps)
+        return metadata_of(self.start, self.end, self.steps, self._lost_steps)
 
     async def opening(self) -> Reply:
         """The answer to a reset. After a resume or a fork, it has the history, and any ending."""
+        if self.guard and self.start.parent and not self.guard.replica.header.size:
+            await self.checkpoint()  # a fork's files cannot be made again by its set-up
         async with self._in_turn():
             await self._rebuild()
             await self._end_if_due()
             metadata = self.metadata()
             metadata.tools, metadata.variety = list(self._tools), self.start.variety
-            metadata.history = self._past() if self.steps else []
+            metadata.history = self._past.steps() if self.steps else []
             self.ending_delivered = self.end is not None
             return Reply(
                 observation=ResetObservation(
@@ -167,7 +172,24 @@ class Episode:
             origin = Origin(trajectory_id=self.start.trajectory_id, steps=self.steps)
             return await self.berth.snapshot(origin, lifetime_s)
 
+    async def checkpoint(self) -> bool:
+        """Says whether a fleet's store now has its files."""
+        return self.guard is not None and await self.guard.checkpoint(self._paused)
+
+    async def publish(self) -> None:
+        """Have a fleet's store catch up."""
+        async with self._in_turn():
+            pass
+
+    def give_up(self) -> None:
+        """Another machine has taken it over, so nothing that happens here counts."""
+        berth, self.berth, self.end, self.is_released = self.berth, None, None, True
+        self.clock.pause()
+        if berth is not None:
+            self._resources.background.start(berth.clear())
+
     def annotate(self, annotation: Annotation) -> None:
+        self._require_here()
         self._log.amend(Note(**annotation.model_dump(include=set(Annotation.model_fields))))
 
     async def abandon(self, reason: str | End) -> None:
@@ -176,14 +198,14 @@ class Episode:
         if ending.expired and self.awaits_grade:
             return
         self._due_ending = ending
-        self._interrupt()
+        self._interruption.strike()
         await self.end_when_free()
 
     def truncate(self, reason: str) -> None:
         """Interrupt its step and have it graded as it stands, unless it is ending already."""
         if self._due_ending is None:
             self._due_ending = End(status="truncated", reason=reason)
-            self._interrupt()
+            self._interruption.strike()
             self._resources.background.start(self.end_when_free())
 
     async def park_if_quiet(self) -> None:
@@ -195,28 +217,41 @@ class Episode:
 
     async def release(self, lease_s: float, patience_s: float) -> None:
         """Leave it on disk for any server to resume. A step is interrupted after `patience_s`."""
-        self._is_released = True
+        self.is_released = True
         self.clock.pause()
-        impatience = asyncio.get_running_loop().call_later(patience_s, self._interrupt)
-        async with self._turn:
-            impatience.cancel()
+        impatience = asyncio.get_running_loop().call_later(patience_s, self._interruption.strike)
+        try:
+            async with self._turn:
+                impatience.cancel()
+                if self.berth is not None:
+                    await self.berth.park()
+                    self.berth.home.write_lease(time.time() + lease_s)
+            if self.guard is not None and await self.checkpoint():
+                await self.guard.set_free(self._paused)
+        finally:
             berth, self.berth = self.berth, None
             if berth is not None:
-                try:
-                    await berth.park()
-                    berth.home.write_lease(time.time() + lease_s)
-                finally:
-                    berth.home.let_go()
+                berth.home.let_go()
 
     @contextlib.asynccontextmanager
     async def _in_turn(self) -> AsyncIterator[None]:
         async with self._turn:
-            if self._is_released and self.end is None:
-                raise UnavailableError(STOPPING)
+            self._require_here()
             try:
                 yield
+                if self.guard is not None:
+                    await self.guard.publish(has_ended=self.end is not None)
             finally:
                 self.last_used = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def _paused(self) -> AsyncIterator[tuple[Berth, int] | None]:
+        async with self._turn:
+            yield (self.berth, self.steps) if self.berth else None
+
+    def _require_here(self) -> None:
+        if self.is_released and self.end is None:
+            raise UnavailableError(STOPPING)
 
     async def _rebuild(self) -> None:
         """A replay can fail, and a resume should say so before the model is asked to go on."""
@@ -234,23 +269,12 @@ class Episode:
             return False
         return action.step is not None or not self.ending_delivered
 
-    def _past(self) -> list[PastStep]:
-        if self._history is None:
-            journal = self._resources.journal
-            self._history = history_of(journal.read(self.start.trajectory_id), journal.blobs)
-        return self._history
-
     def _recorded(self, action: CallTool, number: int) -> Reply:
-        if number > self.steps:
-            raise StepConflictError(f"Step {number} leaves a gap: the next is {self.steps + 1}.")
-        past = self._past()[number - 1]
-        if not is_same_call(past.action, action):
-            raise StepConflictError(
-                f"Step {number} has run already, with another action. The next is {self.steps + 1}."
-            )
+        past = self._past.step_repeated_by(action, number)
         self.ending_delivered |= past.done
         ending = self.end if past.done else None
-        return reply_of(past.observation, self.start, ending, number, past.reward or 0.0)
+        metadata = metadata_of(self.start, ending, number, self._lost_steps)
+        return reply_of(past.observation, ending, past.reward or 0.0, metadata)
 
     async def _act(self, action: CallTool, work: Work | None) -> StepObservation | None:
         """None if the episode came to its end before the action could begin."""
@@ -275,10 +299,11 @@ class Episode:
             own = dict(in_own_names(action, self._tools))
             intent = intent.model_copy(update={**own, "seen": intent.as_written})
         self._log.append(intent)
-        self.steps, self._history = intent.step, None
+        self.steps = intent.step
+        self._past.forget()
 
         observation = await self._observe(stage, action, arguments, work)
-        notice = LOST_PROCESSES if self.berth.lost_processes else None
+        notice = notice_of(self._untold_loss, lost_processes=self.berth.lost_processes)
         self.berth.lost_processes = False
         shorten(observation, self._limits.text_kb * KIB)
         add_notice(observation, notice)
@@ -290,6 +315,7 @@ class Episode:
             self._due_ending.step = intent.step
         self._ledger.count(intent, result)
         if self._due_ending is None:
+            self._untold_loss = []
             result.reward = self._ledger.pay(stage.environment.earned())
         self._log.append(result)
         return observation
@@ -336,26 +362,20 @@ class Episode:
     def _time_up(self) -> None:
         self.truncate(f"The time limit of {self._limits.episode_s:g} s was reached (episode_s).")
 
-    def _interrupt(self) -> None:
-        if self._interruptible is not None and not self._interruptible.expired():
-            self._interruptible.reschedule(0)
-
     @contextlib.asynccontextmanager
     async def _until_interrupted(self) -> AsyncIterator[None]:
-        """After `_interrupt`, raises TimeoutError, or UnavailableError if it is being released."""
+        """It then raises TimeoutError, or UnavailableError if the episode is being released."""
         try:
-            async with asyncio.timeout(None) as self._interruptible:
+            async with self._interruption.allowed():
                 yield
         except TimeoutError:
-            if self._is_released:
+            if self.is_released:
                 raise UnavailableError(STOPPING) from None
             raise
-        finally:
-            self._interruptible = None
 
     async def end_when_free(self) -> None:
         # The ending stays due, and the next request brings it about.
-        with contextlib.suppress(CapacityError, UnavailableError):
+        with contextlib.suppress(CapacityError, UnavailableError, StoreError):
             async with self._in_turn():
                 await self._end_if_due()
 
@@ -365,7 +385,9 @@ class Episode:
             return
         async with self._ending_on_failure(lambda: due.step is not None):
             ending = None
-            if due.status != "abandoned":
+            if due.status != "abandoned" and self._untold_loss:
+                ending = ending_after_loss(self._untold_loss)
+            elif due.status != "abandoned":
                 with contextlib.suppress(TimeoutError):
                     async with self._until_interrupted():
                         stage = await self.berth.wake()
@@ -390,7 +412,8 @@ class Episode:
         if berth is None:
             return
         self.clock.pause()
-        self.end, self._history = ending, None
+        self.end = ending
+        self._past.forget()
         try:
             self._log.append(ending)
         except JournalError as error:
@@ -401,4 +424,4 @@ class Episode:
 
     def _reply(self, observation: StepObservation, paid: float = 0.0) -> Reply:
         self.ending_delivered = self.end is not None
-        return reply_of(observation, self.start, self.end, self.steps, paid)
+        return reply_of(observation, self.end, paid, self.metadata())

@@ -46,5 +46,14 @@ class StorageError(EnvserverError):
     """The disk, or the share of it for snapshots, has no room."""
 
 
+class MovedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("The episode has moved to another node. Resume it.")
+
+
+class StoreError(StorageError):
+    """The store that a fleet shares is out of reach, or damaged."""
+
+
 class LabelError(EnvserverError):
     """A label of the reset that the server reads has a value that it cannot use."""

@@ -4,12 +4,41 @@ import json
 from typing import Any
 
 from envserver.episodes.calls import failed
-from envserver.journal import Trajectory
+from envserver.episodes.errors import StepConflictError
+from envserver.journal import Journal, Trajectory
 from envserver.journal.blobs import Blobs
 from envserver.journal.images import observation_of, without_images
 from envserver.journal.records import End, Intent, Start
 from envserver.protocol.replies import ErrorType, Metadata, PastStep, Reply, StepObservation
 from envserver.protocol.requests import CallTool
+
+
+class Past:
+    """A live episode's steps. They are read when one is sent again, and kept until `forget`."""
+
+    def __init__(self, journal: Journal, trajectory_id: str) -> None:
+        self._journal = journal
+        self._trajectory_id = trajectory_id
+        self._steps: list[PastStep] | None = None
+
+    def steps(self) -> list[PastStep]:
+        if self._steps is None:
+            self._steps = history_of(self._journal.read(self._trajectory_id), self._journal.blobs)
+        return self._steps
+
+    def step_repeated_by(self, action: CallTool, number: int) -> PastStep:
+        """Raises StepConflictError."""
+        steps = self.steps()
+        if number > len(steps):
+            raise StepConflictError(f"Step {number} leaves a gap: the next is {len(steps) + 1}.")
+        if not is_same_call(steps[number - 1].action, action):
+            raise StepConflictError(
+                f"Step {number} has run already, with another action. The next is {len(steps) + 1}."
+            )
+        return steps[number - 1]
+
+    def forget(self) -> None:
+        self._steps = None
 
 
 def history_of(trajectory: Trajectory, blobs: Blobs) -> list[PastStep]:
@@ -49,29 +78,22 @@ def reward_of(end: End) -> float | None:
     return end.score.reward - end.paid if end.score else None
 
 
-def metadata_of(start: Start, end: End | None, step: int | None = None) -> Metadata:
-    if end is None:
-        return Metadata(trajectory_id=start.trajectory_id, status="running", step=step)
-    return Metadata(
-        trajectory_id=start.trajectory_id,
-        status=end.status,
-        step=step,
-        score=end.score,
-        success=end.score.reaches(start.success_at) if end.score else None,
-        reason=end.reason,
-        cpu_s=end.cpu_s,
+def metadata_of(start: Start, end: End | None, step: int, lost_steps: list[int]) -> Metadata:
+    metadata = Metadata(
+        trajectory_id=start.trajectory_id, status="running", step=step, lost_steps=lost_steps
     )
+    if end is not None:
+        metadata.status, metadata.reason, metadata.cpu_s = end.status, end.reason, end.cpu_s
+        metadata.score = end.score
+        metadata.success = end.score.reaches(start.success_at) if end.score else None
+    return metadata
 
 
 def reply_of(
-    observation: StepObservation, start: Start, end: End | None, step: int, paid: float
+    observation: StepObservation, end: End | None, paid: float, metadata: Metadata
 ) -> Reply:
-    return Reply(
-        observation=observation,
-        reward=reward_of(end) if end else paid,
-        done=end is not None,
-        metadata=metadata_of(start, end, step),
-    )
+    reward = reward_of(end) if end else paid
+    return Reply(observation=observation, reward=reward, done=end is not None, metadata=metadata)
 
 
 def cut_off(action: CallTool, ending: End | None) -> StepObservation:

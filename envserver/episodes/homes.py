@@ -53,6 +53,16 @@ class Home:
             raise FileNotFoundError(folder)
         return home
 
+    @property
+    def needs_set_up(self) -> bool:
+        """Whether it has come from another machine without any files."""
+        return (self.folder / "needs-set-up").exists()
+
+    @needs_set_up.setter
+    def needs_set_up(self, needs: bool) -> None:
+        mark = self.folder / "needs-set-up"
+        mark.touch() if needs else mark.unlink(missing_ok=True)
+
     def read_lease(self) -> Lease | None:
         try:
             lease = Lease.model_validate_json((self.folder / "lease.json").read_bytes())

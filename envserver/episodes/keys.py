@@ -6,6 +6,14 @@ import os
 from pathlib import Path
 
 
+def key_for(kind: str, environment: str, secret: str) -> str:
+    return f"{kind}\0{environment}\0{secret}"
+
+
+def digest_of(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
 class Keys:
     """Each is a symbolic link whose target is a trajectory id, since making one is atomic."""
 
@@ -23,9 +31,14 @@ class Keys:
         path.parent.mkdir(exist_ok=True)
         path.symlink_to(trajectory_id)
 
+    def replace(self, key: str, trajectory_id: str) -> None:
+        self.forget(key)
+        with contextlib.suppress(FileExistsError):  # a neighbour has done the same
+            self.add(key, trajectory_id)
+
     def forget(self, key: str) -> None:
         self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
-        digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()
+        digest = digest_of(key)
         return self._folder / digest[:2] / digest

@@ -28,6 +28,8 @@ class Limits(SandboxLimits):
     """How long an episode may be idle or detached before it gives its sandbox and place back."""
     snapshot_s: float = Field(default=3600.0, gt=0)
     snapshots_mb: int = Field(default=10240, ge=1)
+    checkpoint_s: float = Field(default=10.0, gt=0)
+    """In a fleet with a store: the least time between two copies of an episode's files."""
     lake_s: float = Field(default=60.0, gt=0)
     """How often finished episodes move from the journal to the lake."""
     free_mb: int = Field(default=128, ge=0)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import resource
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
@@ -12,29 +11,31 @@ from pathlib import Path
 from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import recovery
-from envserver.episodes.archiving import keep_moving_to_lake
+from envserver.episodes.archiving import keep_moving_to_lake, move_to_lake
 from envserver.episodes.background import Background
-from envserver.episodes.berth import Berth
 from envserver.episodes.capacity import Capacity
-from envserver.episodes.choosing import task_of
+from envserver.episodes.custody.custody import Custody
+from envserver.episodes.custody.guard import Guard
+from envserver.episodes.custody.replica import Replica
 from envserver.episodes.data import image_store, prepare_data_folder
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import ExpiredError, UnavailableError
+from envserver.episodes.errors import UnavailableError
 from envserver.episodes.graders import Graders
-from envserver.episodes.homes import Home
-from envserver.episodes.keys import Keys
+from envserver.episodes.keys import Keys, digest_of
 from envserver.episodes.layers import Layers
 from envserver.episodes.limits import Limits
+from envserver.episodes.membership import Membership
+from envserver.episodes.open_files import allow_many_open_files
 from envserver.episodes.opening import Opener
 from envserver.episodes.resources import Resources
+from envserver.episodes.resuming import Resumer
 from envserver.episodes.rewards import PLAIN, RewardSettings
 from envserver.episodes.sandboxes import Sandboxes
 from envserver.episodes.shares import Shares
 from envserver.episodes.snapshots import Snapshots
 from envserver.episodes.systems import Systems
 from envserver.episodes.tally import Tally
-from envserver.journal import Trajectory, UnknownTrajectoryError
-from envserver.lake.location import lake_of, open_journal, settle_on
+from envserver.lake.location import lake_of, normalised, open_journal, settle_on
 from envserver.protocol.requests import Reset
 from envserver.sandbox import Backend, System
 from envserver.sandbox.backends import open_backend
@@ -60,7 +61,12 @@ class Runtime:
         images: ImageStore,
         image: str | None,
         rewards: RewardSettings,
+        member: Membership | None,
+        store: str | None,
     ) -> None:
+        self.member = member
+        self.mark = f"{member.id}." if member else ""
+        """What its secrets begin with, so that a gateway can tell whose they are."""
         self.backend = backend
         self.data = data
         self.limits = limits
@@ -81,7 +87,7 @@ class Runtime:
             sandboxes,
             Shares(sandboxes),
             layers,
-            Snapshots(data / "snapshots", layers, backend, limits),
+            Snapshots(data / "snapshots", layers, backend, limits, self.mark),
             Capacity(limits.max_episodes, limits.wait_s),
             self.graders,
             self.tally,
@@ -89,6 +95,13 @@ class Runtime:
         )
         self._homes = data / "episodes"
         self.opener = Opener(self._homes, self.resources, self._on_end)
+        self._resumer = Resumer(self._homes, self.resources, self._on_end)
+        self.custody = None
+        if member and store:
+            self.custody = Custody(store, member, self._homes, self.resources)
+        self.is_draining = False
+        """Then it takes no new episode, and with a store it hands over those that it has."""
+        self._releasing: set[Episode] = set()
         self._live: dict[str, Episode] = {}
         self._detached: dict[Episode, float] = {}
         """Since when, the longest first."""
@@ -101,6 +114,12 @@ class Runtime:
         """Turn it off if nobody can come back for an episode once this process has stopped."""
         self.unready: dict[str, str] = {}
         """Why some of several environments could not run at the start. Their resets say it too."""
+
+    @property
+    def is_drained(self) -> bool:
+        is_starting_one = self.resources.capacity.free < self.limits.max_episodes
+        keeps_some = self._live or self._releasing or (self._on_disk and self.custody is None)
+        return self.is_draining and not (is_starting_one or keeps_some)
 
     async def prepare(self, loaded: LoadedEnvironment) -> None:
         """Do now what its first reset would have to wait for. Raises ImageError or SetupError."""
@@ -119,6 +138,10 @@ class Runtime:
         if episode.berth is not None and not episode.resumable:
             episode.berth.home.write_lease(None)
         self.keys.add(key, episode.start.trajectory_id)
+        if self.custody and episode.guard is None and episode.end is None:
+            self._guard(episode, self.custody.keeper.enter(episode.start))
+        if episode.guard is not None:
+            episode.guard.replica.add_key(digest_of(key))
         episode.resumable = True
 
     async def resume(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
@@ -126,18 +149,12 @@ class Runtime:
         deadline = time.monotonic() + CLAIM_WITHIN_S
         while trajectory_id not in self._live:
             try:
-                episode = self._take_up(loaded, trajectory_id)
+                return await self._bring_and_take_up(loaded, trajectory_id)
             except BlockingIOError:
                 if time.monotonic() > deadline:
                     message = "Another server on the same data folder has this episode."
                     raise UnavailableError(message) from None
                 await asyncio.sleep(0.01)
-                continue
-            if episode.end is not None:
-                return episode
-            self._live[trajectory_id] = episode
-            self._detached[episode] = time.monotonic()
-            self._on_disk = max(self._on_disk - 1, 0)
         return self._live[trajectory_id]
 
     def attach(self, episode: Episode, holder: object) -> None:
@@ -150,7 +167,7 @@ class Runtime:
     def detach(self, episode: Episode) -> None:
         """It lives for the lease. A step that is running goes on."""
         episode.holder = None
-        if episode.end is None:
+        if episode.end is None and not episode.is_released:
             self._detached[episode] = time.monotonic()
 
     def live_episode(self, trajectory_id: str) -> Episode | None:
@@ -181,6 +198,8 @@ class Runtime:
         self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
         await asyncio.to_thread(self.resources.snapshots.remove_expired)
         await self.resources.sandboxes.tidy()
+        if self.custody:
+            await self.custody.tidier.tidy(self._live)
 
     async def keep_house(self) -> None:
         shortest_s = min(self.limits.lease_s, self.limits.park_s, self.limits.snapshot_s)
@@ -213,6 +232,9 @@ class Runtime:
     def _tend(self) -> None:
         now, limits = time.monotonic(), self.limits
         wanted_places = self.resources.capacity.queued
+        if self.custody and self.is_draining:
+            for episode in [each for each in self._live.values() if each.resumable]:
+                self._release(episode, patience_s=limits.grading_s)
         for episode, since in list(self._detached.items()):
             if episode.awaits_grade:
                 continue
@@ -228,6 +250,8 @@ class Runtime:
         for episode in self._live.values():
             if episode.is_busy:
                 continue
+            if self.custody:
+                self.custody.checkpoint_if_due(episode)
             if episode.awaits_grade:  # it has found no place to wake in so far
                 self.background.start(episode.end_when_free())
             elif episode.holder and now - episode.last_used > limits.park_s:
@@ -237,50 +261,40 @@ class Runtime:
         detached_s = time.monotonic() - self._detached.pop(episode, time.monotonic())
         del self._live[episode.start.trajectory_id]
         self._on_disk += 1
-        self.background.start(episode.release(self.limits.lease_s - detached_s, patience_s))
+        self._releasing.add(episode)
+        lease_s = self.limits.lease_s - detached_s
+        releasing = self.background.start(episode.release(lease_s, patience_s))
+        releasing.add_done_callback(lambda _: self._releasing.discard(episode))
 
-    def _take_up(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
-        """Raises BlockingIOError while another has its home."""
-        if self._is_closing:
+    async def _bring_and_take_up(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
+        if self._is_closing or (self.is_draining and self.custody):
             raise UnavailableError("The server is stopping. Resume the episode once it is back.")
-        try:
-            home = Home.claim(self._homes / trajectory_id)
-        except FileNotFoundError:
-            try:
-                return self._ended_episode(loaded, self.journal.read(trajectory_id))
-            except UnknownTrajectoryError:
-                raise ExpiredError("The episode has been deleted. Start another.") from None
-        try:
-            trajectory = recovery.settle(self.journal, home)
-            if trajectory.end is None:
-                task = task_of(loaded, trajectory.start)
-                self.resources.systems.require_able_to_continue(task, trajectory.start)
-                home.write_lease(None)
-        except BaseException:
-            home.let_go()
-            raise
-        if trajectory.end is not None:
-            self.background.start(asyncio.to_thread(home.remove))
-            return self._ended_episode(loaded, trajectory)
-        self.tally.resumes += 1
-        berth = Berth(loaded, task, trajectory.start, home, self.resources)
-        berth.replays = trajectory.needs_replay
-        return self._episode(loaded, trajectory, berth)
+        if self.custody is None:
+            return self._keep(self._resumer.take_up(loaded, trajectory_id))
+        async with self.custody.keeper.turn_for(trajectory_id):
+            if trajectory_id in self._live:
+                return self._live[trajectory_id]
+            replica = await self.custody.bring(loaded, trajectory_id)
+            episode = self._resumer.take_up(loaded, trajectory_id)
+            if replica is not None:
+                self._guard(episode, replica)
+            return self._keep(episode)
 
-    def _ended_episode(self, loaded: LoadedEnvironment, trajectory: Trajectory) -> Episode:
-        if trajectory.end is None:
-            raise ExpiredError("The episode's files have been deleted. Start another.")
-        if trajectory.end.expired:
-            raise ExpiredError(f"The episode has expired. {trajectory.end.reason} Start another.")
-        return self._episode(loaded, trajectory, None)
-
-    def _episode(
-        self, loaded: LoadedEnvironment, trajectory: Trajectory, berth: Berth | None
-    ) -> Episode:
-        log = self.journal.reopen(trajectory.start.trajectory_id)
-        episode = Episode(loaded, trajectory, log, berth, self.resources, self._on_end)
-        episode.resumable = True
+    def _keep(self, episode: Episode) -> Episode:
+        if episode.end is None:
+            self._live[episode.start.trajectory_id] = episode
+            self._detached[episode] = time.monotonic()
+            self._on_disk = max(self._on_disk - 1, 0)
         return episode
+
+    def _guard(self, episode: Episode, replica: Replica) -> None:
+        def on_moved() -> None:
+            episode.give_up()
+            self._live.pop(episode.start.trajectory_id, None)
+            self._detached.pop(episode, None)
+
+        assert self.custody is not None
+        episode.guard = Guard(self.custody.keeper, replica, on_moved)
 
     def _on_end(self, episode: Episode) -> None:
         assert episode.end is not None
@@ -302,25 +316,38 @@ async def open_runtime(
     fetch_packages: bool = True,
     rewards: RewardSettings = PLAIN,
     lake: str | None = None,
+    as_member: bool = False,
+    store: str | None = None,
 ) -> AsyncIterator[Runtime]:
     """On leaving, every episode has ended or lies on disk, and every sandbox has gone.
 
     `image` is for the tasks that name none. `images` is the store, if not the data folder's own.
     Without `fetch_packages`, an environment's sandbox packages wait for its first reset.
     `lake` is where the data folder's finished episodes go from now on.
+    A member serves behind a gateway, and may keep its episodes in a fleet's `store`.
     """
     data = prepare_data_folder(data)
     settle_on(data, lake)
-    _allow_many_open_files()
+    allow_many_open_files()
     async with contextlib.AsyncExitStack() as stack:
-        store = stack.enter_context(contextlib.closing(image_store(data, images)))
-        secrets = [data, store.folder, *(path for each in environments for path in each.secrets)]
-        secrets += filter(Path.is_absolute, [Path(lake_of(data))])  # unless it is a bucket
-        system = System(store.use(image) if image else None)
-        backend = await open_backend(backend_name, data / "sandboxes", store, secrets, system)
+        own_images = stack.enter_context(contextlib.closing(image_store(data, images)))
+        secrets = [
+            data,
+            own_images.folder,
+            *(path for each in environments for path in each.secrets),
+        ]
+        places = [lake_of(data), *([normalised(store)] if store else [])]
+        secrets += filter(Path.is_absolute, map(Path, places))  # unless it is a bucket
+        system = System(own_images.use(image) if image else None)
+        backend = await open_backend(backend_name, data / "sandboxes", own_images, secrets, system)
         stack.callback(backend.close)
-        runtime = Runtime(backend, data, limits, store, image, rewards)
+        member = Membership(data) if as_member else None
+        runtime = Runtime(backend, data, limits, own_images, image, rewards, member, store)
+        if as_member and lake:  # its machine may be about to go
+            stack.push_async_callback(move_to_lake, data, 0)
         stack.push_async_callback(runtime.close)
+        if runtime.custody:
+            await runtime.custody.keeper.require_working_store()
         for loaded in environments:
             if loaded.definition.sandbox_packages and not fetch_packages:
                 continue
@@ -334,10 +361,3 @@ async def open_runtime(
         stack.callback(asyncio.create_task(runtime.keep_house()).cancel)
         await stack.enter_async_context(keep_moving_to_lake(data, limits.lake_s))
         yield runtime
-
-
-def _allow_many_open_files() -> None:
-    """Each episode takes two sockets and a lock. Shells allow 1,024."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

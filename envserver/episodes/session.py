@@ -17,6 +17,7 @@ from envserver.episodes.errors import (
     UnavailableError,
     UnknownSessionError,
 )
+from envserver.episodes.keys import key_for
 from envserver.episodes.runtime import Runtime
 from envserver.episodes.superseding import note_training_step
 from envserver.journal.records import End
@@ -34,10 +35,6 @@ def admit_all(reset: Reset) -> AbstractContextManager[Callable[[str], None]]:
     return contextlib.nullcontext(lambda trajectory_id: None)
 
 
-def session_key(loaded: LoadedEnvironment, session_id: str) -> str:
-    return f"session\0{loaded.name}\0{session_id}"
-
-
 class Session:
     def __init__(
         self,
@@ -53,7 +50,7 @@ class Session:
         self._runtime = runtime
         self._loaded = loaded
         self._admission = admission
-        self._own_key = session_key(loaded, session_id) if durable else None
+        self._own_key = key_for("session", loaded.name, session_id) if durable else None
         self._episode: Episode | None = None
         self._has_key = False
         self._tool_listings = 0
@@ -63,7 +60,7 @@ class Session:
 
     async def reset(self, reset: Reset) -> Reply:
         """A reset that is refused as invalid leaves the running episode as it is."""
-        key = reset.resume_key and f"resume\0{self._loaded.name}\0{reset.resume_key}"
+        key = reset.resume_key and key_for("resume", self._loaded.name, reset.resume_key)
         keys_turn = _key_turns.setdefault(key, asyncio.Lock()) if key else asyncio.Lock()
         async with self._resetting, keys_turn:
             known = self._runtime.keys.find(key) if key else None
@@ -107,7 +104,14 @@ class Session:
         return self._signed(await (await self.episode()).finish())
 
     async def snapshot(self) -> str:
-        return await (await self.episode()).snapshot(self._runtime.limits.snapshot_s)
+        episode, custody = await self.episode(), self._runtime.custody
+        snapshot = await episode.snapshot(self._runtime.limits.snapshot_s)
+        if custody:
+            # A fork has the work of these steps, so its parent must never come to have lost it.
+            if episode.guard and not await episode.checkpoint():
+                raise StorageError("The snapshot could not be stored, and the episode goes on.")
+            await custody.snapshots.send(snapshot)
+        return snapshot
 
     async def annotate(self, annotation: Annotation) -> None:
         (await self.episode()).annotate(annotation)
@@ -148,8 +152,9 @@ class Session:
 
     async def _held(self) -> Episode | None:
         """After a restart, this is where a durable session finds its episode again."""
-        key = self._own_key
-        if self._episode is None and key and (known := self._runtime.keys.find(key)):
+        key, episode = self._own_key, self._episode
+        has_left = episode is not None and episode.is_released and self._closed_because is None
+        if (episode is None or has_left) and key and (known := self._runtime.keys.find(key)):
             self._episode = await self._runtime.resume(self._loaded, known)
             # If a key has resumed it since, that connection is the newer one.
             if self._episode.holder is None:
@@ -172,6 +177,10 @@ class Session:
         return episode
 
     async def _begin(self, reset: Reset, key: str | None) -> Episode:
+        if self._runtime.is_draining:
+            raise UnavailableError("The server is being drained, and starts no episode.")
+        if self._runtime.custody and reset.snapshot:
+            await self._runtime.custody.bring_snapshot(self._loaded, reset.snapshot)
         self._runtime.opener.choose(self._loaded, reset)
         # First, or a full server would wait for the place that this session holds.
         await self._end_episode(End(status="abandoned", reason="The session was reset."))

@@ -9,8 +9,9 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import recovery
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import UnknownSessionError
+from envserver.episodes.keys import digest_of, key_for
 from envserver.episodes.runtime import Runtime
-from envserver.episodes.session import Admission, Session, admit_all, session_key
+from envserver.episodes.session import Admission, Session, admit_all
 from envserver.journal.records import End
 from envserver.protocol.replies import State
 
@@ -36,7 +37,7 @@ class Sessions:
         return len(self._sessions)
 
     def create(self, *, durable: bool = True) -> str:
-        return self._add(secrets.token_urlsafe(24), durable=durable)
+        return self._add(self.runtime.mark + secrets.token_urlsafe(24), durable=durable)
 
     @contextlib.contextmanager
     def hold(self, session_id: str) -> Iterator[Session]:
@@ -56,10 +57,15 @@ class Sessions:
                     self._sessions[session_id].set_connected(False)
                     self._start_lease(session_id)
 
-    def share(self, episode: Episode) -> str:
+    async def share(self, episode: Episode) -> str:
         """A secret for `shared_episode`, which also works after a restart."""
-        secret = secrets.token_hex(24)
-        self.runtime.keys.add(self._shared_key(secret), episode.start.trajectory_id)
+        member = self.runtime.member
+        secret = f"{member.id if member else ''}{secrets.token_hex(24)}"[:48]
+        key = self._shared_key(secret)
+        self.runtime.keys.add(key, episode.start.trajectory_id)
+        if episode.guard is not None:
+            episode.guard.replica.add_key(digest_of(key))
+            await episode.publish()
         return secret
 
     async def shared_episode(self, secret: str) -> Episode:
@@ -69,7 +75,7 @@ class Sessions:
         return await self.runtime.resume(self.loaded, trajectory_id)
 
     def _shared_key(self, secret: str) -> str:
-        return f"shared\0{self.loaded.name}\0{secret}"
+        return key_for("shared", self.loaded.name, secret)
 
     def close(self, session_id: str, reason: str) -> None:
         """The session is gone at once, and its episode ends in the background."""
@@ -101,7 +107,7 @@ class Sessions:
 
     def _revive(self, session_id: str) -> None:
         """One of a server that has stopped or died."""
-        stored = self.runtime.keys.find(session_key(self.loaded, session_id))
+        stored = self.runtime.keys.find(key_for("session", self.loaded.name, session_id))
         if stored is None or session_id in self._closing:
             raise UnknownSessionError(
                 "No session has this session_id. It was closed, or it was unused for its lease of "

@@ -6,6 +6,7 @@ import hashlib
 import math
 import secrets
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -25,6 +26,8 @@ MAX_LAYERS = 100
 # Cleaning up leaves one that has just expired, since a fork may be starting from it.
 GRACE_S = 5
 
+Fill = Callable[[Path], Awaitable[None]]
+
 
 class _Manifest(BaseModel):
     format: int = FORMAT
@@ -35,7 +38,11 @@ class _Manifest(BaseModel):
 class Snapshots:
     """An id is a secret that begins with its expiry. A folder is named by its hash."""
 
-    def __init__(self, folder: Path, layers: Layers, backend: Backend, limits: Limits) -> None:
+    def __init__(
+        self, folder: Path, layers: Layers, backend: Backend, limits: Limits, mark: str
+    ) -> None:
+        """`mark` goes before each secret."""
+        self._mark = mark
         self._folder = folder
         self._layers = layers
         self._backend = backend
@@ -53,30 +60,34 @@ class Snapshots:
     ) -> str:
         """Of the files in `home`, if any, and their sandbox. It may fill `share` of the budget."""
         expires = time.time() + lifetime_s
-        snapshot_id = f"{math.floor(expires)}-{secrets.token_urlsafe(18)}"
-        building = None
-        try:
-            building = Home.create(self._path(snapshot_id))
+        snapshot_id = f"{math.floor(expires)}-{self._mark}{secrets.token_urlsafe(18)}"
+
+        async def copy(folder: Path) -> None:
             if home is not None:
-                await self._copy(home, sandbox, building.folder, share)
-            manifest = _Manifest(origin=origin, expires=expires)
-            (building.folder / "snapshot.json").write_text(manifest.model_dump_json())
-        except BaseException as error:
-            if building is not None:
-                await asyncio.to_thread(building.remove)
-            if isinstance(error, OSError | SandboxError):
-                raise StorageError(
-                    f"The snapshot failed, and the episode goes on. {error}"
-                ) from error
-            raise
-        building.let_go()
+                await self._copy(home, sandbox, folder, share)
+
+        await self._build(snapshot_id, _Manifest(origin=origin, expires=expires), copy)
         return snapshot_id
+
+    async def adopt(self, snapshot_id: str, origin: Origin, fill: Fill) -> None:
+        """One that another machine has taken."""
+        manifest = _Manifest(origin=origin, expires=expiry_of(snapshot_id))
+        while not self.has(snapshot_id):
+            try:
+                await self._build(snapshot_id, manifest, fill)
+            except FileExistsError:  # a neighbour is at it
+                await asyncio.sleep(0.05)
+
+    def has(self, snapshot_id: str) -> bool:
+        return _read_manifest(self._path(snapshot_id)) is not None
+
+    def layers_of(self, snapshot_id: str) -> Sequence[Path]:
+        return self._layers.disk_of(self._path(snapshot_id)).layers
 
     def origin_of(self, snapshot_id: str) -> Origin:
         """Raises ExpiredError or ResumeError."""
         manifest = _read_manifest(self._path(snapshot_id))
-        stated = snapshot_id.partition("-")[0]
-        expires = manifest.expires if manifest else int(stated) if stated.isdecimal() else math.inf
+        expires = manifest.expires if manifest else expiry_of(snapshot_id)
         if expires < time.time():
             raise ExpiredError("The snapshot has expired (snapshot_s). Take another.")
         if manifest is None:
@@ -97,6 +108,22 @@ class Snapshots:
                 if ended + GRACE_S < time.time():
                     Home.claim(folder).remove()
         self._layers.collect_garbage()
+
+    async def _build(self, snapshot_id: str, manifest: _Manifest, fill: Fill) -> None:
+        building = None
+        try:
+            building = Home.create(self._path(snapshot_id))
+            await fill(building.folder)
+            (building.folder / "snapshot.json").write_text(manifest.model_dump_json())
+        except BaseException as error:
+            if building is not None:
+                await asyncio.to_thread(building.remove)
+            if isinstance(error, OSError | SandboxError) and not isinstance(error, FileExistsError):
+                raise StorageError(
+                    f"The snapshot failed, and the episode goes on. {error}"
+                ) from error
+            raise
+        building.let_go()
 
     async def _copy(
         self, home: Path, sandbox: Sandbox | None, snapshot: Path, share: float
@@ -124,6 +151,11 @@ class Snapshots:
 
     def _path(self, snapshot_id: str) -> Path:
         return self._folder / hashlib.sha256(snapshot_id.encode()).hexdigest()[:32]
+
+
+def expiry_of(snapshot_id: str) -> float:
+    stated = snapshot_id.partition("-")[0]
+    return float(stated) if stated.isdecimal() else math.inf
 
 
 def origins_in(folder: Path) -> list[Origin]:

@@ -82,7 +82,12 @@ class Stage:
     def restore(self, trajectory: Trajectory) -> None:
         """In place of `set_up`, on a disk that has the files already."""
         load_state(self.environment, trajectory)
-        changes = (file for step in trajectory.steps if step.result for file in step.result.files)
+        changes = (
+            file
+            for step in trajectory.steps
+            if step.result and not step.is_lost
+            for file in step.result.files
+        )
         self._workspace.go_on_from(self.environment.task.files, {file.path for file in changes})
 
     async def before_step(self) -> None:

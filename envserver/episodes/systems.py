@@ -1,6 +1,8 @@
 """Turns what a task asks for into the system that its sandboxes are started with."""
 
 import functools
+import hashlib
+import itertools
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
@@ -15,6 +17,15 @@ from envserver.sandbox.images.packages import packages_image
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.threads import Memo
 
+MOST_REPORTED = 64
+
+
+def needs_of(task: Task) -> str | None:
+    """A name for the image and the packages that it asks for, which is the same on any machine."""
+    if task.image is None and not task.packages:
+        return None
+    return hashlib.sha256(repr((task.image, task.packages)).encode()).hexdigest()[:12]
+
 
 class Systems:
     def __init__(
@@ -27,10 +38,19 @@ class Systems:
         self._packages = Memo()
         self._added_layers: list[Image] = []
         self._recipes = Recipes(images, backend.folder.parent)
+        self._needed: dict[str, None] = {}
+        self._stand_ins: dict[str, str] = {}
+        """By the digest of what another machine has built, that of the same built here."""
+
+    @property
+    def lately_needed(self) -> list[str]:
+        return list(itertools.islice(reversed(self._needed), MOST_REPORTED))
 
     async def image_for(self, task: Task) -> tuple[str | None, str]:
         """Its name, unless it is the backend's own, and its digest. Raises SandboxError."""
         image = await self._image_of(task)
+        if needs := needs_of(task):
+            self._needed[needs] = self._needed.pop(needs, None)
         if isinstance(task.image, ImageRecipe):
             assert image is not None
             return task.image.base or image.digest, image.digest
@@ -59,9 +79,20 @@ class Systems:
 
     def system_for(self, task: Task, start: Start) -> System:
         """An episode keeps its image, though the name may pass to another. Raises ImageError."""
-        image = self.images.use(start.image_digest) if start.image else None
-        packages = self.images.use(start.packages) if start.packages else None
+        image = self._use(start.image_digest) if start.image else None
+        packages = self._use(start.packages) if start.packages else None
         return self._system_of(task, image, packages)
+
+    async def make_what_it_lacks(self, loaded: LoadedEnvironment, task: Task, start: Start) -> None:
+        """For an episode from another machine. Two builds of one recipe have different digests."""
+        try:
+            if isinstance(task.image, ImageRecipe) and not self._has(start.image_digest):
+                self._stand_ins[start.image_digest] = (await self.image_for(task))[1]
+            if start.packages and not self._has(start.packages):
+                own = await self.packages_for(loaded, task)
+                self._stand_ins[start.packages] = own or start.packages
+        except SandboxError as error:
+            raise ResumeError(str(error)) from error
 
     async def system_like(self, other: Task, task: Task, system: System) -> System:
         """For another task, in an episode that has `task` and `system`."""
@@ -90,6 +121,15 @@ class Systems:
 
     async def close(self) -> None:
         await self._recipes.close()
+
+    def _use(self, digest: str) -> Image:
+        return self.images.use(self._stand_ins.get(digest, digest))
+
+    def _has(self, digest: str) -> bool:
+        try:
+            return bool(self._use(digest))
+        except SandboxError:
+            return False
 
     async def _image_of(self, task: Task) -> Image | None:
         if isinstance(task.image, ImageRecipe):

@@ -14,6 +14,9 @@ class Tally:
         self.grading_s = 0.0
         self.resumes = 0
 
+    def totals(self) -> dict[str, float]:
+        return {"reward": self.reward, "grading_seconds": self.grading_s, "resumes": self.resumes}
+
     def count(self, end: End, trajectory_id: str | None = None) -> None:
         self.ended[end.status] += 1
         reward = end.score.reward if end.score else None

@@ -34,6 +34,27 @@ class EpisodeLog:
                         _write(file, record)
                         return
 
+    @property
+    def size(self) -> int:
+        return self._path.stat().st_size if self._path.exists() else 0
+
+    def records_from(self, offset: int) -> bytes:
+        with self._explaining(), open(self._path, "rb") as file:
+            file.seek(offset)
+            return whole_lines(file.read())
+
+    def begin_with(self, records: bytes) -> None:
+        """Those that another machine wrote."""
+        unfinished = self._path.with_suffix(f".{os.getpid()}")
+        with self._explaining():
+            self._path.parent.mkdir(exist_ok=True)
+            unfinished.write_bytes(records)
+            unfinished.replace(self._path)
+
+    def delete(self) -> None:
+        with self._explaining():
+            self._path.unlink(missing_ok=True)
+
     def remove_unless_amended(self, size: int) -> None:
         with (
             self._explaining(),

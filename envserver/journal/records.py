@@ -174,6 +174,14 @@ class Result(Record, Checkpoint):
     interrupted: bool = False
 
 
+class Move(Record):
+    """Another machine has taken the episode over."""
+
+    record: Literal["move"] = "move"
+    lost_steps: list[int] = []
+    """They came after its last checkpoint, so its files and state are as if they had not run."""
+
+
 class End(Record):
     record: Literal["end"] = "end"
     status: Status
@@ -228,5 +236,5 @@ class Relabel(Record):
 Amendment = Note | Regrade | Relabel
 """What may follow the end."""
 AnyRecord = Annotated[
-    Start | Ready | Intent | Result | End | Amendment, Field(discriminator="record")
+    Start | Ready | Intent | Result | Move | End | Amendment, Field(discriminator="record")
 ]

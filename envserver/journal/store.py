@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envserver.journal.archive import Archive
 from envserver.journal.blobs import Blobs
+from envserver.journal.custody import Borrowed, Marks
 from envserver.journal.errors import JournalError, UnknownTrajectoryError
 from envserver.journal.holds import Holds
 from envserver.journal.log import EpisodeLog
@@ -23,6 +24,11 @@ class Journal:
     def __init__(self, data: Path, archive: Archive | None = None) -> None:
         self.blobs = Blobs(data / "blobs", archive)
         self.holds = Holds(data / "holds")
+        self.unconfirmed = Marks(data / "unconfirmed")
+        """Episodes of a fleet whose ending its store has not accepted. Theirs may not count."""
+        self.confirmed = Marks(data / "confirmed")
+        """Those whose ending it has, and still holds."""
+        self.borrowed = Borrowed(data / "borrowed")
         self.folder = data / "journal"
         self._archive = archive
 
@@ -43,6 +49,9 @@ class Journal:
     def files(self) -> list[Path]:
         """The oldest first."""
         return sorted(path for path in self.folder.glob("*/*.jsonl") if is_id(path.stem))
+
+    def files_that_count(self) -> list[Path]:
+        return [path for path in self.files() if path.stem not in self.unconfirmed]
 
     def log_of(self, trajectory_id: str) -> EpisodeLog:
         return EpisodeLog(self._path(trajectory_id))
@@ -79,6 +88,8 @@ class Journal:
         return here
 
     def read_up_to(self, origin: Origin) -> Trajectory:
+        if borrowed := self.borrowed.read(origin):
+            return borrowed
         whole = self.read(origin.trajectory_id)
         if whole.ready is None or len(whole.steps) < origin.steps:
             raise JournalError(f"{origin.trajectory_id} has lost steps that a fork shares.")

@@ -1,5 +1,6 @@
 """An episode, read back from its records."""
 
+import itertools
 import json
 import re
 from datetime import datetime
@@ -16,6 +17,7 @@ from envserver.journal.records import (
     Content,
     End,
     Intent,
+    Move,
     Note,
     Ready,
     Regrade,
@@ -35,6 +37,8 @@ class Step(BaseModel):
     intent: Intent
     result: Result | None = None
     """Absent while the step runs, and if the server died during it."""
+    is_lost: bool = False
+    """Whether its effects were lost with a machine. The model has seen its result all the same."""
 
 
 class Grade(NamedTuple):
@@ -76,8 +80,19 @@ class Trajectory(BaseModel):
 
     @property
     def checkpoint(self) -> Checkpoint:
-        results = (step.result for step in reversed(self.steps) if step.result is not None)
-        return next(results, None) or self.ready or Checkpoint()
+        results = (step.result for step in reversed(self.steps) if not step.is_lost)
+        return next(filter(None, results), None) or self.ready or Checkpoint()
+
+    @property
+    def lost_steps(self) -> list[int]:
+        return [step.intent.step for step in self.steps if step.is_lost]
+
+    @property
+    def untold_loss(self) -> list[int]:
+        """The lost steps after which the model has had no result."""
+        calls = [step for step in self.steps if step.intent.answer is None]
+        latest = itertools.takewhile(lambda step: step.is_lost, reversed(calls))
+        return sorted(step.intent.step for step in latest)
 
     @property
     def model_calls(self) -> list[ModelCall]:
@@ -149,6 +164,9 @@ def parse_trajectory(content: bytes, path: object) -> Trajectory:
                 trajectory.steps[-1].result = record
             case Ready():
                 trajectory.ready = record
+            case Move():
+                for step in trajectory.steps:
+                    step.is_lost |= step.intent.step in record.lost_steps
             case End():
                 trajectory.end = record
             case Note() if trajectory.notes and _says_the_same(trajectory.notes[-1], record):

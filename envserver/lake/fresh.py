@@ -28,7 +28,7 @@ class Fresh:
         if self._journal is None:
             return False
         before, self._known = self._known, {}
-        for path in self._journal.files():
+        for path in self._journal.files_that_count():
             with contextlib.suppress(FileNotFoundError):  # it has just moved
                 waiting = before.get(path.stem)
                 try:

@@ -103,6 +103,8 @@ class Metadata(BaseModel):
     """Only for a reset: the names of those that its task offers."""
     variety: int | None = None
     """Only for a reset: the variety of its tools, which a fork has from its parent."""
+    lost_steps: list[int] | None = Field(default=None, exclude_if=lambda steps: not steps)
+    """In a fleet: the steps whose effects were lost with a node."""
     score: ScoreReport | None = None
     success: bool | None = None
     """Once it is scored: whether the outcome reaches what the task's reference earns."""

@@ -15,6 +15,7 @@ from envserver.errors import EnvserverError
 from envserver.server.description_routes import description_routes
 from envserver.server.episode_routes import episode_routes
 from envserver.server.mcp import mcp_routes
+from envserver.server.member_routes import member_routes
 from envserver.server.metrics import metrics_routes
 from envserver.server.playground import playground_routes
 from envserver.server.refusals import RefusalError, refusal_for
@@ -65,6 +66,8 @@ def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
     app.include_router(metrics_routes(sessions.runtime))
     app.include_router(description_routes(sessions, names))
     app.include_router(playground_routes(sessions, names))
+    if sessions.runtime.member:
+        app.include_router(member_routes(sessions, names))
     # OpenEnv puts the name before these. Seen from the root, the mount has taken it off already.
     app.include_router(task_routes(loaded), prefix=f"/{loaded.name}")
     app.include_router(task_routes(loaded), include_in_schema=False)

@@ -9,6 +9,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 from envserver.episodes.errors import UnknownSessionError
 from envserver.episodes.session import Session
 from envserver.episodes.sessions import Sessions
+from envserver.protocol.fleet import MEMBER_HEADER
 
 MAX_FRAMES_AHEAD = 1024
 MAX_SIZE_AHEAD = 16 * 1024 * 1024
@@ -26,7 +27,10 @@ async def converse(
     An episode with a resume key outlives its session.
     """
     # By this header our clients know that they may number their steps and resume.
-    await websocket.accept(headers=[(b"envserver", b"1")])
+    headers = [(b"envserver", b"1")]
+    if member := sessions.runtime.member:
+        headers.append((MEMBER_HEADER.encode(), member.id.encode()))
+    await websocket.accept(headers=headers)
     attached = websocket.query_params.get("session_id")
     session_id = attached or sessions.create(durable=False)
 
@@ -34,7 +38,7 @@ async def converse(
         if not attached:
             sessions.leave(session_id, "The connection closed.")
 
-    inbox = _Inbox()
+    inbox = Inbox()
     listening = asyncio.create_task(inbox.listen(websocket, leave))
     try:
         with contextlib.suppress(WebSocketDisconnect):
@@ -54,7 +58,7 @@ async def converse(
         leave()
 
 
-class _Inbox:
+class Inbox:
     """Reads ahead while a step runs, so that a client's death does not wait for its command."""
 
     def __init__(self) -> None:
@@ -69,7 +73,7 @@ class _Inbox:
         self._taken.set()
         return frame
 
-    async def listen(self, websocket: WebSocket, on_disconnect: Callable[[], None]) -> None:
+    async def listen(self, websocket: WebSocket, on_disconnect: Callable[[], object]) -> None:
         while (event := await websocket.receive())["type"] == "websocket.receive":
             frame = event["text"] if event.get("text") is not None else event["bytes"]
             self._size += len(frame)

@@ -100,7 +100,7 @@ def episode_routes(sessions: Sessions) -> APIRouter:
     async def share(body: SessionRequest, session_id: str | None = None) -> dict[str, str]:
         """A secret path at which any MCP client can call the episode's tools, and do no more."""
         with sessions.hold(_named_session(body, session_id)) as session:
-            return {"path": f"/mcp/{sessions.share(await session.episode())}"}
+            return {"path": f"/mcp/{await sessions.share(await session.episode())}"}
 
     @router.post("/snapshot")
     async def snapshot(body: SessionRequest, session_id: str | None = None) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """`/metrics`, for Prometheus."""
 
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from fastapi import APIRouter, Response
 from prometheus_client import (
@@ -23,35 +23,45 @@ GAUGES = {
     "awaiting_grader": "Episodes that wait to be graded.",
     "max_episodes": "Places.",
 }
+TOTALS = {
+    "reward": "The sum of all rewards.",
+    "grading_seconds": "In verifiers.",
+    "resumes": "Episodes taken up from disk.",
+}
+
+Counts = Callable[[], Mapping[str, Any]]
+"""Those of `/stats`, and the totals."""
 
 
-class _RuntimeCollector(Collector):
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+class _Collector(Collector):
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
 
     def collect(self) -> Iterator[Metric]:
-        stats, tally = self._runtime.stats(), self._runtime.tally
+        counts = self._counts()
         for name, meaning in GAUGES.items():
-            yield GaugeMetricFamily(f"envserver_{name}", meaning, cast(int, stats[name]))
+            yield GaugeMetricFamily(f"envserver_{name}", meaning, counts.get(name, 0))
         ended = CounterMetricFamily("envserver_ended", "Episodes that ended.", labels=["status"])
-        for status, count in tally.ended.items():
+        for status, count in counts.get("ended", {}).items():
             ended.add_metric([status], count)
         yield ended
-        yield CounterMetricFamily("envserver_reward", "The sum of all rewards.", tally.reward)
-        yield CounterMetricFamily("envserver_grading_seconds", "In verifiers.", tally.grading_s)
-        yield CounterMetricFamily(
-            "envserver_resumes", "Episodes taken up from disk.", tally.resumes
-        )
+        for name, meaning in TOTALS.items():
+            yield CounterMetricFamily(f"envserver_{name}", meaning, counts.get(name, 0))
+
+
+def metrics_of(counts: Counts) -> Callable[[], Response]:
+    registry = CollectorRegistry()
+    registry.register(_Collector(counts))
+    ProcessCollector(registry=registry)
+    return lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
 def metrics_routes(runtime: Runtime) -> APIRouter:
     router = APIRouter()
-    registry = CollectorRegistry()
-    registry.register(_RuntimeCollector(runtime))
-    ProcessCollector(registry=registry)
+    respond = metrics_of(lambda: runtime.stats() | runtime.tally.totals())
 
     @router.get("/metrics")
     async def metrics() -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        return respond()
 
     return router

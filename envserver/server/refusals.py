@@ -80,7 +80,8 @@ def refusal_for(error: Exception) -> RefusalError:
         counts = {"active_sessions": error.places, "max_sessions": error.places}
         return RefusalError("CAPACITY_REACHED", 503, str(error), **counts)
     if isinstance(error, EnvserverError):
-        code, status = _KNOWN_ERRORS.get(type(error), ("SERVER_ERROR", 500))
+        known = (_KNOWN_ERRORS[kind] for kind in type(error).__mro__ if kind in _KNOWN_ERRORS)
+        code, status = next(known, ("SERVER_ERROR", 500))
         return RefusalError(code, status, str(error))
     logger.error("A request failed.", exc_info=error)
     message = f"The server failed with {type(error).__name__}. Its log has the traceback."

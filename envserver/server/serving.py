@@ -90,7 +90,7 @@ async def serving(
     with contextlib.ExitStack() as stack:
         stack.callback(viewer.close)
         stack.callback(site.end_sessions, STOPPED)
-        async with _running(app, listener, **options):
+        async with running(app, listener, **options):
             try:
                 yield site
             finally:
@@ -104,12 +104,12 @@ async def serving_viewer(
 ) -> AsyncIterator[None]:
     with contextlib.closing(Viewer(data, lake)) as viewer:
         pages = Router([viewer.mount(), Route("/", RedirectResponse(f".{PATH}/"))])
-        async with _running(AccessControl(pages, token, any_host=False), listener):
+        async with running(AccessControl(pages, token, any_host=False), listener):
             yield
 
 
 @contextlib.asynccontextmanager
-async def _running(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
+async def running(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -128,16 +128,16 @@ async def _running(app: ASGIApp, listener: socket.socket, **options: Any) -> Asy
         **options,
     )
     server = _Server(config)
-    running = asyncio.create_task(server.serve([listener]))
+    task = asyncio.create_task(server.serve([listener]))
     try:
-        while not server.started and not running.done():
+        while not server.started and not task.done():
             await asyncio.sleep(0.002)
-        if running.done():
-            running.result()
+        if task.done():
+            task.result()
         yield
     finally:
         server.should_exit = True
-        await running
+        await task
 
 
 class _Server(uvicorn.Server):

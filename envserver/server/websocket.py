@@ -30,11 +30,11 @@ def websocket_routes(sessions: Sessions) -> APIRouter:
             envelope = _open_envelope(frame, sessions.runtime.limits.message_mb)
             return await _dispatch(sessions, session, envelope)
         except Exception as error:
-            return _refuse(error)
+            return refusal_frame(error)
 
     @router.websocket("/ws")
     async def play(websocket: WebSocket) -> None:
-        await converse(websocket, sessions, answer, _refuse)
+        await converse(websocket, sessions, answer, refusal_frame)
 
     return router
 
@@ -68,7 +68,7 @@ async def _dispatch(sessions: Sessions, session: Session, envelope: _Envelope) -
     raise RefusalError("UNKNOWN_TYPE", 422, message)
 
 
-def _refuse(error: Exception) -> str:
+def refusal_frame(error: Exception) -> str:
     return _message("error", refusal_for(error).as_data())
 
 

@@ -32,7 +32,7 @@ def move(journal: Journal, store: Store, scratch: Path, quiet_s: float | None = 
     it also leaves what was written within that time.
     """
     needed = needed_by_forks(journal, also_ended=quiet_s is not None)
-    files = [path for path in journal.files() if path.stem not in needed]
+    files = [path for path in journal.files_that_count() if path.stem not in needed]
     if quiet_s is not None:
         files = [path for path in files if _written(path) < time.time() - quiet_s]
     moved = 0

@@ -1,0 +1,143 @@
+"""The gateway's HTTP: it reads from a request whose episode it is, and passes it on."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import Response
+
+from envserver.episodes.errors import UnavailableError
+from envserver.fleet.hops import Answer, NotReachedError
+from envserver.fleet.roster import Member, MemberLostError
+from envserver.fleet.routing import Router, patiently
+from envserver.protocol.fleet import SecretKind, Wish
+from envserver.server.refusals import RefusalError
+from envserver.server.standard_mcp import SESSION_HEADER
+
+PASSED_ON = ("content-type", "accept", SESSION_HEADER, "range", "if-none-match")
+NOT_PASSED_BACK = ("content-length", "transfer-encoding", "connection", "date", "server")
+STARTING_METHODS = ("initialize", "openenv/session/create", "tools/call")
+
+T = TypeVar("T")
+
+
+def client_of(connection: HTTPConnection) -> str:
+    return connection.client.host if connection.client else ""
+
+
+def target_of(connection: HTTPConnection) -> str:
+    query = connection.scope["query_string"]
+    return bytes(connection.scope["raw_path"] + (b"?" + query if query else b"")).decode("latin-1")
+
+
+async def unless_client_leaves(request: Request, work: Awaitable[T]) -> T:
+    """After its body has been read."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+
+
+class Forwarding:
+    """One request."""
+
+    def __init__(self, router: Router, request: Request, prefix: str, body: bytes) -> None:
+        self._router = router
+        self._request = request
+        self._prefix = prefix
+        self._route = request.scope["path"].removeprefix(prefix)
+        self._body = body
+        self._fields: dict[str, Any] = {}
+        with contextlib.suppress(ValueError):  # a member says what is wrong with it
+            self._fields = _object(from_json(body))
+        self._secret = self._find_secret()
+        self._tries = 0
+        self._can_follow = True
+        """A WebSocket's session stays behind when its episode moves."""
+
+    async def response(self) -> Response:
+        forwarding = patiently(self._attempt)
+        # A member ends an episode whose first reset nobody waits for.
+        starts = self._secret is None and self._starts_an_episode
+        answer = await (unless_client_leaves(self._request, forwarding) if starts else forwarding)
+        headers = {n: v for n, v in answer.headers.items() if n.lower() not in NOT_PASSED_BACK}
+        if member_url := self._url_in(headers.get("location", "")):
+            headers["location"] = headers["location"].removeprefix(member_url)
+        return Response(answer.body, answer.status, headers)
+
+    async def _attempt(self) -> Answer:
+        self._tries += 1
+        request, member = self._request, await self._member()
+        headers = {name: request.headers[name] for name in PASSED_ON if name in request.headers}
+        try:
+            answer = await self._router.hops.request(
+                member, request.method, target_of(request), self._body, headers
+            )
+        except MemberLostError as error:
+            if isinstance(error, NotReachedError) or self._can_be_sent_twice:
+                raise
+            message = "The episode's node was lost during the call, which may have run. See /state."
+            raise RefusalError("UNAVAILABLE", 503, message) from error
+        refusal = from_json(answer.body) if answer.status == 503 else {}
+        if refusal.get("code") == "UNAVAILABLE" and self._can_follow:
+            raise UnavailableError(refusal["message"])
+        return answer
+
+    async def _member(self) -> Member:
+        router = self._router
+        if self._secret is not None:
+            maker = router.maker_of(*self._secret)
+            if maker is not None and self._tries == 1:
+                return maker
+            found = await router.search(self._prefix, *self._secret)
+            self._can_follow = found is not None
+            return found or maker or router.roster.any_member()
+        if self._starts_an_episode:
+            with contextlib.suppress(ValidationError):
+                given = {**self._request.query_params, **self._fields}
+                wish = Wish(**{n: given.get(n) for n in ("task_id", "resume_key", "snapshot")})
+                return await router.place(self._prefix, wish, client_of(self._request))
+        return router.roster.any_member()
+
+    def _find_secret(self) -> tuple[SecretKind, str] | None:
+        if self._route.startswith("/mcp/"):
+            return "shared", self._route.removeprefix("/mcp/")[:255]
+        session_id = (
+            self._request.headers.get(SESSION_HEADER)
+            or self._fields.get("session_id")
+            or _object(self._fields.get("params")).get("session_id")
+            or self._request.query_params.get("session_id")
+        )
+        return ("session", session_id[:255]) if isinstance(session_id, str) and session_id else None
+
+    @property
+    def _starts_an_episode(self) -> bool:
+        is_mcp_start = self._route == "/mcp" and self._fields.get("method") in STARTING_METHODS
+        return self._request.method == "POST" and (self._route == "/reset" or is_mcp_start)
+
+    @property
+    def _can_be_sent_twice(self) -> bool:
+        """Anything can, but a tool call that has no number."""
+        if self._route == "/step":
+            action = _object(self._fields.get("action"))
+            return "tool_name" not in action or "step" in _object(action.get("metadata"))
+        return self._route != "/web/step" and self._fields.get("method") != "tools/call"
+
+    def _url_in(self, location: str) -> str | None:
+        urls = (
+            (each.status.url for each in self._router.roster.members.values()) if location else ()
+        )
+        return next((url for url in urls if location.startswith(f"{url}/")), None)
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,117 @@
+"""The members that a gateway knows, and the choice among them, at a cost that their number does
+not change.
+"""
+
+import asyncio
+import contextlib
+import random
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+
+from envserver.episodes.errors import UnavailableError
+from envserver.protocol.fleet import MemberStatus
+
+# The best of a few random ones spreads almost as evenly as the best of all, and does not send
+# every gateway to the same member.
+SAMPLED = 3
+
+
+class MemberLostError(UnavailableError):
+    """Nobody knows whether it had acted on the request."""
+
+    def __init__(self) -> None:
+        super().__init__("The server that had the episode was lost. Resume it.")
+
+
+class Member:
+    def __init__(self, status: MemberStatus) -> None:
+        self.status = status
+        self.free = status.free
+        """As it last reported, less what has been sent to it since."""
+        self.has_left = False
+        self._waits: set[asyncio.Timeout] = set()
+
+    @property
+    def has_room(self) -> bool:
+        return self.free > 0 and not self.status.draining
+
+    @contextlib.asynccontextmanager
+    async def while_present(self) -> AsyncIterator[None]:
+        """Raises MemberLostError when it leaves. One that is cut off would never answer."""
+        if self.has_left:
+            raise MemberLostError
+        try:
+            async with asyncio.timeout(None) as wait:
+                self._waits.add(wait)
+                try:
+                    yield
+                finally:
+                    self._waits.discard(wait)
+        except TimeoutError:
+            raise MemberLostError from None
+
+    def leave(self) -> None:
+        self.has_left = True
+        for wait in self._waits:
+            wait.reschedule(0)
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.members: dict[str, Member] = {}
+        self._all: list[Member] = []
+        self._with_room: list[Member] = []
+        self._at_site: dict[str, list[Member]] = {}
+        self._with_image: dict[str, list[Member]] = {}
+        self._dice = random.Random()
+
+    def update(self, statuses: Iterable[MemberStatus]) -> None:
+        before, self.members = self.members, {}
+        for status in statuses:
+            member = before.pop(status.id) if status.id in before else Member(status)
+            self.members[status.id] = member
+            if status.polls != member.status.polls:
+                member.status, member.free = status, status.free
+        for member in before.values():
+            member.leave()
+        self._all = list(self.members.values())
+        self._with_room = [member for member in self._all if member.has_room]
+        self._at_site, self._with_image = defaultdict(list), defaultdict(list)
+        for member in self._all:
+            self._at_site[member.status.site].append(member)
+        for member in self._with_room:
+            for image in member.status.images:
+                self._with_image[image].append(member)
+
+    def any_member(self) -> Member:
+        if not self._all:
+            raise UnavailableError("No server has joined yet, or none answers.")
+        sample = self._dice.sample(self._all, min(SAMPLED, len(self._all)))
+        return max(sample, key=lambda member: (not member.status.draining, member.free > 0))
+
+    def one_at_each_site(self) -> list[Member]:
+        return [members[0] for members in self._at_site.values()]
+
+    def at_site(self, site: str | None) -> list[Member]:
+        return self._at_site.get(site or "", [])
+
+    def take_place(self, image: str | None = None) -> Member | None:
+        """None if all are full."""
+        holders = self._with_image.get(image or "", [])
+        member = self._roomiest(holders) or self._roomiest(self._with_room)
+        if member is not None:
+            member.free -= 1
+        return member
+
+    def _roomiest(self, members: list[Member]) -> Member | None:
+        """Those that have filled up are dropped from the list as they are met."""
+        while members:
+            places = self._dice.sample(range(len(members)), min(SAMPLED, len(members)))
+            sample = [members[place] for place in places if members[place].has_room]
+            for place in sorted(places, reverse=True):
+                if not members[place].has_room:
+                    members[place] = members[-1]
+                    members.pop()
+            if sample:
+                return max(sample, key=lambda member: member.free / member.status.places)
+        return None

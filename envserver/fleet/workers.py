@@ -1,0 +1,158 @@
+"""The server processes of one machine: it starts them, asks how they are, and replaces the dead."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import aiohttp
+from pydantic_core import to_json
+
+from envserver.errors import EnvserverError
+from envserver.fleet.hops import Answer, Hops
+from envserver.protocol.fleet import MemberStatus, Poll
+
+ANSWER_WITHIN_S = 1
+# A busy server may be slow to answer. One that is silent for this long gets no more requests.
+SILENT_FOR_S = 30
+RESTART_AFTER_S = 1
+LONGEST_RESTART_PAUSE_S = 60
+
+logger = logging.getLogger(__name__)
+
+
+class _Worker:
+    def __init__(self, command: Sequence[str], variables: dict[str, str], hops: Hops) -> None:
+        self.announcement: dict[str, Any] = {}
+        self.status: MemberStatus | None = None
+        self._command = command
+        self._variables = variables
+        self._hops = hops
+        self._process: asyncio.subprocess.Process | None = None
+        self._heard_at = 0.0
+        self._told: Sequence[str] | None = None
+        self._last_words = ""
+
+    async def start(self, *, is_quiet: bool) -> None:
+        """Raises EnvserverError with what the server had to say."""
+        self.announcement, self._told, self._last_words = {}, None, ""
+        self._process = process = await asyncio.create_subprocess_exec(
+            *self._command,
+            env=self._variables,
+            stdin=asyncio.subprocess.PIPE,  # it stops when this closes, however we end
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for us, and we stop it in its turn
+        )
+        assert process.stdout is not None
+        self._echoing = asyncio.create_task(self._echo(process, is_quiet=is_quiet))
+        printed = b""
+        while not printed.endswith(b"}\n"):
+            if not (line := await process.stdout.readline()):
+                await self._echoing
+                cause = self._last_words.removeprefix("envserver: ")
+                raise EnvserverError(cause or f"A server ended with {await process.wait()}.")
+            printed += line
+        self.announcement = json.loads(printed)
+
+    async def keep_alive(self) -> None:
+        pause_s = RESTART_AFTER_S
+        while self._process is not None:
+            code = await self._process.wait()
+            self.announcement, self.status = {}, None
+            logger.warning("A server ended with %s, and is started again.", code)
+            await asyncio.sleep(pause_s)
+            try:
+                await self.start(is_quiet=True)
+                pause_s = RESTART_AFTER_S
+            except EnvserverError as error:
+                logger.error("It did not start. %s", error)
+                pause_s = min(2 * pause_s, LONGEST_RESTART_PAUSE_S)
+
+    async def stop(self) -> None:
+        if (process := self._process) is not None:
+            assert process.stdin is not None
+            process.stdin.close()
+            await process.wait()
+            await self._echoing
+
+    async def poll(self, sites: Sequence[str] | None) -> None:
+        news = None if sites is None or sites == self._told else list(sites)
+        with contextlib.suppress(aiohttp.ClientError, OSError, EnvserverError):
+            async with asyncio.timeout(ANSWER_WITHIN_S):
+                answer = await self.post("/member/status", Poll(sites=news))
+            self.status = MemberStatus(**answer.value() | {"url": self.announcement.get("url", "")})
+            self._heard_at, self._told = time.monotonic(), sites
+        if not self.announcement or time.monotonic() > self._heard_at + SILENT_FOR_S:
+            self.status = None
+
+    async def post(self, path: str, body: object) -> Answer:
+        if not self.announcement:
+            raise EnvserverError("The server is starting.")
+        return await self._hops.request_at(self.announcement["url"] + path, "POST", to_json(body))
+
+    async def _echo(self, process: asyncio.subprocess.Process, *, is_quiet: bool) -> None:
+        """Its log becomes ours. All would give the same notes at the start, so one does."""
+        assert process.stderr is not None
+        unfinished = b""
+        while chunk := await process.stderr.read(65536):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            for line in (each.decode(errors="replace") for each in lines):
+                self._last_words = line.strip() or self._last_words
+                is_note = not line.startswith("{")
+                if not line.startswith("envserver: ") and not (is_note and is_quiet):
+                    print(line, file=sys.stderr, flush=True)
+
+
+class Workers:
+    def __init__(self, workers: Sequence[_Worker]) -> None:
+        self._workers = workers
+        self._watching: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        # The first alone, since it may have packages to fetch, or a mistake to report.
+        first, *others = self._workers
+        await first.start(is_quiet=False)
+        await asyncio.gather(*(worker.start(is_quiet=True) for worker in others))
+        self._watching = [asyncio.create_task(worker.keep_alive()) for worker in self._workers]
+
+    async def stop(self) -> None:
+        for task in self._watching:
+            task.cancel()
+        await asyncio.gather(*(worker.stop() for worker in self._workers))
+
+    @property
+    def announcement(self) -> dict[str, Any]:
+        """What `serve --json` prints."""
+        return self._workers[0].announcement
+
+    async def poll(self, sites: Sequence[str] | None = None) -> list[MemberStatus]:
+        await asyncio.gather(*(worker.poll(sites) for worker in self._workers))
+        return [worker.status for worker in self._workers if worker.status]
+
+    async def drain(self) -> None:
+        draining = (worker.post("/member/drain", {}) for worker in self._workers)
+        await asyncio.gather(*draining, return_exceptions=True)
+
+
+@contextlib.asynccontextmanager
+async def run_workers(
+    arguments: Sequence[str], count: int, host: str, token: str | None
+) -> AsyncIterator[Workers]:
+    """`arguments` are those of `envserver serve`. Raises EnvserverError if one cannot start."""
+    own = ["--member", "--workers=1", f"--host={host}", "--port=0", "--json"]
+    command = [sys.executable, "-P", "-m", "envserver", "serve", *arguments, *own]
+    # Not as an argument, which other users could see.
+    variables = os.environ | ({"ENVSERVER_TOKEN": token} if token else {})
+    async with contextlib.aclosing(Hops(token)) as hops:
+        workers = Workers([_Worker(command, variables, hops) for _ in range(count)])
+        try:
+            await workers.start()
+            yield workers
+        finally:
+            await workers.stop()

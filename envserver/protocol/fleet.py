@@ -1,0 +1,75 @@
+"""What a gateway, its members and our clients tell each other. A member is one server process."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from envserver.protocol.requests import Name, Request
+
+GATEWAY_HEADER = "envserver-gateway"
+MEMBER_HEADER = "envserver-member"
+ID_LENGTH = 8
+
+SecretKind = Literal["resume", "session", "shared", "snapshot"]
+
+
+def member_in(kind: SecretKind, secret: str) -> str | None:
+    """A secret that a server has made names that server. A resume key is the client's."""
+    if kind == "shared":
+        return secret[:ID_LENGTH]
+    before, dot, _ = secret.partition(".")
+    return before[-ID_LENGTH:] if dot and kind != "resume" else None
+
+
+class Poll(Request):
+    sites: list[str] | None = None
+    """Those of the whole fleet that answer. None if they are as before."""
+
+
+class MemberStatus(BaseModel):
+    id: str
+    site: str
+    """Its data folder. The members of one site can take up each other's episodes."""
+    url: str = ""
+    polls: int = 0
+    """It rises with each report, so that an old one is not taken for news."""
+    free: int
+    """Places, less those who wait for one."""
+    places: int
+    draining: bool = False
+    drained: bool = False
+    has_store: bool = False
+    environments: list[str] = []
+    images: list[str] = []
+    """Those that it has ready, as `/member/images` names them."""
+    counts: dict[str, Any] = {}
+
+
+class Search(Request):
+    kind: SecretKind
+    secret: str = Field(max_length=255, repr=False)
+
+
+class Whereabouts(BaseModel):
+    known: bool = False
+    member: str | None = None
+    """Who has it in hand, if anybody does."""
+    site: str | None = None
+    """Where its files are."""
+    is_free: bool = False
+    """Whether the store has all of it, and any member may take it."""
+
+
+class Wish(Request):
+    """Those of a reset's arguments that decide where it goes."""
+
+    task_id: str | None = Field(default=None, coerce_numbers_to_str=True)
+    resume_key: Name | None = Field(default=None, repr=False)
+    snapshot: Name | None = Field(default=None, repr=False)
+    only_resume: bool = False
+    """Refuse, rather than place a new episode, if the key is not known."""
+
+
+class Placement(BaseModel):
+    member: str
+    url: str

@@ -1,0 +1,87 @@
+"""Real servers on data folders of their own, behind a real gateway, in this process.
+
+In place of Ray, the test says which of them answer.
+"""
+
+import asyncio
+import contextlib
+
+import httpx
+
+from envserver.episodes.limits import Limits
+from envserver.episodes.runtime import open_runtime
+from envserver.fleet.gateway import REFRESH_S, serving_gateway
+from envserver.protocol.fleet import MemberStatus
+from envserver.server.serving import listen, serving, url_of
+from envserver_client import AsyncEnv
+from tests.sums import SUMS
+
+TOKEN = "a-token"
+
+
+class Site:
+    def __init__(self, runtime, url):
+        self.runtime, self.url, self.id = runtime, url, runtime.member.id
+        self.answers = True
+
+
+class Sites:
+    def __init__(self, stack, folder):
+        self.all, self._stack, self._folder = [], stack, folder
+        self.http = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False, timeout=60
+        )
+        stack.push_async_callback(self.http.aclose)
+
+    async def start(self, count, store=None, backend="auto", loaded=SUMS, **limits):
+        self.limits = Limits(**{"checkpoint_s": 3600, **limits})
+        for number in range(count):
+            data, listener = self._folder / f"site{number}", listen("127.0.0.1", 0)
+            opening = open_runtime(
+                [loaded], data, backend, self.limits, as_member=True, store=store and str(store)
+            )
+            runtime = await self._stack.enter_async_context(opening)
+            await self._stack.enter_async_context(serving(runtime, [loaded], listener, TOKEN))
+            self.all.append(Site(runtime, url_of(listener)))
+        self.url = await self.add_gateway()
+        return self
+
+    async def add_gateway(self):
+        listener = listen("127.0.0.1", 0)
+        gateway = serving_gateway(self._members, listener, TOKEN, self.limits)
+        await self._stack.enter_async_context(gateway)
+        return url_of(listener)
+
+    async def client(self):
+        return await self._stack.enter_async_context(AsyncEnv(self.url, token=TOKEN))
+
+    async def post(self, path, **body):
+        return (await self.http.post(self.url + path, json=body)).json()
+
+    def holder(self, metadata):
+        (site,) = [each for each in self.all if metadata["session_id"].startswith(each.id)]
+        return site
+
+    async def checkpoint(self, metadata):
+        episode = self.holder(metadata).runtime.live_episode(metadata["trajectory_id"])
+        assert await episode.checkpoint()
+
+    async def set_answering(self, site, answers):
+        site.answers = answers
+        while (await self.http.get(f"{self.url}/place/{site.id}")).json()["present"] != answers:
+            await asyncio.sleep(REFRESH_S / 5)
+
+    async def _members(self):
+        answering = [each for each in self.all if each.answers]
+        poll = {"sites": [each.runtime.member.site for each in answering]}
+        found = []
+        for site in answering:
+            status = (await self.http.post(f"{site.url}/member/status", json=poll)).json()
+            found.append(MemberStatus(**status | {"url": site.url}))
+        return found
+
+
+@contextlib.asynccontextmanager
+async def sites_in(folder):
+    async with contextlib.AsyncExitStack() as stack:
+        yield Sites(stack, folder)

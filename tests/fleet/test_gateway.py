@@ -1,0 +1,150 @@
+import asyncio
+import json
+from collections import Counter
+
+import httpx
+import pytest
+from websockets.asyncio.client import connect
+from websockets.exceptions import InvalidStatus
+
+from envserver.environment.loading import LoadedEnvironment
+from envserver_client import EpisodeLostError, RequestError, placing
+from tests.sums import Sums
+
+
+def bash(command, **more):
+    return {"tool_name": "bash", "arguments": {"command": command}, **more}
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+def live(sites):
+    return [site.runtime.stats()["episodes"] for site in sites.all]
+
+
+async def test_http_steps_resumes_and_forks_find_their_server_through_any_gateway(sites):
+    await sites.start(3)
+    starts = [await sites.post("/reset", seed=n, resume_key=f"key{n}") for n in range(6)]
+    assert live(sites) == [2, 2, 2]
+    sites.url = await sites.add_gateway()
+    for n, start in enumerate(starts):
+        session = {"session_id": start["metadata"]["session_id"]}
+        await sites.post("/sums/step", action=bash(f"echo {n} > n"), **session)
+        fork = await sites.post("/reset", **await sites.post("/snapshot", **session))
+        step = await sites.post(
+            f"/step?session_id={fork['metadata']['session_id']}", action=bash("cat n")
+        )
+        assert step["observation"]["result"]["text"].strip() == str(n)
+        again = await sites.post("/reset", seed=n, resume_key=f"key{n}")
+        assert again["metadata"]["trajectory_id"] == start["metadata"]["trajectory_id"]
+    assert (await sites.post("/step", action=bash("ls"), session_id="x"))["code"] == "SESSION_ERROR"
+    assert (await sites.post("/reset", seed="x"))["code"] == "VALIDATION_ERROR"
+    assert (await sites.post("/member/drain"))["code"] == "FORBIDDEN"
+    await asyncio.sleep(0.6)
+    stats = (await sites.http.get(f"{sites.url}/stats")).json()
+    assert (stats["episodes"], stats["servers"]) == (12, 3)
+    assert "envserver_episodes 12.0" in (await sites.http.get(f"{sites.url}/metrics")).text
+    assert (await sites.http.get(f"{sites.url}/", follow_redirects=True)).url.path == "/web"
+
+
+async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(sites, stock):
+    await sites.start(2)
+    client, holders = await stock(sites.url), Counter()
+    assert (await client.call("bash", command="ls"))["code"] == "EXECUTION_ERROR"
+    for _ in range(30):
+        holders[sites.holder((await client.send("reset", {"task_id": "sum-1"}))["metadata"])] += 1
+        assert (await client.call("submit", answer="2"))["reward"] == 1
+    assert min(holders[site] for site in sites.all) >= 5
+
+    await client.send("reset")
+    assert (await client.send("reset", {"task_id": "none"}))["code"] == "VALIDATION_ERROR"
+    await client.socket.send("{")
+    assert json.loads(await client.socket.recv())["data"]["code"] == "INVALID_JSON"
+    assert (await client.send("state"))["status"] == "running"
+    await client.socket.send(json.dumps({"type": "step", "data": bash("sleep 25")}))
+    await client.socket.close()
+    await until(lambda: live(sites) == [0, 0])
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+async def test_our_client_goes_directly_where_it_can(sites, monkeypatch, reachable):
+    await sites.start(2)
+    if not reachable:
+        monkeypatch.setattr(placing, "_may_go_directly", lambda *_: False)
+    env, other = await sites.client(), await sites.client()
+    await env.reset(task_id="sum-1")
+    await env.reset(task_id="sum-2")
+    assert env._connection._link.is_direct is reachable
+    with pytest.raises(RequestError, match="No task has the id"):
+        await env.reset(task_id="none")
+    await env.call("bash", command="echo 4 > total")
+    await other.reset(snapshot=await env.snapshot())
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "count"}}
+    async with httpx.AsyncClient(trust_env=False) as stranger:
+        assert not (await stranger.post(await env.share(), json=call)).json()["result"]["isError"]
+    assert [(await each.finish()).reward for each in (env, other)] == [1, 1]
+    assert live(sites) == [0, 0]
+
+
+async def test_a_full_fleet_queues_and_a_task_follows_its_image(sites):
+    class Heavy(Sums):
+        @classmethod
+        def tasks(cls, query):
+            first, *others = super().tasks(query)
+            return [first.model_copy(update={"packages": ("six",)}), *others]
+
+    await sites.start(3, loaded=LoadedEnvironment("sums", Heavy), max_episodes=1)
+    holder = sites.all[1]
+    await holder.runtime.resources.systems.image_for(Heavy.tasks(None)[0])
+    await asyncio.sleep(0.6)
+    assert (await sites.post("/place", task_id="sum-0"))["member"] == holder.id
+
+    envs = [await sites.client() for _ in range(4)]
+    for env in envs[:3]:
+        await env.reset(seed=1)
+    waiting = asyncio.ensure_future(envs[3].reset(seed=1))
+    await asyncio.sleep(0.6)
+    assert (await sites.http.get(f"{sites.url}/stats")).json()["queued"] == 1
+    await envs[0].finish()
+    assert not (await waiting).done
+
+
+async def test_every_hop_checks_the_token(sites):
+    await sites.start(1)
+    async with httpx.AsyncClient(trust_env=False) as stranger:
+        for url in (sites.url, sites.all[0].url):
+            for path in ("/reset", "/place", "/member/status", "/member/drain"):
+                assert (await stranger.post(url + path)).status_code == 401
+            with pytest.raises(InvalidStatus):
+                await connect(f"ws{url.removeprefix('http')}/ws", proxy=None)
+
+
+async def test_with_no_store_a_lost_nodes_episodes_end_unscored(sites, stock):
+    await sites.start(2)
+    client, env = await stock(sites.url), await sites.client()
+    lost = sites.holder((await client.send("reset"))["metadata"])
+    await sites.set_answering(lost, False)
+    ending = await client.call("submit")
+    assert (ending["done"], ending["reward"], ending["metadata"]["status"]) == (True, None, "error")
+    assert sites.holder((await client.send("reset"))["metadata"]) is not lost
+
+    await sites.set_answering(lost, True)
+    await sites.set_answering(sites.holder((await env.reset()).metadata), False)
+    with pytest.raises(EpisodeLostError, match="no store has a copy"):
+        await env.call("wait", seconds=20)
+
+
+async def test_with_no_store_a_drained_node_finishes_its_episodes(sites):
+    await sites.start(2)
+    env = await sites.client()
+    site = sites.holder((await env.reset(task_id="sum-1")).metadata)
+    await sites.http.post(f"{site.url}/member/drain")
+    for _ in range(4):
+        assert sites.holder((await sites.post("/reset"))["metadata"]) is not site
+    assert not site.runtime.is_drained
+    assert (await env.call("submit", answer="2")).reward == 1
+    await until(lambda: site.runtime.is_drained)

@@ -1,0 +1,41 @@
+import os
+import signal
+
+import httpx
+
+from envserver_client import CodingEnv
+from tests.command_line import run_envserver, served
+from tests.leftovers import anything_left, processes_with_variable, wait_for
+
+
+def workers_of(server):
+    with open(f"/proc/{server.pid}/task/{server.pid}/children") as children:
+        return list(map(int, children.read().split()))
+
+
+def test_workers_share_a_port_outlive_a_crash_and_die_with_their_parent(tmp_path):
+    data = tmp_path / "data"
+    with served(data, "coding", "--workers=2", "--max-episodes=8") as server:
+
+        def stats():
+            return httpx.get(f"{server.url}/stats", trust_env=False).json()
+
+        assert (stats()["servers"], stats()["max_episodes"]) == (2, 8)
+        envs = [CodingEnv(server.url) for _ in range(4)]
+        assert len({env.reset().metadata["session_id"][:8] for env in envs}) == 2
+        for number, env in enumerate(envs):
+            env.bash(f"echo {number} > n")
+        os.kill(workers_of(server)[0], signal.SIGKILL)
+        assert [env.bash("cat n").text.strip() for env in envs] == list("0123")
+        for env in envs:
+            env.close()
+        wait_for(lambda: len(workers_of(server)) == stats()["servers"] == 2)
+        server.kill()
+    wait_for(lambda: not processes_with_variable(f"ENVSERVER_DATA={data}"))
+    assert not anything_left(data)
+
+
+def test_a_workers_mistake_is_told_once(tmp_path):
+    result = run_envserver(tmp_path, "serve", "nothing", "--workers=3", "--port=0")
+    (line,) = result.stderr.splitlines()
+    assert (result.returncode, line[:46]) == (2, "envserver: No environment is named 'nothing'. ")
