@@ -88,9 +88,13 @@ class Connection:
             # A server that was never reached is taken for a wrong address, and not waited for.
             if previous is None:
                 await self._connected()
-            elif previous.arguments["resume_key"] != episode.arguments["resume_key"]:
-                await _end_if_cut_off(previous)
-            start = await self._persisting(lambda: self._enter(episode))
+
+            async def attempt() -> ToolStep[Any]:
+                if previous and previous.arguments["resume_key"] != episode.arguments["resume_key"]:
+                    await _end_if_cut_off(previous)
+                return await self._enter(episode)
+
+            start = await self._persisting(attempt)
             self._episode, episode.tools = episode, start.metadata.get("tools")
             episode.variety = start.metadata.get("variety")
             return start
@@ -281,11 +285,14 @@ async def _end(episode: _Episode) -> None:
         async with asyncio.timeout(CLOSE_WITHIN_S), contextlib.AsyncExitStack() as stack:
             session_id = episode.session_id
             if not link.is_open:  # its session ended with it
+                if link.is_to_fleet:  # refused if it is lost, where a reset would begin another
+                    await link.server.post("/place", episode.wish)
                 link = await Link.to(link.server)
                 stack.push_async_callback(link.close)
                 start = await link.exchange(encode({"type": "reset", "data": episode.arguments}))
                 session_id = start.metadata.session_id
             await link.server.post("/close", {"session_id": session_id})
+            episode.is_running = False
 
 
 async def _end_if_cut_off(episode: _Episode) -> None:
