@@ -1,6 +1,7 @@
 """`envserver serve`"""
 
 import asyncio
+import gc
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -132,6 +133,7 @@ def serve(
             ready = [each for each in environments if each.name not in runtime.unready]
             sizes = {each.name: len(each.catalog.across_splits()) for each in ready}
             served = {"environments": names, "tasks": sizes, "backend": runtime.backend.name}
+            gc.freeze()  # or each full collection would walk every task and module
             announce({"url": url_of(listener), **served})
             await (until_input_ends() if member else asyncio.Event().wait())
 

@@ -61,10 +61,13 @@ class Tool:
         result = ToolResult(text=returned) if isinstance(returned, str) else returned
         if not isinstance(result, self.result_type):
             raise TypeError(f"it returned {type(returned).__name__}, which it does not declare")
-        typed = result.model_dump(
-            mode="json", include=set(self.result_type.model_fields) - {"text"}
-        )
+        typed = result.model_dump(mode="json", include=_typed_fields(self.result_type))
         return AnyResult(text=result.text.encode(errors="replace").decode(), **typed)
+
+
+@functools.lru_cache(maxsize=256)
+def _typed_fields(result_type: type[ToolResult]) -> set[str]:
+    return set(result_type.model_fields) - {"text"}
 
 
 @functools.lru_cache(maxsize=256)

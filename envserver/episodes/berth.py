@@ -66,14 +66,16 @@ class Berth:
 
     async def snapshot(self, origin: Origin, lifetime_s: float, share: float = 1) -> str:
         """Raises StorageError."""
+        if self.home.needs_set_up:
+            await self.wake()
         home = None if self.replays else self.home.folder
         sandbox = self.stage.environment.sandbox if self.stage else None
         self._resources.journal.holds.add(origin.trajectory_id, lifetime_s)
         return await self._resources.snapshots.take(origin, home, sandbox, lifetime_s, share)
 
     async def copy_files(self, layer: Path) -> bool:
-        """Those that it has written, if a sandbox has run here. Raises SandboxError."""
-        if not self.disk.was_used or self.home.needs_set_up:
+        """Those that it has written, if it has been awake here. Raises SandboxError."""
+        if self.disk.is_new or self.home.needs_set_up:
             return False
         most_bytes = 2 * self.limits.disk_mb * MIB  # the limit is only polled
         await self._resources.sandboxes.backend.copy_layer(self.disk, layer, most_bytes)
@@ -91,12 +93,8 @@ class Berth:
     async def park_if_nothing_is_lost(self) -> None:
         if self.stage is None or self.replays:
             return
-        sandbox = self.stage.environment.sandbox
         with contextlib.suppress(SandboxError, OSError):  # its next step deals with that
-            if (
-                not (await sandbox.usage()).processes
-                and not (await sandbox.list_files("/dev/shm")).files
-            ):
+            if await self.stage.has_only_files():
                 self._parked_without_loss = True
                 await self.park()
 
@@ -106,7 +104,10 @@ class Berth:
         try:
             if stage is not None:
                 await stage.take_down()
-            await asyncio.to_thread(self._delete_files)
+            if stage is not None and stage.never_ran:
+                self.home.remove()  # a few small files, which are not worth a thread
+            else:
+                await asyncio.to_thread(self._delete_files)
         finally:
             self._give_place_back()
 

@@ -2,8 +2,14 @@
 
 import contextlib
 import hashlib
+import math
 import os
+import random
+import time
+from collections.abc import Callable
 from pathlib import Path
+
+SHARDS = 256
 
 
 def key_for(kind: str, environment: str, secret: str) -> str:
@@ -19,6 +25,8 @@ class Keys:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._next_shard = random.SystemRandom().randrange(SHARDS)
+        self._swept_at = time.monotonic()
 
     def find(self, key: str) -> str | None:
         with contextlib.suppress(FileNotFoundError):
@@ -38,6 +46,18 @@ class Keys:
 
     def forget(self, key: str) -> None:
         self._path(key).unlink(missing_ok=True)
+
+    def forget_old(self, age_s: float, is_open: Callable[[str], bool]) -> None:
+        """Those of ended episodes. Each call looks at a part, and all are seen within `age_s`."""
+        now = time.monotonic()
+        share, self._swept_at = min((now - self._swept_at) / age_s, 1), now
+        for _ in range(math.ceil(SHARDS * share)):
+            self._next_shard = (self._next_shard + 1) % SHARDS
+            for path in (self._folder / f"{self._next_shard:02x}").glob("*"):
+                with contextlib.suppress(OSError):  # a neighbour has done the same
+                    is_old = path.lstat().st_mtime < time.time() - age_s
+                    if is_old and not is_open(os.readlink(path)):
+                        path.unlink()
 
     def _path(self, key: str) -> Path:
         digest = digest_of(key)

@@ -24,6 +24,8 @@ class Limits(SandboxLimits):
     max_episodes: int = Field(default=1024, ge=1)
     lease_s: float = Field(default=300.0, gt=0)
     """How long an episode lives with no connection and no request."""
+    key_s: float = Field(default=7 * 24 * 3600.0, gt=0)
+    """How long after its reset a key still finds an episode that has ended."""
     park_s: float = Field(default=120.0, gt=0)
     """How long an episode may be idle or detached before it gives its sandbox and place back."""
     snapshot_s: float = Field(default=3600.0, gt=0)

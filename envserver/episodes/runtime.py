@@ -197,6 +197,7 @@ class Runtime:
         arguments = (self.journal, self._homes, set(self._live))
         self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
         await asyncio.to_thread(self.resources.snapshots.remove_expired)
+        await asyncio.to_thread(self.keys.forget_old, self.limits.key_s, self.is_open)
         await self.resources.sandboxes.tidy()
         if self.custody:
             await self.custody.tidier.tidy(self._live)

@@ -23,11 +23,13 @@ from envserver.sandbox import (
     start_sandbox,
 )
 from envserver.sandbox.calls import Call, Interpreters, PythonProgram
+from envserver.sandbox.deferred import DeferredSandbox
 from envserver.sandbox.errors import ImageError, LostFilesError, SandboxBrokenError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.pool import Pool
-from envserver.sandbox.starting import give_up, take_layer
+from envserver.sandbox.running import RunningSandbox
+from envserver.sandbox.starting import give_up, running_part, take_layer
 from envserver.sandbox.threads import in_thread
 
 PAUSES_BEFORE_RETRIES_S = (0.1, 1.0)
@@ -45,7 +47,7 @@ class Sandboxes:
         self._systems = systems
         self._pool = Pool(backend, limits)
         self._interpreters = Interpreters(self._start_scratch)
-        self._live: set[Sandbox] = set()
+        self._live: set[RunningSandbox] = set()
         self._calls = 0
         self.shared_count = 0
 
@@ -57,7 +59,19 @@ class Sandboxes:
     def warm(self) -> int:
         return len(self._pool) + len(self._interpreters)
 
-    async def start(self, system: System, disk: Disk) -> Sandbox:
+    async def start_when_needed(self, system: System, disk: Disk) -> Sandbox:
+        """At once, unless the disk is new and its backend can put files on it beforehand."""
+        if disk.is_new and not disk.layers:
+            try:
+                blank = self.backend.prepare_blank(system, disk)
+            except OSError as error:
+                raise SandboxError(f"Could not start a sandbox: {error}.") from error
+            if blank is not None:
+                start = functools.partial(self.start, system, disk)
+                return DeferredSandbox(blank, system.limits or self._limits, start)
+        return await self.start(system, disk)
+
+    async def start(self, system: System, disk: Disk) -> RunningSandbox:
         """If the agent has left files on which none can start, it gives one that is broken."""
         try:
             sandbox = await _with_retries(functools.partial(self._pool.take, system, disk))
@@ -72,7 +86,7 @@ class Sandboxes:
         try:
             await sandbox.close()
         finally:
-            self._live.discard(sandbox)
+            self._live.discard(running_part(sandbox))
 
     @asynccontextmanager
     async def fresh(self, system: System, *, scratch: bool) -> AsyncIterator[Sandbox]:
@@ -146,7 +160,7 @@ class Sandboxes:
         await in_thread(remove_tree, folder)
         await in_thread(self.backend.collect_garbage)
 
-    async def _try_beside_a_new_one(self, system: System, disk: Disk) -> Sandbox:
+    async def _try_beside_a_new_one(self, system: System, disk: Disk) -> RunningSandbox:
         """If that starts and this still does not, the files are at fault and the host is not."""
         async with await self._start_scratch(system) as new:
             try:
@@ -155,14 +169,14 @@ class Sandboxes:
                 give_up(new, SandboxBrokenError(f"Its files keep it from starting. {error}"))
                 return new
 
-    async def _start_scratch(self, system: System, episodes: int = 1) -> Sandbox:
+    async def _start_scratch(self, system: System, episodes: int = 1) -> RunningSandbox:
         limits = self._limits.times(episodes)
         return await _with_retries(
             lambda: start_sandbox(self.backend, limits, system=system, scratch=True)
         )
 
 
-async def _with_retries(start: Callable[[], Awaitable[Sandbox]]) -> Sandbox:
+async def _with_retries(start: Callable[[], Awaitable[RunningSandbox]]) -> RunningSandbox:
     """A host that is briefly short of something gets time."""
     for pause_s in PAUSES_BEFORE_RETRIES_S:
         try:

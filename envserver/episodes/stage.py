@@ -24,10 +24,11 @@ from envserver.sandbox import (
     System,
 )
 from envserver.sandbox.calls import Call, PythonProgram
-from envserver.sandbox.starting import observe_commands
-from envserver.sandbox.usage import Usage
+from envserver.sandbox.starting import activity_of, observe_commands, running_part
+from envserver.sandbox.usage import IDLE, Usage
 
 MAX_COMMANDS_A_STEP = 20
+_COMMAND_FIELDS = CommandRecord.model_fields.keys() - {"stdout", "stderr"}
 
 logger = logging.getLogger(__name__)
 
@@ -55,10 +56,18 @@ class Stage:
         self._commands: list[CompletedCommand] = []
         self._sandbox: Sandbox | None = None
         self._cpu_at_last_step_s: float | None = None
+        self._still: tuple[object, Usage] | None = None
+        """The activity and the usage at the last survey, if it found no process and all files."""
+
+    @property
+    def never_ran(self) -> bool:
+        """Whether its sandbox was never needed, and so was not started."""
+        sandbox = getattr(self.environment, "sandbox", None)
+        return sandbox is not None and running_part(sandbox) is None
 
     async def start(self, disk: Disk) -> None:
-        self._disk = disk
-        self._sandbox = await self._resources.sandboxes.start(self._system, disk)
+        self._disk, self._still = disk, None
+        self._sandbox = await self._resources.sandboxes.start_when_needed(self._system, disk)
         observe_commands(self._sandbox, self._commands.append)
         self.environment.sandbox = self._sandbox
         self._workspace = Workspace(self._sandbox)
@@ -98,7 +107,7 @@ class Stage:
 
     async def result_of(self, step: int, observation: StepObservation, seconds: float) -> Result:
         """With all that has happened since the last one."""
-        (files, files_complete), usage = await asyncio.gather(self._changed_files(), self._usage())
+        usage, files, files_complete = await self._survey()
         cpu_s = max(usage.cpu_s - (self._cpu_at_last_step_s or 0), 0)
         self._cpu_at_last_step_s = usage.cpu_s
         return Result(
@@ -121,6 +130,13 @@ class Stage:
         self._cpu_at_last_step_s = None
         await self._changed_files()
 
+    async def has_only_files(self) -> bool:
+        """Whether it would lose nothing by being stopped."""
+        if (sandbox := running_part(self._sandbox)) is None:
+            return True
+        has_processes = (await sandbox.usage()).processes
+        return not has_processes and not (await sandbox.list_files("/dev/shm")).files
+
     async def stop_agent(self) -> dict[str, Content]:
         """End the agent's processes, so that none can touch the verdict, and keep its files."""
         try:
@@ -137,7 +153,8 @@ class Stage:
             self._workspace.go_on_from({}, touched)
         with contextlib.suppress(SandboxBrokenError):
             await self._workspace.catch_up()
-            await self._workspace.changes()
+            if not self._is_still():
+                await self._workspace.changes()
             return await self._workspace.submitted(self._resources.journal.blobs)
         return {}
 
@@ -159,17 +176,29 @@ class Stage:
     def _take_commands(self) -> list[CommandRecord]:
         """Those that have ended since the last call."""
         keep = self._resources.journal.blobs.keep
-        shared = set(CommandRecord.model_fields) - {"stdout", "stderr"}
         records = [
             CommandRecord(
                 stdout=keep(command.stdout),
                 stderr=keep(command.stderr),
-                **command.model_dump(include=shared),
+                **{name: getattr(command, name) for name in _COMMAND_FIELDS},
             )
             for command in self._commands[-MAX_COMMANDS_A_STEP:]
         ]
         self._commands.clear()
         return records
+
+    async def _survey(self) -> tuple[Usage, list[FileChange], bool]:
+        """A step that has left the sandbox alone costs no question to it."""
+        if self._still is not None and self._is_still():
+            return self._still[1], [], True
+        activity = activity_of(self.environment.sandbox)
+        # In this order: files that are listed after the last process has ended are final.
+        usage, (files, is_complete) = await asyncio.gather(self._usage(), self._changed_files())
+        self._still = (activity, usage) if is_complete and not usage.processes else None
+        return usage, files, is_complete
+
+    def _is_still(self) -> bool:
+        return self._still is not None and self._still[0] == activity_of(self.environment.sandbox)
 
     async def _changed_files(self) -> tuple[list[FileChange], bool]:
         with contextlib.suppress(SandboxBrokenError):
@@ -179,7 +208,7 @@ class Stage:
     async def _usage(self) -> Usage:
         with contextlib.suppress(SandboxBrokenError):
             return await self.environment.sandbox.usage()
-        return Usage(cpu_s=0, processes=0, runnable=False, unlinked_bytes=0)
+        return IDLE
 
     @contextlib.asynccontextmanager
     async def _fresh_sandbox(

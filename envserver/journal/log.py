@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from pydantic_core import to_json
+
 from envserver.journal.errors import JournalError
 from envserver.journal.records import Amendment, Record
 from envserver.journal.trajectory import whole_lines
@@ -21,8 +23,12 @@ class EpisodeLog:
 
     def append(self, record: Record) -> None:
         # Opened each time: thousands of episodes would otherwise hold as many descriptors.
-        with self._explaining(), open(self._path, "ab", buffering=0) as file:
-            _write(file, record)
+        with self._explaining():
+            file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            try:
+                _write(file, record)
+            finally:
+                os.close(file)
 
     def amend(self, record: Amendment) -> None:
         """The episode may have ended, and its file may be moving to the lake or have gone."""
@@ -31,7 +37,7 @@ class EpisodeLog:
                 self._path.parent.mkdir(exist_ok=True)
                 with open(self._path, "ab", buffering=0) as file:
                     if _lock(file).st_nlink:
-                        _write(file, record)
+                        _write(file.fileno(), record)
                         return
 
     @property
@@ -90,13 +96,12 @@ def _lock(file: BinaryIO) -> os.stat_result:
     return os.fstat(file.fileno())
 
 
-def _write(file: BinaryIO, record: Record) -> None:
-    line = record.model_dump_json().encode() + b"\n"
-    length, written = file.seek(0, os.SEEK_END), 0
+def _write(file: int, record: Record) -> None:
+    line, written = to_json(record) + b"\n", 0
     try:
         while written < len(line):
-            written += file.write(line[written:])
+            written += os.write(file, line[written:])
     except OSError:
-        with contextlib.suppress(OSError):
-            file.truncate(length)  # half a line would spoil the next one too
+        with contextlib.suppress(OSError):  # half a line would spoil the next one too
+            os.ftruncate(file, os.fstat(file).st_size - written)
         raise

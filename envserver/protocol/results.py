@@ -1,6 +1,7 @@
 """What tools return."""
 
 import base64
+import operator
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -31,7 +32,7 @@ class ToolResult(BaseModel):
     """What a model reads."""
     truncated: bool = False
     """Whether the middle of the text was left out."""
-    images: list[Image] = Field(default=[], exclude_if=lambda images: not images)
+    images: list[Image] = Field(default_factory=list, exclude_if=operator.not_)
     """For a model that can see. One that cannot gets only the text."""
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images.image import Image, Login
 from envserver.sandbox.images.store import ImageStore
@@ -147,6 +148,10 @@ class Backend(ABC):
     @abstractmethod
     async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
         """Copy what was written on a disk, which may be in use. Gives the size, or SandboxError."""
+
+    def prepare_blank(self, system: System, disk: Disk) -> BlankWorkdir | None:
+        """Lay out a new disk, if files can be put on it before a box starts. Raises OSError."""
+        return None
 
     @property
     def remark(self) -> str:

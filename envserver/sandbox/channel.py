@@ -12,6 +12,9 @@ from envserver.sandbox import frames
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
 from envserver.sandbox.frames import HEADER, U32, Reply, Request
 
+# Once one of these is done, the guest holds nothing for it.
+_NEED_NO_CLOSING = {Request.SPAWN, Request.LIST, Request.USAGE, Request.KILL_ALL}
+
 
 class Job:
     """One command, file or connection in the guest, and what has arrived for it."""
@@ -29,6 +32,7 @@ class Job:
         self._subject = subject
         self._failure: int | None = None
         self._changed = asyncio.Event()
+        self.ends_by_itself = False
 
     def __enter__(self) -> Self:
         return self
@@ -46,7 +50,8 @@ class Job:
 
     def close(self) -> None:
         if self._channel.forget(self):
-            self.send(Request.CLOSE)
+            if not (self.ends_by_itself and self.is_done()):
+                self.send(Request.CLOSE)
             self._failure = self._failure or errno.EBADF
             self.wake()
 
@@ -121,6 +126,7 @@ class Channel(asyncio.Protocol):
         self._unwrap = unwrap
         self._held: list[bytes] | None = None
         """What waits to be sent while the guest is paused."""
+        self._unsent = bytearray()
         self._greeting = Job(self, 0, "the guest", allowance=0)
         self._jobs = {0: self._greeting}
         self._job_ids = itertools.count(1)
@@ -154,6 +160,7 @@ class Channel(asyncio.Protocol):
         if len(payload) > frames.MAX_REQUEST_BYTES:
             raise refusal(errno.E2BIG, subject[:100])
         job = Job(self, next(self._job_ids), subject, allowance)
+        job.ends_by_itself = request in _NEED_NO_CLOSING
         self._jobs[job.id] = job
         job.send(request, payload)
         return job
@@ -172,7 +179,15 @@ class Channel(asyncio.Protocol):
     def _write(self, data: bytes) -> None:
         if self._held is not None:
             self._held.append(data)
-        elif self._transport is not None and not self._transport.is_closing():
+            return
+        # The frames of one turn of the event loop go together, and wake the guest once.
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent += data
+
+    def _flush(self) -> None:
+        data, self._unsent = self._unsent, bytearray()
+        if self._transport is not None and not self._transport.is_closing():
             self._transport.write(data)
 
     def reject(self, reason: str) -> SandboxError:

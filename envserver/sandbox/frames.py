@@ -3,7 +3,7 @@
 import struct
 from enum import IntEnum, auto
 
-VERSION = 2
+VERSION = 3
 CHUNK_BYTES = 64 * 1024
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 MAX_PIPE_BYTES = 1024 * 1024
@@ -36,6 +36,7 @@ class Request(IntEnum):
     PAUSE = auto()
     RESUME = auto()
     RESTART = auto()
+    SHORT_INPUT = auto()
 
 
 class Origin(IntEnum):

@@ -52,7 +52,7 @@ class HostIds:
             *(("--map-with", self.helpers) if self.helpers else ()),
         ]
 
-    def give(self, *paths: Path) -> None:
+    def give(self, *paths: str | os.PathLike[str]) -> None:
         """Make the server's files the sandboxes'."""
         if os.geteuid() == 0:
             for path in paths:

@@ -9,6 +9,8 @@ from envserver.sandbox.frames import FILE_ENTRY, U32, Request
 
 # About 10,000 files. It bounds the time that one listing takes from the event loop.
 MAX_LISTING_BYTES = 512 * 1024
+# As in `guest/files.c`.
+CLOCK_TICK_NS = 10_000_000
 
 
 @dataclass(frozen=True, slots=True)

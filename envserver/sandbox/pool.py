@@ -12,7 +12,7 @@ from envserver.sandbox.backend import Backend, Disk, System
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.limits import SandboxLimits
-from envserver.sandbox.sandbox import Sandbox
+from envserver.sandbox.running import RunningSandbox
 from envserver.sandbox.starting import move_disk, start_sandbox
 from envserver.sandbox.threads import in_thread
 
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 class _Shelf:
     """The spares of one system."""
 
-    spares: deque[tuple[Sandbox, Disk]] = field(default_factory=deque)
+    spares: deque[tuple[RunningSandbox, Disk]] = field(default_factory=deque)
     requests: deque[float] = field(default_factory=lambda: deque(maxlen=1024))
     """When each recent one came."""
     start_s: float = 1.0
@@ -58,7 +58,7 @@ class Pool:
     def __len__(self) -> int:
         return sum(len(shelf.spares) for shelf in self._shelves.values())
 
-    async def take(self, system: System, disk: Disk) -> Sandbox:
+    async def take(self, system: System, disk: Disk) -> RunningSandbox:
         """A spare that now keeps its files on `disk`, or else a new sandbox."""
         if not self._backend.starts_slowly or disk.layers or not disk.is_new:
             return await start_sandbox(self._backend, self._limits, system=system, disk=disk)
@@ -84,7 +84,7 @@ class Pool:
         shelves, self._shelves = self._shelves.values(), defaultdict(_Shelf)
         await asyncio.gather(*(_discard(*spare) for shelf in shelves for spare in shelf.spares))
 
-    async def _take_spare(self, shelf: _Shelf, disk: Disk) -> Sandbox | None:
+    async def _take_spare(self, shelf: _Shelf, disk: Disk) -> RunningSandbox | None:
         while shelf.spares:
             sandbox, own_disk = shelf.spares.popleft()
             try:
@@ -98,7 +98,7 @@ class Pool:
                 return sandbox
         return None
 
-    async def _start(self, shelf: _Shelf, system: System, disk: Disk) -> Sandbox:
+    async def _start(self, shelf: _Shelf, system: System, disk: Disk) -> RunningSandbox:
         started = time.monotonic()
         sandbox = await start_sandbox(self._backend, self._limits, system=system, disk=disk)
         shelf.start_s = time.monotonic() - started
@@ -112,7 +112,7 @@ class Pool:
         except SandboxError as error:
             logger.warning("A spare sandbox did not start. %s", error)
 
-    async def _start_spare(self, shelf: _Shelf, system: System) -> tuple[Sandbox, Disk]:
+    async def _start_spare(self, shelf: _Shelf, system: System) -> tuple[RunningSandbox, Disk]:
         disk = Disk(self._backend.folder / f"spare{next(self._numbers)}")
         try:
             return await self._start(shelf, system, disk), disk
@@ -121,7 +121,7 @@ class Pool:
             raise
 
 
-async def _discard(sandbox: Sandbox, disk: Disk) -> None:
+async def _discard(sandbox: RunningSandbox, disk: Disk) -> None:
     with contextlib.suppress(SandboxError):
         await sandbox.close()
     await in_thread(remove_tree, disk.folder)

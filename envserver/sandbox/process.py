@@ -59,6 +59,8 @@ class Process(Stream):
         self._memory_kills_before = box.memory_kills()
         self._disk_stops_before = disk.stops
         self._timeout_s: float | None = None
+        self._short_bytes = 0
+        """Input that the guest has not been asked to acknowledge."""
         self._half_kept = limits.output_kb * KIB // 2
 
         kept = (self._half_kept, self._half_kept)
@@ -86,7 +88,13 @@ class Process(Stream):
                 await job.until(lambda: not job.input_pending or job.is_done())
                 if job.is_done():
                     return
-                job.send_input(data[start : start + frames.CHUNK_BYTES])
+                chunk = data[start : start + frames.CHUNK_BYTES]
+                self._short_bytes += len(chunk)
+                if self._short_bytes <= frames.CHUNK_BYTES:
+                    job.send(Request.SHORT_INPUT, chunk)
+                else:
+                    self._short_bytes = 0
+                    job.send_input(chunk)
 
     def kill(self) -> None:
         """Kill the command and everything that it started, also what left its session."""

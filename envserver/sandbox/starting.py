@@ -6,11 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envserver.sandbox.backend import Backend, Disk, Order, System
+from envserver.sandbox.deferred import DeferredSandbox
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.network import proxy
 from envserver.sandbox.network.rules import AllowList
 from envserver.sandbox.process import CompletedCommand
+from envserver.sandbox.running import RunningSandbox
 from envserver.sandbox.sandbox import Sandbox
 
 DEFAULT_SYSTEM = System()
@@ -23,13 +25,13 @@ async def start_sandbox(
     system: System = DEFAULT_SYSTEM,
     scratch: bool = False,
     disk: Disk | None = None,
-) -> Sandbox:
+) -> RunningSandbox:
     """Start a sandbox, or raise SandboxError."""
     backend.require(system)
     limits, sandbox = system.limits or limits, None
     try:
         box = await backend.start(Order(limits, system, disk, scratch))
-        sandbox = Sandbox(box, limits)
+        sandbox = RunningSandbox(box, limits)
         sandbox._variables.update(system.variables)
         await box.boot()
         channel = sandbox._channel
@@ -53,24 +55,40 @@ def observe_commands(sandbox: Sandbox, observer: Callable[[CompletedCommand], No
     sandbox._on_command = observer
 
 
-def move_disk(sandbox: Sandbox, disk: Disk) -> None:
+def move_disk(sandbox: RunningSandbox, disk: Disk) -> None:
     sandbox._box.move_disk(disk.folder)
 
 
-def give_up(sandbox: Sandbox, error: SandboxError) -> None:
+def give_up(sandbox: RunningSandbox, error: SandboxError) -> None:
     """Every later use of it raises `error`."""
     sandbox._channel.fail(error)
 
 
 def has_old_processes(sandbox: Sandbox) -> bool:
-    return sandbox._box.has_old_guest
+    running = running_part(sandbox)
+    return running is not None and running._box.has_old_guest
+
+
+def running_part(sandbox: Sandbox | None) -> RunningSandbox | None:
+    """None until it has started."""
+    if isinstance(sandbox, DeferredSandbox):
+        return sandbox.running
+    return sandbox if isinstance(sandbox, RunningSandbox) else None
+
+
+def activity_of(sandbox: Sandbox) -> object:
+    """While this stays equal, and no process runs, nothing in the sandbox changes."""
+    if isinstance(sandbox, DeferredSandbox) and sandbox.blank:
+        return sandbox.blank.writes
+    running = running_part(sandbox)
+    return (running._actions, running._channel.failure) if running else object()
 
 
 async def take_layer(
-    backend: Backend, disk: Disk, sandbox: Sandbox | None, layer: Path, most_bytes: int
+    backend: Backend, disk: Disk, source: Sandbox | None, layer: Path, most_bytes: int
 ) -> int:
     """Copy a disk and, where the backend can, the memory of the sandbox that runs on it."""
-    usage = None
+    sandbox, usage = running_part(source), None
     if sandbox is not None and "memory snapshots" not in backend.lacks:
         with contextlib.suppress(SandboxBrokenError):
             usage = await sandbox.usage()
@@ -87,7 +105,7 @@ async def take_layer(
     return await asyncio.shield(save())
 
 
-async def _open_network(sandbox: Sandbox, allowed: AllowList) -> None:
+async def _open_network(sandbox: RunningSandbox, allowed: AllowList) -> None:
     listener = await sandbox.listen(proxy.PORT)
     sandbox._variables |= proxy.VARIABLES
     sandbox._proxy = asyncio.create_task(proxy.serve(listener, allowed))

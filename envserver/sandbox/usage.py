@@ -17,6 +17,9 @@ class Usage:
     """In files that are deleted but still open."""
 
 
+IDLE = Usage(cpu_s=0, processes=0, runnable=False, unlinked_bytes=0)
+
+
 async def measure_usage(channel: Channel) -> Usage:
     with channel.open(Request.USAGE) as job:
         await job.promptly(job.is_done)

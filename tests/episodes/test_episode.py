@@ -118,8 +118,8 @@ async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(start_runti
         @tool
         async def shatter(self) -> str:
             """Stands in for a command that gets the guest killed, which none does reliably."""
-            await self.sandbox.write_file("total", "6")
-            self.sandbox._channel.reject("sent an unknown frame")
+            await self.sandbox.run("echo 6 > total")
+            self.sandbox.running._channel.reject("sent an unknown frame")
             return (await self.sandbox.run("true")).text
 
     runtime = await start_runtime(SUMS)
@@ -237,7 +237,17 @@ async def test_a_failed_setup_frees_its_place_even_if_teardown_fails_too(start_r
         await runtime.open_episode(LoadedEnvironment("broken", Broken), Reset())
     assert runtime.journal.read("last").end.status == "error"
     await runtime.open_episode(SUMS, Reset())
-    assert runtime.stats()["sandboxes"] == 1
+    assert runtime.stats()["episodes"] == 1
+
+
+async def test_a_step_that_leaves_the_sandbox_alone_still_reports_a_background_write(playing):
+    await playing.bash("(sleep 0.2; echo > late) &")
+    sandbox = playing.episode.berth.stage.environment.sandbox
+    while (await sandbox.usage()).processes:
+        await playing.call("wait", seconds=0.02)
+    await playing.call("count")
+    changed = [file.path for step in playing.trajectory().steps for file in step.result.files]
+    assert set(changed) == {"late"}
 
 
 async def test_no_more_verifiers_run_than_there_are_cpus(start_runtime):

@@ -10,7 +10,7 @@ import pytest
 from envserver import tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import sandboxes, snapshots
-from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
+from envserver.episodes.errors import ExpiredError, ResumeError, StorageError
 from envserver.episodes.sessions import Sessions
 from envserver.protocol.requests import CallTool, Reset
 from envserver.sandbox import SandboxError
@@ -285,5 +285,26 @@ async def test_a_failed_start_is_tried_three_times(connect, monkeypatch, failure
         return await real_start(*arguments, **options)
 
     monkeypatch.setattr(backend, "start", flaky_start)
-    (outcome,) = await asyncio.gather(client.reset(), return_exceptions=True)
-    assert (len(tries), isinstance(outcome, StartError)) == (3, not starts)
+    step = await (await client.reset()).call("bash", command="true")
+    assert len(tries) == 3
+    assert (step.metadata.status, step.reward) == (("running", 0) if starts else ("error", None))
+
+
+async def test_files_survive_parking_and_a_fork_though_no_sandbox_had_started(connect):
+    client = await (await connect(park_s=0.05)).reset(task_id="sum-3")
+    await client.call("count")
+    assert client.runtime.stats()["sandboxes"] == 0
+    await eventually(lambda: client.runtime.stats()["parked"] == 1)
+    fork = await client.another().reset(snapshot=await client.session.snapshot())
+    for each in (client, fork):
+        assert await each.text("bash", command="echo more >> notes.txt; cat *") == "first\nmore\n"
+
+
+async def test_the_key_of_an_ended_episode_is_forgotten_after_its_time(connect):
+    ended = await (await connect(key_s=0.01)).reset(resume_key="ended")
+    running = await ended.another().reset(resume_key="running")
+    await ended.call("submit")
+    await asyncio.sleep(0.02)
+    await ended.runtime.sweep()
+    kept = [os.readlink(key) for key in ended.runtime.data.glob("keys/*/*")]
+    assert kept == [running.start.metadata.trajectory_id]

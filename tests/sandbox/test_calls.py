@@ -90,7 +90,9 @@ async def test_limits_and_usage_are_each_calls_own(interpreters):
             return (await spinning.usage()).cpu_s > 0.5
 
         await eventually(has_burnt)
+    warm_parents = len(interpreters.started)
     async with interpreters.call(System(), PROGRAM, restricted=True) as waiting:
+        assert len(interpreters.started) == warm_parents
         usage = await waiting.usage()
         assert (usage.processes, usage.cpu_s < 0.4) == (1, True)
 

@@ -102,6 +102,16 @@ async def test_input_arrives_and_ends(sandbox, stdin):
     assert (result.stdout, result.timed_out) == (stdin, False)
 
 
+async def test_many_short_writes_wait_for_a_slow_reader_and_arrive_in_order(sandbox):
+    pieces = [b"%d\n" % number * 500 for number in range(300)]
+    process = await sandbox.spawn("sleep 0.2; cat > got")
+    for piece in pieces:
+        await process.write(piece)
+    process.end_input()
+    await process.wait()
+    assert await sandbox.read_file("got") == b"".join(pieces)
+
+
 async def test_fifty_mebibytes_of_input(sandbox):
     data = random.Random(0).randbytes(MIB + 1) * 50
     assert (await output(sandbox, "md5sum", stdin=data)).split()[0] == hashlib.md5(data).hexdigest()

@@ -130,7 +130,7 @@ async def test_the_task_routes_give_prompts_and_no_answers(server, prefix):
     assert splits == [{"name": "train", "type": "train"}, {"name": "test", "type": "test"}]
     assert await server.post(f"{prefix}/num_tasks", split="test") == {"num_tasks": 2}
     task = (await server.post(f"{prefix}/task", split="test", index=1))["task"]
-    assert (set(task), task["task_id"]) == ({"task_id", "prompt", "files"}, "sum-7")
+    assert (set(task), task["task_id"]) == ({"task_id", "level", "prompt", "files"}, "sum-7")
     everything = await server.post(f"{prefix}/tasks", split="train")
     part = await server.post(f"{prefix}/task_range", split="train", start=1, stop=3)
     assert part["tasks"] == everything["tasks"][1:3]

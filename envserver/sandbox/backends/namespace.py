@@ -10,6 +10,7 @@ from envserver.sandbox.backend import (
     Disk,
     Enforcement,
     Order,
+    System,
 )
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.box import LaunchedBox
@@ -17,8 +18,10 @@ from envserver.sandbox.backends.launched.copying import copy_folder
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.launched.roots import OLDEST_KERNEL, Roots, advice_on
+from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.ids import GET_A_RANGE, host_ids
+from envserver.sandbox.images.host import AGENT
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB, SandboxLimits
 from envserver.sandbox.programs import GUEST, GUEST_PATH, Word
@@ -46,6 +49,8 @@ class NamespaceBackend(launched.LaunchedBackend):
             self._roots = Roots(self.folder, [folder, *secrets], images, guest)
         self._meter = DiskMeter(in_namespace=True)
         self.image_digest = self._roots.host.digest
+        mounts = self._roots.host.mounts
+        self._has_empty_workdir = not any(m.path.is_relative_to(AGENT.workdir) for m in mounts)
         self.enforcement = {
             "memory": self._by_cgroup("memory", launched.POLLED_MEMORY),
             "processes": self._by_cgroup("pids", Enforcement("RLIMIT_NPROC")),
@@ -70,6 +75,13 @@ class NamespaceBackend(launched.LaunchedBackend):
             )
         events = self._cgroups.memory_events(name)
         return LaunchedBox(launcher, root.login, storage, events, self._meter)
+
+    def prepare_blank(self, system: System, disk: Disk) -> BlankWorkdir | None:
+        """Only the default image's working directory is known to be empty."""
+        if system.image or system.root or not self._has_empty_workdir:
+            return None
+        upper = disk.folder / "upper"
+        return BlankWorkdir([disk.folder, upper, upper / AGENT.workdir.lstrip("/")], AGENT)
 
     async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
         return await in_thread(copy_folder, disk.folder / "upper", layer, most_bytes)

@@ -12,7 +12,7 @@ from envserver.sandbox.calls.program import ARCHIVE, PythonProgram, archive_of, 
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.frames import Origin
 from envserver.sandbox.process import CompletedCommand, Process
-from envserver.sandbox.sandbox import Sandbox
+from envserver.sandbox.running import RunningSandbox
 from envserver.sandbox.usage import Usage
 
 IDLE_S = START_S = 120.0
@@ -23,33 +23,34 @@ _VARIABLES = {"PYTHONHASHSEED": "0"}
 class Call:
     """One run of a `PythonProgram`, alone under a sandbox's limits."""
 
-    def __init__(self, process: Process, sandbox: Sandbox, before: Usage, *, is_fork: bool) -> None:
+    def __init__(
+        self, process: Process, sandbox: RunningSandbox, start_cpu_s: float | None
+    ) -> None:
+        """`start_cpu_s` is what a new interpreter took to start. A fork has None."""
         self.process = process
         self._sandbox = sandbox
-        self._before = before
-        self._is_fork = is_fork
+        self._start_cpu_s = start_cpu_s
 
     async def usage(self) -> Usage:
         """From the start of `main`. The interpreter's own start is not counted."""
         usage = await self._sandbox.usage()
-        processes = usage.processes - self._is_fork
-        return replace(usage, cpu_s=usage.cpu_s - self._before.cpu_s, processes=processes)
+        return replace(usage, cpu_s=usage.cpu_s - self._start_cpu_s) if self._start_cpu_s else usage
 
     def overstepped(self, result: CompletedCommand) -> bool:
         """Whether it was ended for what a restricted call may not do, such as writing a file."""
-        return self._is_fork and result.exit_code == KILLED_BY_FILTER
+        return self._start_cpu_s is None and result.exit_code == KILLED_BY_FILTER
 
 
 @dataclass(frozen=True)
 class _Idle:
-    sandbox: Sandbox
+    sandbox: RunningSandbox
     since: float
 
 
 class Interpreters:
     """Different programs never share one, so what has held tests never runs a submission."""
 
-    def __init__(self, start: Callable[[System], Awaitable[Sandbox]]) -> None:
+    def __init__(self, start: Callable[[System], Awaitable[RunningSandbox]]) -> None:
         self._start = start
         self._idle: dict[tuple[System, PythonProgram], list[_Idle]] = defaultdict(list)
         self._cannot_warm: set[tuple[System, PythonProgram]] = set()
@@ -63,14 +64,14 @@ class Interpreters:
         self, system: System, program: PythonProgram, *, restricted: bool
     ) -> AsyncIterator[Call]:
         """Raises SandboxError. A Python that is missing shows as the call's exit code."""
-        warm = await self._take(system, program) if restricted else None
-        sandbox, parent = warm or (await self._install(system, program), None)
+        fork = await self._fork(system, program) if restricted else None
+        sandbox = fork._sandbox if fork else await self._install(system, program)
         can_go_on = False
         try:
-            call = await _run_once(sandbox, program) if parent is None else _fork(sandbox, parent)
+            call = fork or await _run_once(sandbox, program)
             with contextlib.closing(call.process):
                 yield call
-            can_go_on = parent is not None
+            can_go_on = fork is not None
         finally:
             if can_go_on:
                 self._idle[system, program].append(_Idle(sandbox, time.monotonic()))
@@ -87,7 +88,7 @@ class Interpreters:
         self.shrink(0)
         await asyncio.gather(*self._closing, return_exceptions=True)
 
-    async def _take(self, system: System, program: PythonProgram) -> tuple[Sandbox, Usage] | None:
+    async def _fork(self, system: System, program: PythonProgram) -> Call | None:
         """None where the image's Python cannot be a warm parent, as when it has no `ctypes`."""
         idle = self._idle[system, program]
         while (system, program) not in self._cannot_warm:
@@ -96,9 +97,8 @@ class Interpreters:
             try:
                 if is_new and not await _warm_up(sandbox, program):
                     self._cannot_warm.add((system, program))
-                # The guest kills the last call's fork before it answers.
-                elif (usage := await sandbox.usage()).processes == 1:
-                    return sandbox, usage
+                elif process := await _ask_for_fork(sandbox):
+                    return Call(process, sandbox, None)
             except BaseException as error:
                 if is_new or not isinstance(error, SandboxError):
                     self._close_soon(sandbox)
@@ -108,7 +108,7 @@ class Interpreters:
                 break
         return None
 
-    async def _install(self, system: System, program: PythonProgram) -> Sandbox:
+    async def _install(self, system: System, program: PythonProgram) -> RunningSandbox:
         sandbox = await self._start(system)
         try:
             await sandbox.write_file(ARCHIVE, archive_of(program.package))
@@ -119,27 +119,32 @@ class Interpreters:
             raise
         return sandbox
 
-    def _close_soon(self, sandbox: Sandbox) -> None:
+    def _close_soon(self, sandbox: RunningSandbox) -> None:
         closing = asyncio.create_task(sandbox.close())
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
 
 
-def _fork(sandbox: Sandbox, before: Usage) -> Call:
+async def _ask_for_fork(sandbox: RunningSandbox) -> Process | None:
+    """None if the warm parent has died. The guest first kills the last call's fork."""
     process = sandbox._start(["call"], streamed=True, origin=Origin.FORK)
-    return Call(process, sandbox, before, is_fork=True)
+    try:
+        await process._job.promptly(lambda: process._job.ready)
+    except OSError:
+        return None
+    return process
 
 
-async def _run_once(sandbox: Sandbox, program: PythonProgram) -> Call:
+async def _run_once(sandbox: RunningSandbox, program: PythonProgram) -> Call:
     process = sandbox._start(command_for(program, "run_once"), env=_VARIABLES, streamed=True)
     is_ready = await _is_ready(process)
-    call = Call(process, sandbox, await sandbox.usage(), is_fork=False)
+    call = Call(process, sandbox, (await sandbox.usage()).cpu_s)
     if is_ready:
         await process.write(b"\n")
     return call
 
 
-async def _warm_up(sandbox: Sandbox, program: PythonProgram) -> bool:
+async def _warm_up(sandbox: RunningSandbox, program: PythonProgram) -> bool:
     command = command_for(program, "serve")
     return await _is_ready(
         sandbox._start(command, env=_VARIABLES, streamed=True, origin=Origin.WARM_PARENT)

@@ -39,6 +39,13 @@ void return_if(uint16_t test, uint32_t value, uint32_t verdict) {
     emit(RETURN, verdict);
 }
 
+// With one verdict for all, since a shorter filter is quicker to install.
+void return_if_among(const int *values, size_t count, uint32_t verdict) {
+    for (size_t i = 0; i < count; i++)
+        program[length++] = (struct instruction){IF_EQUAL, count - 1 - i, i == count - 1, values[i]};
+    emit(RETURN, verdict);
+}
+
 void return_unless(uint16_t test, uint32_t value, uint32_t verdict) {
     program[length++] = (struct instruction){test, 1, 0, value};
     emit(RETURN, verdict);

@@ -21,6 +21,7 @@ struct filter {
 void begin_filter(void);
 void load_argument(int index);
 void return_if(uint16_t test, uint32_t value, uint32_t verdict);
+void return_if_among(const int *values, size_t count, uint32_t verdict);
 void return_unless(uint16_t test, uint32_t value, uint32_t verdict);
 // The rules up to `end_call` apply to this call only.
 uint16_t begin_call(int number);

@@ -117,12 +117,14 @@ void spawn_command(uint32_t id, struct payload *payload) {
     bool opened = request.rows ? open_terminal(job, streams, size) : open_pipes(job, streams);
     if (opened && request.origin == WARM_PARENT) opened = connect_warm_parent(&streams[STDIN_FILENO]);
     // Not vfork: another command could stop the child before its exec, and the guest with it.
-    pid_t pid = !opened ? -1 : request.origin == FORK ? fork_warm_parent(streams) : fork();
+    bool is_call = request.origin == FORK;
+    pid_t pid = !opened ? -1 : is_call ? fork_warm_parent(streams, reap_children) : fork();
     if (pid == 0) become_command(&request, streams, folder, arguments, variables);
     if (pid < 0)
         fail_job(job, errno);
     else
         job->pid = pid;
+    if (pid > 0 && is_call) send_frame(id, READY, NULL, 0);
 
     for (int fd = 0; fd < 3; fd++) close_fd(&streams[fd]);
     free(arguments);
@@ -139,6 +141,10 @@ bool may_be_busy(void) {
 void kill_command(struct job *job) {
     if (!job->pid || job->killed) return;
     job->killed = true;
+    if (is_fork(job->pid)) {
+        kill(job->pid, SIGKILL);
+        return;
+    }
     // The root goes last, or its children would be handed to the guest and lost among the others.
     kill(job->pid, SIGSTOP);
     kill(-job->pid, SIGSTOP);
@@ -174,6 +180,7 @@ void reap_children(void) {
     int status;
     struct rusage usage;
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+        note_exit(pid, &usage);
         for (struct job *job = jobs; job; job = job->next) {
             if (job->pid != pid) continue;
             job->pid = 0;

@@ -2,14 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "bpf.h"
 #include "descriptors.h"
 #include "jobs.h"
+#include "tree.h"
 
 // Enough to compute, to import and to use the three streams. None of them can leave a trace for
 // the next fork, or reach the parent: they make no file, process, thread, socket or signal.
@@ -37,11 +40,13 @@ static const int IOCTLS[] = {TCGETS, 0x802c542a /* TCGETS2 */, TIOCGWINSZ, FIOCL
 static const int ITSELF[] = {0};
 
 static int warm_parent = -1;
+static pid_t live_fork;
+static uint64_t ended_fork_cpu_us;
 
 static void allow_with(int number, int argument, const int *values, size_t count) {
     uint16_t call = begin_call(number);
     load_argument(argument);
-    for (size_t i = 0; i < count; i++) return_if(IF_EQUAL, values[i], ALLOW);
+    return_if_among(values, count, ALLOW);
     end_call(call, END_PROCESS);
 }
 
@@ -55,7 +60,7 @@ static void allow_reading(int number, int flags_argument) {
 // Any other call ends the fork. An error could be caught, and so could change its result.
 static struct filter build_filter(void) {
     begin_filter();
-    for (size_t i = 0; i < COUNT(HARMLESS); i++) return_if(IF_EQUAL, HARMLESS[i], ALLOW);
+    return_if_among(HARMLESS, COUNT(HARMLESS), ALLOW);
     allow_reading(SYS_openat, 2);
 #ifdef SYS_open
     allow_reading(SYS_open, 1);
@@ -81,11 +86,35 @@ bool connect_warm_parent(int *input) {
 bool has_warm_parent(void) { return warm_parent >= 0; }
 
 // It waits, since the parent has nothing else to do and its forks cannot reach it.
-pid_t fork_warm_parent(const int streams[3]) {
+pid_t fork_warm_parent(const int streams[3], void (*reap)(void)) {
+    if (live_fork) {
+        kill(live_fork, SIGKILL);
+        waitid(P_PID, live_fork, &(siginfo_t){0}, WEXITED | WNOWAIT);
+        reap();
+    }
     pid_t pid;
-    if (send_descriptors(warm_parent, streams, 3) &&
+    if (!live_fork && send_descriptors(warm_parent, streams, 3) &&
         read(warm_parent, &pid, sizeof pid) == sizeof pid && pid > 1)
-        return pid;
+        return live_fork = pid;
     errno = ECHILD;
     return -1;
+}
+
+bool is_fork(pid_t pid) { return pid == live_fork; }
+
+void note_exit(pid_t pid, const struct rusage *usage) {
+    if (!is_fork(pid)) return;
+    live_fork = 0;
+    ended_fork_cpu_us = cpu_microseconds(usage);
+}
+
+struct usage_report measure_fork(void) {
+    struct process fork;
+    if (!live_fork || !read_process(live_fork, "stat", &fork))
+        return (struct usage_report){.cpu_us = ended_fork_cpu_us};
+    return (struct usage_report){
+        .cpu_us = fork.cpu_us,
+        .processes = is_alive(&fork),
+        .runnable = wants_to_run(fork.state),
+    };
 }

@@ -8,7 +8,7 @@
 
 #define PACKED __attribute__((packed))
 
-enum { PROTOCOL_VERSION = 2, CHUNK_BYTES = 64 * 1024, MAX_REQUEST_BYTES = 4 * 1024 * 1024 };
+enum { PROTOCOL_VERSION = 3, CHUNK_BYTES = 64 * 1024, MAX_REQUEST_BYTES = 4 * 1024 * 1024 };
 
 // `id` names a job. The host chooses it, and a frame for a job that has gone is ignored.
 struct header {
@@ -34,6 +34,7 @@ enum request {
     PAUSE,   // after its DONE the guest sends nothing until the next request, which may be RESUME
     RESUME,
     RESTART, // a copy of a paused guest has a new host: its jobs are dropped, and it greets again
+    SHORT_INPUT, // like INPUT with no TAKEN. Between two INPUTs, they may add up to one chunk
 };
 
 enum reply {
@@ -54,7 +55,8 @@ struct stream_request {
 enum origin {
     PROGRAM,
     WARM_PARENT, // its input is a socket, on which it is sent the three streams of each FORK
-    FORK,        // the warm parent answers with the pid of a process that is the guest's child
+    FORK,        // the warm parent answers with the pid of a process that is the guest's child.
+                 // It gets READY, and USAGE then speaks of this fork alone
 };
 
 struct spawn_request {

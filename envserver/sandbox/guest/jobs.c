@@ -79,15 +79,17 @@ void free_closed_jobs(void) {
     }
 }
 
-void queue_input(struct job *job, struct payload *payload) {
-    if (job->pending) {
+void queue_input(struct job *job, struct payload *payload, bool owes_taken) {
+    if (!job->pending) job->pending_size = job->pending_written = 0;
+    size_t earlier = job->pending_size;
+    if (job->owes_taken || earlier > CHUNK_BYTES) {
         fail_job(job, EPROTO);
         return;
     }
-    job->pending_size = payload->left;
-    job->pending_written = 0;
-    job->pending = resize(NULL, job->pending_size);
-    take(payload, job->pending, job->pending_size);
+    job->owes_taken = owes_taken;
+    job->pending_size += payload->left;
+    job->pending = resize(job->pending, job->pending_size);
+    take(payload, job->pending + earlier, payload->left);
     pump_input(job);
 }
 
@@ -123,7 +125,8 @@ void pump_input(struct job *job) {
     }
     free(job->pending);
     job->pending = NULL;
-    send_frame(job->id, TAKEN, NULL, 0);
+    if (job->owes_taken) send_frame(job->id, TAKEN, NULL, 0);
+    job->owes_taken = false;
     if (job->input_ends) end_input(job);
 }
 

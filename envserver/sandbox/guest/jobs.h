@@ -25,7 +25,7 @@ struct job {
     int input;
     char *pending;
     size_t pending_size, pending_written;
-    bool input_ends, has_terminal, on_terminal;
+    bool input_ends, owes_taken, has_terminal, on_terminal;
 
     struct output outputs[2];
 
@@ -47,7 +47,7 @@ void fail_job(struct job *job, int error);
 void free_closed_jobs(void);
 void close_fd(int *fd);
 
-void queue_input(struct job *job, struct payload *payload);
+void queue_input(struct job *job, struct payload *payload, bool owes_taken);
 void end_input(struct job *job);
 void close_input(struct job *job);
 void pump_input(struct job *job);

@@ -14,6 +14,7 @@
 
 #include "commands.h"
 #include "files.h"
+#include "forks.h"
 #include "ports.h"
 #include "processes.h"
 #include "seccomp.h"
@@ -35,7 +36,8 @@ static void greet(void) { send_frame(0, READY, &(uint32_t){PROTOCOL_VERSION}, si
 
 static void handle_job_request(struct job *job, enum request type, struct payload *payload) {
     switch (type) {
-    case INPUT: queue_input(job, payload); break;
+    case INPUT:
+    case SHORT_INPUT: queue_input(job, payload, type == INPUT); break;
     case INPUT_END: end_input(job); break;
     case CREDIT: job->outputs[0].credit += take_u32(payload); break;
     case KILL: kill_command(job); break;
@@ -68,7 +70,7 @@ static void handle_request(struct header header, struct payload *payload) {
         greet();
         break;
     case USAGE: {
-        struct usage_report report = measure_usage();
+        struct usage_report report = has_warm_parent() ? measure_fork() : measure_usage();
         send_frame(header.id, DONE, &report, sizeof report);
         break;
     }

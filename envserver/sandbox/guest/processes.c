@@ -65,8 +65,6 @@ void kill_everything(void (*reap)(void)) {
     reserve_descriptors();
 }
 
-static bool wants_to_run(char state) { return state == 'R' || state == 'D'; }
-
 static bool is_runnable(const struct process *process) {
     bool runnable = wants_to_run(process->state);
     DIR *threads = process->threads > 1 ? open_proc_folder(process->pid, "task") : NULL;

@@ -127,10 +127,9 @@ static void shield_guest(void) {
 void install_seccomp_filter(void) {
     begin_filter();
     shield_guest();
-    for (size_t i = 0; i < COUNT(RECENT_ALLOWED); i++) return_if(IF_EQUAL, RECENT_ALLOWED[i], ALLOW);
+    return_if_among(RECENT_ALLOWED, COUNT(RECENT_ALLOWED), ALLOW);
     return_if(IF_AT_LEAST, FIRST_RECENT_CALL, FAIL_WITH | ENOSYS);
-    for (size_t i = 0; i < COUNT(FORBIDDEN); i++)
-        return_if(IF_EQUAL, FORBIDDEN[i], FAIL_WITH | EPERM);
+    return_if_among(FORBIDDEN, COUNT(FORBIDDEN), FAIL_WITH | EPERM);
     // It would fill the disk between two polls. Callers fall back to writing.
     return_if(IF_EQUAL, SYS_fallocate, FAIL_WITH | EOPNOTSUPP);
     filter_arguments();

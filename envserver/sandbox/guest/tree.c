@@ -126,6 +126,8 @@ struct table descendants(pid_t root) {
     return found;
 }
 
+bool wants_to_run(char state) { return state == 'R' || state == 'D'; }
+
 bool is_alive(const struct process *process) {
     return process->state != 'Z' || process->threads > 1;
 }

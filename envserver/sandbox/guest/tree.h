@@ -19,6 +19,7 @@ struct table {
 };
 
 bool has_children(void);
+bool wants_to_run(char state);
 bool is_alive(const struct process *process);
 bool read_proc_file(pid_t pid, const char *name, char *text, size_t size);
 DIR *open_proc_folder(pid_t pid, const char *name);

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from pathlib import Path
 
 from envserver.sandbox.backend import Box
@@ -56,11 +57,19 @@ class LaunchedBox(Box):
         self._meter = meter
 
     def memory_kills(self) -> int:
-        if self._memory_events is not None:
-            with contextlib.suppress(OSError), open(self._memory_events, "rb", buffering=0) as file:
-                words = file.read(4096).split()
-                return int(words[words.index(b"oom_kill") + 1])
-        return 0
+        if self._memory_events is None:
+            return 0
+        try:
+            events = os.open(self._memory_events, os.O_RDONLY)
+        except OSError:
+            return 0
+        try:
+            words = os.read(events, 4096).split()
+        except OSError:
+            return 0
+        finally:
+            os.close(events)
+        return int(words[words.index(b"oom_kill") + 1])
 
     async def disk_bytes(self) -> float:
         assert self._storage is not None

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from envserver.sandbox.programs import LAUNCHER, Word
 
-FIRST_PASSED = 3
-
 
 class Launcher:
     """Raises OSError. `passed` become descriptors 3 and up. With a `log`, only 0 is the channel."""

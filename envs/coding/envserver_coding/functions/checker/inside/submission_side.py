@@ -35,7 +35,10 @@ def main() -> None:
             _give_up(channel, verdicts.UNSENDABLE, error)
         interpreter.flush()
         channel.send(reply)
-        call = channel.receive()
+        try:
+            call = channel.receive()
+        except EOFError:  # the tests have ended
+            return
 
 
 def _load(channel: Channel, answer: str, starter: str, entry_points: list[str]) -> "dict[str, Any]":

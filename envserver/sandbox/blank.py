@@ -1,0 +1,90 @@
+"""The working directory of a disk on which no sandbox has run yet, as the host sees it.
+
+No process has been there, so it holds only the plain files and folders that were made here. A path
+therefore cannot lead anywhere else, as it could through an agent's link.
+"""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+
+from envserver.sandbox.ids import host_ids
+from envserver.sandbox.images.image import Login
+from envserver.sandbox.limits import KIB
+from envserver.sandbox.listing import CLOCK_TICK_NS, FileStatus, Listing
+
+# They are written on the event loop, and must stay within any disk limit.
+MOST_FILES = 32
+MOST_BYTES = 256 * KIB
+_NAME = r"\.?\w[\w.-]{0,99}"
+_PLAIN_PATH = re.compile(rf"({_NAME}/){{0,3}}{_NAME}", re.ASCII)
+
+
+class BlankWorkdir:
+    def __init__(self, folders: Sequence[os.PathLike[str]], login: Login) -> None:
+        """Makes the folders, of which the last is the working directory. Raises OSError."""
+        self.login = login
+        self.writes = 0
+        self._folder = os.fspath(folders[-1])
+        self._files: dict[str, os.stat_result] = {}
+        for folder in folders:
+            _make_folder(folder)
+
+    def read(self, path: str, max_bytes: int) -> bytes | None:
+        """None if it takes a sandbox to tell."""
+        status = self._files.get(path := self._relative(path))
+        if status is None or status.st_size > max_bytes:
+            return None
+        try:
+            with open(f"{self._folder}/{path}", "rb", buffering=0) as file:
+                return file.readall()
+        except OSError:
+            return None
+
+    def write(self, path: str, content: bytes) -> bool:
+        """False if it takes a sandbox."""
+        path = self._relative(path)
+        sizes = [status.st_size for other, status in self._files.items() if other != path]
+        is_small = len(sizes) < MOST_FILES and sum(sizes) + len(content) <= MOST_BYTES
+        if not is_small or not _PLAIN_PATH.fullmatch(path):
+            return False
+        self.writes += 1
+        try:
+            self._files[path] = self._write(path, content)
+        except OSError:
+            return False
+        return True
+
+    def listing(self, leave_out: Sequence[str]) -> Listing:
+        recent_ns = time.time_ns() - CLOCK_TICK_NS
+        files = {
+            path: FileStatus(status.st_size, status.st_ctime_ns, status.st_ctime_ns >= recent_ns)
+            for path, status in self._files.items()
+            if not any(folder in leave_out for folder in path.split("/")[:-1])
+        }
+        return Listing(files, complete=True)
+
+    def _relative(self, path: str) -> str:
+        return path.removeprefix(f"{self.login.workdir}/").removeprefix("./")
+
+    def _write(self, path: str, content: bytes) -> os.stat_result:
+        place = self._folder
+        *folders, name = path.split("/")
+        for folder in folders:
+            if not os.path.isdir(place := f"{place}/{folder}"):
+                _make_folder(place)
+        # Not opened with O_TRUNC, after which ext4 would flush it.
+        with open(os.open(f"{place}/{name}", os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+            if path not in self._files:
+                os.fchmod(file.fileno(), 0o644)  # whatever the server's umask is
+                host_ids().give(f"{place}/{name}")
+            file.write(content)
+            file.truncate()
+            return os.fstat(file.fileno())
+
+
+def _make_folder(folder: str | os.PathLike[str]) -> None:
+    os.mkdir(folder)
+    os.chmod(folder, 0o755)
+    host_ids().give(folder)
