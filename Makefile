@@ -34,7 +34,7 @@ format: setup
 clients: setup
 	$(BIN)/python client/generate.py
 
-benchmark: setup
+benchmark: .venv/installed-dev,peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins the newest versions that work together.

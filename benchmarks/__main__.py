@@ -1,20 +1,79 @@
-"""Runs every benchmark beside its peer."""
+"""Runs the benchmarks of speed, each beside its peer."""
 
 import argparse
 import os
 import platform
 import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import uvloop
 
-from benchmarks.bash_step import bash_step
-from benchmarks.graded_episodes import graded_episodes
+from benchmarks import bash_step, graded_episodes
+from benchmarks.crowd import FEW, MANY, crowd
+from benchmarks.idle_steps import idle_steps
+from benchmarks.peers import NoPeerError
 from benchmarks.resuming import fast_forward, forks
 from benchmarks.server import served
+from benchmarks.starting import starts
 from envserver import TaskSource
+from envserver.episodes.open_files import allow_many_open_files
 from envserver.sandbox.own_cgroups import usable_cpus
 from envserver_coding.functions.formats import parse_row
+
+
+@dataclass(frozen=True)
+class Run:
+    """Each method is one benchmark, and gives its lines."""
+
+    humaneval: Path
+    folder: Path
+    rounds: int
+
+    async def episodes(self) -> AsyncIterator[str]:
+        tasks, rounds = TaskSource(self.humaneval).load(parse_row), self.rounds
+        with served(self.folder, f"--tasks={self.humaneval}") as url:
+            for name, with_bash in {"Graded episodes": False, "  with a bash step": True}.items():
+                rates = await graded_episodes.beside_subprocesses(
+                    url, tasks, self.folder, rounds, with_bash=with_bash
+                )
+                yield f"{name}, beside subprocesses: {rates.summary(as_rate=True)}"
+            rates = await graded_episodes.beside_containers(url, tasks, rounds)
+            yield f"Graded episodes, beside containers: {rates.summary(as_rate=True)}"
+
+    async def bash(self) -> AsyncIterator[str]:
+        with served(self.folder) as url:
+            times = await bash_step.beside_local_bash(url, self.rounds)
+            yield f"A bash step, beside a local one: {times.summary(as_rate=False)}"
+            times = await bash_step.beside_swe_rex(url, self.rounds)
+            yield f"Bash steps, beside SWE-ReX: {times.summary(as_rate=True)}"
+
+    async def idle(self) -> AsyncIterator[str]:
+        rates = await idle_steps(self.folder, self.rounds)
+        yield f"Steps that do nothing, beside OpenEnv: {rates.summary(as_rate=True)}"
+
+    async def start(self) -> AsyncIterator[str]:
+        times, sizes = starts(self.folder, self.rounds)
+        yield f"The start, beside OpenEnv: {times.summary(as_rate=False)}"
+        yield f"Its memory: {sizes.in_unit('MiB')}"
+
+    async def resume(self) -> AsyncIterator[str]:
+        with served(self.folder) as url:
+            for size_mb in (1, 100):
+                forked, used = await forks(url, self.folder, size_mb, self.rounds)
+                yield f"A fork of {size_mb} MB: {forked.summary(as_rate=False)}"
+                yield f"  with a first step: {used.summary(as_rate=False)}"
+            skipped = await fast_forward(url, self.rounds)
+            yield f"Fast-forwarding 100 steps: {skipped.summary(as_rate=False)}"
+
+    async def crowd(self) -> AsyncIterator[str]:
+        each_mb, times = await crowd(self.folder, self.rounds)
+        yield f"Each of {MANY} live episodes: {each_mb:.2f} MiB"
+        yield f"A step among them, beside one among {FEW}: {times.summary(as_rate=False)}"
+
+
+BENCHMARKS = ("episodes", "bash", "idle", "start", "resume", "crowd")
 
 
 async def main() -> None:
@@ -25,28 +84,24 @@ async def main() -> None:
         help="HumanEval's own file. The peer runs its reference solutions with no sandbox.",
     )
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
     options = parser.parse_args()
-    tasks = TaskSource(options.humaneval).load(parse_row)
+    allow_many_open_files()
 
     user = "root" if os.geteuid() == 0 else "an ordinary user"
     print(
         f"{usable_cpus()} CPUs, Linux {platform.release()}, Python {platform.python_version()}, "
         f"{user}; medians and ranges of {options.rounds} rounds"
     )
-    # Not /tmp, which may be in memory, where the journal would cost less than it does on a disk.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        folder = Path(name)
-        with served(folder / "data", f"--tasks={options.humaneval}") as url:
-            episodes = await graded_episodes(url, tasks, folder, options.rounds)
-            print(f"Graded episodes: {episodes.summary(as_rate=True)}", flush=True)
-            steps = await bash_step(url, options.rounds)
-            print(f"A bash step: {steps.summary(as_rate=False)}", flush=True)
-            for size_mb in (1, 100):
-                forked, used = await forks(url, folder, size_mb, options.rounds)
-                print(f"A fork of {size_mb} MB: {forked.summary(as_rate=False)}", flush=True)
-                print(f"    with a first step: {used.summary(as_rate=False)}", flush=True)
-            skipped = await fast_forward(url, options.rounds)
-            print(f"Fast-forwarding 100 steps: {skipped.summary(as_rate=False)}")
+    for name in options.only:
+        # Not /tmp, which may be in memory, where the journal would cost less than on a disk.
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+            run = Run(options.humaneval, Path(folder), options.rounds)
+            try:
+                async for line in getattr(run, name)():
+                    print(line, flush=True)
+            except NoPeerError as error:
+                print(f"The rest of `{name}` was not measured. {error}")
 
 
 uvloop.run(main())

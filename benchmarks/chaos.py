@@ -150,23 +150,23 @@ async def chaos(data: Path, episodes: int, kills: int, seed: int = 0) -> Finding
         proxy.close()
         server.process.terminate()
         server.process.wait()
-    findings.leaked = _leaks(data, owners)
+    findings.leaked = leaks(data, owners)
     return findings
 
 
-def _leaks(data: Path, owners: set[str]) -> list[str]:
-    leaks = [
+def leaks(data: Path, owners: set[str]) -> list[str]:
+    found = [
         path for kind in ("episodes", "sandboxes", "layers") for path in data.glob(f"{kind}/*")
     ]
-    leaks += [
+    found += [
         path for path in data.glob("journal/*/*") if b'"record":"end"' not in path.read_bytes()
     ]
     groups = (group / f"envserver-{owner}" for group in own_cgroups().values() for owner in owners)
-    leaks += filter(Path.exists, groups)
+    found += filter(Path.exists, groups)
     for listing in [Path("/proc/self/mountinfo"), *Path("/proc").glob("[0-9]*/cmdline")]:
         with contextlib.suppress(OSError):
-            leaks += [listing] if f"{data}/".encode() in listing.read_bytes() else []
-    return list(map(str, leaks))
+            found += [listing] if f"{data}/".encode() in listing.read_bytes() else []
+    return list(map(str, found))
 
 
 if __name__ == "__main__":

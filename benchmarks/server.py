@@ -24,8 +24,8 @@ class Server:
 
 @contextlib.contextmanager
 def running_server(data: Path, *options: str, environment: str = "coding") -> Iterator[Server]:
-    command = [sys.executable, "-m", "envserver", "serve", environment, "--port=0"]
-    command += [f"--data={data}", *options]
+    command = [sys.executable, "-m", "envserver", "serve", environment, *options]
+    command += [f"--data={data}", "--port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout is not None
@@ -49,13 +49,13 @@ class Client:
         self._connection = connection
 
     async def reset(self, **arguments: object) -> Any:
-        return await self._ask("reset", arguments)
+        return await self.ask("reset", arguments)
 
     async def call(self, tool: str, step: int | None = None, **arguments: object) -> Any:
         action = {"tool_name": tool, "arguments": arguments, "metadata": {"step": step}}
-        return await self._ask("step", action)
+        return await self.ask("step", action)
 
-    async def _ask(self, kind: str, data: object) -> Any:
+    async def ask(self, kind: str, data: object) -> Any:
         await self._connection.send(json.dumps({"type": kind, "data": data}))
         reply = json.loads(await self._connection.recv())
         if reply["type"] == "error":
@@ -65,5 +65,5 @@ class Client:
 
 @contextlib.asynccontextmanager
 async def connected(url: str) -> AsyncIterator[Client]:
-    async with websockets.connect(url, proxy=None) as connection:
+    async with websockets.connect(url, proxy=None, ping_interval=None) as connection:
         yield Client(connection)
