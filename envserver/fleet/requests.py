@@ -69,7 +69,8 @@ class Forwarding:
         # A member ends an episode whose first reset nobody waits for.
         starts = self._secret is None and self._starts_an_episode
         answer = await (unless_client_leaves(self._request, forwarding) if starts else forwarding)
-        headers = {n: v for n, v in answer.headers.items() if n.lower() not in NOT_PASSED_BACK}
+        given = {name.lower(): value for name, value in answer.headers.items()}
+        headers = {name: value for name, value in given.items() if name not in NOT_PASSED_BACK}
         if member_url := self._url_in(headers.get("location", "")):
             headers["location"] = headers["location"].removeprefix(member_url)
         return Response(answer.body, answer.status, headers)

@@ -48,7 +48,9 @@ async def test_http_steps_resumes_and_forks_find_their_server_through_any_gatewa
     stats = (await sites.http.get(f"{sites.url}/stats")).json()
     assert (stats["episodes"], stats["servers"]) == (12, 3)
     assert "envserver_episodes 12.0" in (await sites.http.get(f"{sites.url}/metrics")).text
-    assert (await sites.http.get(f"{sites.url}/", follow_redirects=True)).url.path == "/web"
+    for path in ("/", "/web/"):
+        page = await sites.http.get(sites.url + path, follow_redirects=True)
+        assert (page.status_code, page.url) == (200, f"{sites.url}/web")
 
 
 async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(sites, stock):
