@@ -1,7 +1,6 @@
 """`envserver serve --workers N`, on the side of the gateway and on that of each worker."""
 
 import asyncio
-import math
 import socket
 import sys
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any
 
 from envserver.episodes.limits import Limits
 from envserver.episodes.open_files import allow_many_open_files
+from envserver.errors import EnvserverError
 
 
 async def serve_through_workers(
@@ -23,10 +23,13 @@ async def serve_through_workers(
     from envserver.fleet.workers import run_workers
     from envserver.server.serving import url_of
 
+    if count > limits.max_episodes:
+        raise EnvserverError(f"{count} workers need a --max-episodes of at least {count}.")
     allow_many_open_files()
-    arguments = [*sys.argv[2:], f"--max-episodes={math.ceil(limits.max_episodes / count)}"]
+    shares = [(limits.max_episodes + number) // count for number in range(count)]
+    arguments = [[*sys.argv[2:], f"--max-episodes={share}"] for share in shares]
     async with (
-        run_workers(arguments, count, "127.0.0.1", token) as workers,
+        run_workers(arguments, "127.0.0.1", token) as workers,
         serving_gateway(workers.poll, listener, token, limits),
     ):
         announce(workers.announcement | {"url": url_of(listener)})

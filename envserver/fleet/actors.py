@@ -73,7 +73,7 @@ class NodeServers(_Service):
         settings = self._settings
         with contextlib.suppress(OSError):
             os.chdir(settings.folder)
-        running = run_workers(settings.arguments, self._count, self._address, settings.token)
+        running = run_workers([settings.arguments] * self._count, self._address, settings.token)
         async with running as self._workers:
             self._problem = None
             await asyncio.Event().wait()

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -22,6 +23,7 @@ ANSWER_WITHIN_S = 1
 SILENT_FOR_S = 30
 RESTART_AFTER_S = 1
 LONGEST_RESTART_PAUSE_S = 60
+ANNOUNCEMENT = re.compile(r'\{\n  "url": .*\n  "environments": (.*\n )* .*\n\}\Z')
 
 logger = logging.getLogger(__name__)
 
@@ -50,15 +52,16 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is for us, and we stop it in its turn
         )
         assert process.stdout is not None
-        self._echoing = asyncio.create_task(self._echo(process, is_quiet=is_quiet))
-        printed = b""
-        while not printed.endswith(b"}\n"):
-            if not (line := await process.stdout.readline()):
-                await self._echoing
-                cause = self._last_words.removeprefix("envserver: ")
-                raise EnvserverError(cause or f"A server ended with {await process.wait()}.")
-            printed += line
-        self.announcement = json.loads(printed)
+        assert process.stderr is not None
+        announced = asyncio.get_running_loop().create_future()
+        self._echoing = asyncio.gather(
+            self._echo_output(process.stdout, announced),
+            self._echo_log(process.stderr, is_quiet=is_quiet),
+        )
+        await asyncio.wait([announced, self._echoing], return_when=asyncio.FIRST_COMPLETED)
+        if not announced.done():
+            cause = self._last_words.removeprefix("envserver: ")
+            raise EnvserverError(cause or f"A server ended with {await process.wait()}.")
 
     async def keep_alive(self) -> None:
         pause_s = RESTART_AFTER_S
@@ -96,17 +99,37 @@ class _Worker:
             raise EnvserverError("The server is starting.")
         return await self._hops.request_at(self.announcement["url"] + path, "POST", to_json(body))
 
-    async def _echo(self, process: asyncio.subprocess.Process, *, is_quiet: bool) -> None:
+    async def _echo_output(
+        self, stream: asyncio.StreamReader, announced: asyncio.Future[None]
+    ) -> None:
+        """An environment may print too, and would stop the server if the pipe filled up."""
+        held: list[str] = []
+        async for line in _lines_of(stream):
+            if announced.done():
+                print(line, file=sys.stderr, flush=True)
+                continue
+            held.append(line)
+            if line == "}" and (found := ANNOUNCEMENT.search(text := "\n".join(held))):
+                print(text[: found.start()], end="", file=sys.stderr, flush=True)
+                self.announcement = json.loads(found[0])
+                announced.set_result(None)
+
+    async def _echo_log(self, stream: asyncio.StreamReader, *, is_quiet: bool) -> None:
         """Its log becomes ours. All would give the same notes at the start, so one does."""
-        assert process.stderr is not None
-        unfinished = b""
-        while chunk := await process.stderr.read(65536):
-            *lines, unfinished = (unfinished + chunk).split(b"\n")
-            for line in (each.decode(errors="replace") for each in lines):
-                self._last_words = line.strip() or self._last_words
-                is_note = not line.startswith("{")
-                if not line.startswith("envserver: ") and not (is_note and is_quiet):
-                    print(line, file=sys.stderr, flush=True)
+        async for line in _lines_of(stream):
+            self._last_words = line.strip() or self._last_words
+            is_note = not self.announcement and not line.startswith("{")
+            if not line.startswith("envserver: ") and not (is_note and is_quiet):
+                print(line, file=sys.stderr, flush=True)
+
+
+async def _lines_of(stream: asyncio.StreamReader) -> AsyncIterator[str]:
+    """Of any length, unlike `readline`."""
+    unfinished = b""
+    while chunk := await stream.read(65536):
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        for line in lines:
+            yield line.decode(errors="replace")
 
 
 class Workers:
@@ -142,15 +165,15 @@ class Workers:
 
 @contextlib.asynccontextmanager
 async def run_workers(
-    arguments: Sequence[str], count: int, host: str, token: str | None
+    arguments: Sequence[Sequence[str]], host: str, token: str | None
 ) -> AsyncIterator[Workers]:
-    """`arguments` are those of `envserver serve`. Raises EnvserverError if one cannot start."""
+    """`arguments` are those of each one's `serve`. Raises EnvserverError if one cannot start."""
     own = ["--member", "--workers=1", f"--host={host}", "--port=0", "--json"]
-    command = [sys.executable, "-P", "-m", "envserver", "serve", *arguments, *own]
+    serve = [sys.executable, "-P", "-m", "envserver", "serve"]
     # Not as an argument, which other users could see.
     variables = os.environ | ({"ENVSERVER_TOKEN": token} if token else {})
     async with contextlib.aclosing(Hops(token)) as hops:
-        workers = Workers([_Worker(command, variables, hops) for _ in range(count)])
+        workers = Workers([_Worker([*serve, *each, *own], variables, hops) for each in arguments])
         try:
             await workers.start()
             yield workers

@@ -1,11 +1,32 @@
 import os
 import signal
+import subprocess
 
 import httpx
 
-from envserver_client import CodingEnv
+from envserver_client import CodingEnv, Env
 from tests.command_line import run_envserver, served
 from tests.leftovers import anything_left, processes_with_variable, wait_for
+
+NOISY = """
+from envserver import Environment, Score, Task, tool
+
+print('{\\n  "loading": 1\\n}\\nno end of line', end="", flush=True)
+
+class Noisy(Environment[Task]):
+    @classmethod
+    def tasks(cls, query):
+        return [Task(id="one", prompt="Submit.")]
+
+    @tool
+    async def talk(self) -> str:
+        '''Print more than a pipe holds.'''
+        print("x" * 1_000_000)
+        return "done"
+
+    async def verify(self, answer):
+        return Score(1)
+"""
 
 
 def workers_of(server):
@@ -15,12 +36,12 @@ def workers_of(server):
 
 def test_workers_share_a_port_outlive_a_crash_and_die_with_their_parent(tmp_path):
     data = tmp_path / "data"
-    with served(data, "coding", "--workers=2", "--max-episodes=8") as server:
+    with served(data, "coding", "--workers=2", "--max-episodes=7") as server:
 
         def stats():
             return httpx.get(f"{server.url}/stats", trust_env=False).json()
 
-        assert (stats()["servers"], stats()["max_episodes"]) == (2, 8)
+        assert (stats()["servers"], stats()["max_episodes"]) == (2, 7)
         envs = [CodingEnv(server.url) for _ in range(4)]
         assert len({env.reset().metadata["session_id"][:8] for env in envs}) == 2
         for number, env in enumerate(envs):
@@ -33,6 +54,16 @@ def test_workers_share_a_port_outlive_a_crash_and_die_with_their_parent(tmp_path
         server.kill()
     wait_for(lambda: not processes_with_variable(f"ENVSERVER_DATA={data}"))
     assert not anything_left(data)
+
+
+def test_an_environment_that_prints_does_not_stop_its_worker(tmp_path):
+    (folder := tmp_path / "noisy").mkdir()
+    (folder / "openenv.yaml").write_text("name: noisy\n")
+    (folder / "environment.py").write_text(NOISY)
+    serving = served(tmp_path / "data", folder, "--workers=2", stderr=subprocess.DEVNULL)
+    with serving as server, Env(server.url) as env:
+        env.reset()
+        assert env.call("talk").text == "done"
 
 
 def test_a_workers_mistake_is_told_once(tmp_path):
