@@ -21,6 +21,7 @@ PORT = 8000
 LOST_AFTER_S = 10
 START_WITHIN_S = 900
 POLL_S = 0.25
+OWN_OPTIONS = ("--lake", "--limit", "--port", "--store", "--token", "--workers")
 
 Place = str | os.PathLike[str]
 
@@ -30,6 +31,7 @@ class Fleet:
 
     def __init__(self, controller: Any) -> None:
         self._controller = controller
+        self._is_down = False
         self.token: str = self._ask("token")
 
     @property
@@ -59,8 +61,10 @@ class Fleet:
 
     def down(self) -> None:
         """Stop every server as SIGTERM does, and free what was reserved."""
-        self._ask("stop")
-        _ray().kill(self._controller)
+        if not self._is_down:
+            self._ask("stop")
+            _ray().kill(self._controller)
+            self._is_down = True
 
     def __enter__(self) -> Self:
         return self
@@ -129,6 +133,7 @@ def up(
         lost_after_s: How long a node may be silent before its episodes go elsewhere.
         address: Of the cluster, unless this process has joined it. By default Ray finds it.
     """
+    _check(options)
     store = store and normalised(store)
     lake = lake or (store and f"{store}/lake")
     arguments = [*(os.fspath(each) for each in environments), *options]
@@ -168,6 +173,19 @@ def connect(name: str = NAME, address: str | None = None) -> Fleet:
         return Fleet(_joined(address).get_actor(name, NAMESPACE))
     except ValueError:
         raise EnvserverError(f"No fleet named {name!r} is up. `fleet up` starts one.") from None
+
+
+def _check(options: Sequence[str]) -> None:
+    """A server would take these without a word, and then disagree with its gateway."""
+    if isinstance(options, str):
+        raise EnvserverError('options is a list of words, such as ["--tasks", "tasks.jsonl"].')
+    for flag in (str(each).partition("=")[0] for each in options):
+        if flag in ("--host", "--public"):
+            raise EnvserverError(
+                f"A fleet takes no {flag}. It listens on each node's address, with a token."
+            )
+        if flag in OWN_OPTIONS:
+            raise EnvserverError(f"Leave {flag} out of options: `up` has an argument for it.")
 
 
 def _start_controller(settings: Settings, address: str | None) -> Any:

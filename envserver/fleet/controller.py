@@ -30,6 +30,7 @@ from envserver.protocol.fleet import MemberStatus
 HEAD = "node:__internal_head__"
 POLL_S = 0.5
 STOP_WITHIN_S = 120
+UNPLACED = "Ray has not started it. The node may lack free CPUs, free memory, or envserver."
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class _Node:
         self.servers: Any = None
         self.gateway: Any = None
         self.report: NodeReport | None = None
+        self.has_reported = False
         self.heard_at = time.monotonic()
         self.is_draining = False
         self.url: str | None = None
@@ -51,6 +53,10 @@ class _Node:
     @property
     def is_silent(self) -> bool:
         return time.monotonic() > self.heard_at + self._lost_after_s
+
+    @property
+    def answers(self) -> bool:
+        return self.has_reported and not self.is_silent
 
     @property
     def members(self) -> list[MemberStatus]:
@@ -70,12 +76,11 @@ class _Node:
 
     def status(self) -> NodeStatus:
         counts = [member.counts for member in self.members]
-        unplaced = "Ray has not started it. Other work may hold the CPUs or memory that it needs."
         return NodeStatus(
             node_id=self.id,
             address=self.address,
             state=self.state,
-            problem=unplaced if self.state == "waiting" else self.report and self.report.problem,
+            problem=UNPLACED if self.state == "waiting" else self.report and self.report.problem,
             episodes=sum(each["episodes"] for each in counts),
             max_episodes=sum(each["max_episodes"] for each in counts),
             ended=sum(sum(each["ended"].values()) for each in counts),
@@ -90,6 +95,7 @@ class Controller:
         self._sites: tuple[str, list[str]] | None = None
         self._has_heard_from_all = asyncio.Event()
         """Until then, a node that is missing may only not have been asked yet."""
+        self._looking = asyncio.Lock()
         self._following = asyncio.get_event_loop().create_task(self._follow_nodes())
 
     async def token(self) -> str:
@@ -115,17 +121,21 @@ class Controller:
         self._nodes[node_id].is_draining = True
 
     async def stop(self) -> None:
-        for task in (self._following, *self._watches.values()):
-            task.cancel()
+        # An actor that it has not found again, or is just starting, would outlive the fleet.
+        await self._has_heard_from_all.wait()
+        async with self._looking:
+            for task in (self._following, *self._watches.values()):
+                task.cancel()
         nodes = self._nodes.values()
-        await asyncio.gather(*(_stop(node.servers) for node in nodes if node.servers))
-        await asyncio.gather(*(_stop(node.gateway) for node in nodes if node.gateway))
+        await asyncio.gather(*(_stop(n.servers, gently=n.answers) for n in nodes if n.servers))
+        await asyncio.gather(*(_stop(n.gateway, gently=bool(n.url)) for n in nodes if n.gateway))
         internal_kv._internal_kv_del(self._drained_key(""), del_by_prefix=True)
 
     async def _follow_nodes(self) -> None:
         while True:
             try:
-                await self._look_at_nodes()
+                async with self._looking:
+                    await self._look_at_nodes()
             except Exception:
                 logger.exception("Ray's nodes could not be followed.")
             await asyncio.sleep(POLL_S)
@@ -144,6 +154,11 @@ class Controller:
             await asyncio.to_thread(self._start_actors, node)
             self._nodes[node_id] = node
             self._watches[node_id] = asyncio.create_task(self._watch(node))
+        for node in self._nodes.values():
+            # One that Ray has never started would never say that it is drained.
+            if node.is_draining and node.servers and node.is_silent and not node.has_reported:
+                servers, node.servers = node.servers, None
+                await _stop(servers, gently=False)
         if all(n.report or n.is_silent or not n.servers for n in self._nodes.values()):
             self._has_heard_from_all.set()
         if self._has_heard_from_all.is_set():
@@ -181,15 +196,15 @@ class Controller:
 
     async def _watch_servers(self, node: _Node) -> None:
         """One call at a time, so that none pile up for a node that is cut off."""
-        while node.servers is not None:
+        while (servers := node.servers) is not None:
             knows = node.report and self._sites and node.report.sites_version == self._sites[0]
             with contextlib.suppress(RayError):
                 news = None if knows else self._sites
-                node.report = await node.servers.report.remote(news, drain=node.is_draining)
-                node.heard_at = time.monotonic()
+                node.report = await servers.report.remote(news, drain=node.is_draining)
+                node.has_reported, node.heard_at = True, time.monotonic()
                 if node.is_draining and all(member.drained for member in node.members):
                     node.report = None
-                    await _stop(node.servers)
+                    await _stop(servers, gently=True)
                     node.servers = None
             await asyncio.sleep(POLL_S)
 
@@ -207,7 +222,8 @@ def _is_head(node: _Node) -> bool:
     return HEAD in node.described["Resources"]
 
 
-async def _stop(actor: Any) -> None:
-    with contextlib.suppress(RayError, TimeoutError):
-        await asyncio.wait_for(actor.stop.remote(), STOP_WITHIN_S)
+async def _stop(actor: Any, *, gently: bool) -> None:
+    if gently:
+        with contextlib.suppress(RayError, TimeoutError):
+            await asyncio.wait_for(actor.stop.remote(), STOP_WITHIN_S)
     await asyncio.to_thread(ray.kill, actor)

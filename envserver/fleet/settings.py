@@ -11,6 +11,8 @@ from envserver.protocol.fleet import MemberStatus
 
 NAMESPACE = "envserver"
 CPUS_A_WORKER = 4
+# A node reports twice a second, and may wait a second for a busy server.
+SHORTEST_SILENCE_S = 2
 
 NodeState = Literal["waiting", "starting", "serving", "failed", "silent", "draining", "drained"]
 
@@ -26,10 +28,10 @@ class Settings(BaseModel):
     port: int = Field(ge=0, le=65535)
     gateways: Literal["head", "all"]
     labels: dict[str, str]
-    cpus: float | None = Field(gt=0)
+    cpus: float | None = Field(ge=0.01, allow_inf_nan=False)
     memory_mb: int | None = Field(gt=0)
     workers: int | None = Field(ge=1)
-    lost_after_s: float = Field(gt=0)
+    lost_after_s: float = Field(ge=SHORTEST_SILENCE_S, allow_inf_nan=False)
 
     def chooses(self, node: Mapping[str, Any]) -> bool:
         """`node` is one of `ray.nodes()`. A head that offers no CPU runs no episode."""
