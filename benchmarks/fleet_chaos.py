@@ -22,7 +22,7 @@ from typing import Any
 import httpx
 import pyarrow.parquet
 
-from benchmarks.fleet_players import TASK, MiscountError, Played, Players
+from benchmarks.fleet_players import TASK, THINK_S, MiscountError, Played, Players
 from benchmarks.ray_nodes import INSIDE, Node, build_network, isolated
 from envserver.sandbox.backends.launched.cgroups import remove_recorded
 
@@ -30,6 +30,7 @@ ENVSERVER = (sys.executable, "-P", "-m", "envserver")
 LOST_AFTER_S = 6
 LIMITS = {"lease_s": 12, "lake_s": 4, "checkpoint_s": 0.2}
 WITHIN_S = 180
+STARTED = time.monotonic()
 
 
 class Trial:
@@ -38,8 +39,6 @@ class Trial:
         self.nodes = [Node(folder, 0)]
         self.nodes[0].wait_until_joined()
         self.nodes += [Node(folder, 1), Node(folder, 2)]
-        for node in self.nodes:
-            node.wait_until_joined()
         if tasks is None:
             (tasks := folder / "tasks.json").write_text(json.dumps([TASK]))
         self.url = self.fleet(
@@ -47,13 +46,17 @@ class Trial:
             *(f"--store={folder}/store", f"--token={self.token}", f"--lost-after={LOST_AFTER_S}"),
             *(f"--limit={name}={value}" for name, value in LIMITS.items()),
         )["url"]
+        for node in self.nodes:  # they were starting meanwhile
+            node.wait_until_joined()
         self.http = httpx.Client(headers={"Authorization": f"Bearer {self.token}"})
         _wait_for("three servers", lambda: self.stats().get("servers") == 3)
 
     def fleet(self, *arguments: str) -> Any:
         head = self.nodes[0]
         command = [*ENVSERVER, "fleet", *arguments, f"--address={head.address}:6379", "--json"]
-        return json.loads(head.run(*command))
+        printed = head.run(*command)
+        _tell(f"fleet {arguments[0]}")
+        return json.loads(printed)
 
     def stats(self) -> dict[str, Any]:
         try:
@@ -61,30 +64,41 @@ class Trial:
         except httpx.TransportError:
             return {}
 
-    def cause_faults(self, played: list[Played]) -> None:
+    def cause_faults(self, played: list[Played], at_once: int) -> None:
+        """In an order in which one's slow part, a start or a lease, passes during the next."""
         head, killed, cut_off = self.nodes
+        members = {node: self._member_on(node) for node in (killed, cut_off)}
 
-        def wait_for_servers(count: int) -> None:
-            _wait_for(f"{count} servers", lambda: self.stats().get("servers") == count)
+        def play_until(what: str, condition: Callable[[], object]) -> None:
+            _wait_for(what, condition)
             before = len(played)
-            _wait_for("more episodes", lambda: len(played) > before + 30)
+            _wait_for("more episodes", lambda: len(played) > before + at_once)
 
-        wait_for_servers(3)
+        def is_present(node: Node) -> bool:
+            return bool(self.http.get(f"{self.url}/place/{members[node]}").json()["present"])
+
+        play_until("the first episodes", lambda: played)
         killed.kill()
-        self.nodes.append(Node(self.folder, 3))
-        _wait_for("the new node", lambda: len({each.server for each in played} - {None}) == 4)
-        wait_for_servers(3)
+        self.nodes.append(new := Node(self.folder, 3))
+        play_until("the loss of the killed node", lambda: not is_present(killed))
         cut_off.set_connected(False)
-        wait_for_servers(2)
+        play_until("the loss of the node that is cut off", lambda: not is_present(cut_off))
         cut_off.set_connected(True)
-        wait_for_servers(3)
-        (gateway,) = head.processes_called("ray::NodeGateway")
-        os.kill(gateway, signal.SIGKILL)
-        wait_for_servers(3)
+        play_until("three servers again", lambda: self.stats().get("servers") == 3)
+        _wait_for("the new node", lambda: len({each.server for each in played} - {None}) >= 4)
         (controller,) = head.processes_called("ray::Controller")
         os.kill(controller, signal.SIGKILL)
-        self.fleet("drain", self.nodes[3].address)
-        wait_for_servers(2)
+        self.fleet("drain", new.address)
+        (gateway,) = head.processes_called("ray::NodeGateway")
+        os.kill(gateway, signal.SIGKILL)
+        play_until("a new gateway", lambda: self.stats().get("servers") == 2)
+
+    def _member_on(self, node: Node) -> str:
+        while True:
+            place = self.http.post(f"{self.url}/place").json()
+            if place["url"].startswith(f"http://{node.address}:"):
+                return str(place["member"])
+            time.sleep(0.1)
 
     def leftovers(self) -> list[str]:
         """A killed node's own disk stays as it was, until a server starts on it again."""
@@ -109,11 +123,13 @@ class Trial:
 
 
 async def _play(trial: Trial, options: argparse.Namespace) -> tuple[dict[str, Any], list[Played]]:
-    calm, rough = Players(trial.url, trial.token), Players(trial.url, trial.token)
+    calm, rough = (Players(trial.url, trial.token, options.think) for _ in range(2))
     started = time.monotonic()
     await calm.play(options.at_once, lambda: len(calm.played) < options.episodes)
     seconds = time.monotonic() - started
-    faults = asyncio.create_task(asyncio.to_thread(trial.cause_faults, rough.played))
+    faults = asyncio.create_task(
+        asyncio.to_thread(trial.cause_faults, rough.played, options.at_once)
+    )
     await rough.play(
         options.at_once, lambda: not faults.done() or len(rough.played) < options.episodes
     )
@@ -159,6 +175,7 @@ def _run_inside(options: argparse.Namespace) -> bool:
     deadline = time.monotonic() + WITHIN_S
     while (left := trial.leftovers()) and time.monotonic() < deadline:
         time.sleep(1)
+    _tell("the clearing up")
     trial.fleet("down")
     alive = [trial.nodes[0], *trial.nodes[2:]]
     left += [f"process {pid}" for node in alive for pid in node.processes_called("--member")]
@@ -174,12 +191,18 @@ def _wait_for(what: str, condition: Callable[[], object]) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError(f"It waited in vain for {what}.")
         time.sleep(0.2)
+    _tell(what)
+
+
+def _tell(what: str) -> None:
+    print(f"{time.monotonic() - STARTED:4.0f} s: {what}", file=sys.stderr)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fleet_chaos", description=__doc__)
     parser.add_argument("--episodes", type=int, default=2000, help="In each of the two runs.")
     parser.add_argument("--at-once", type=int, default=32)
+    parser.add_argument("--think", type=float, default=THINK_S, help="Seconds before each step.")
     parser.add_argument(
         "--then", nargs=argparse.REMAINDER, help="A command to run instead, with {url} in it."
     )

@@ -29,10 +29,11 @@ class Played:
 
 
 class Players:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, think_s: float = THINK_S) -> None:
         self.played: list[Played] = []
         self._url = url
         self._token = token
+        self._think_s = think_s
 
     async def play(self, at_once: int, goes_on: Callable[[], bool]) -> None:
         from openenv.core import GenericEnvClient
@@ -55,7 +56,7 @@ class Players:
                 async with connect() as env:
                     while goes_on():
                         self.played.append(played := Played(name))
-                        await _play_one(env, played)
+                        await _play_one(env, played, self._think_s)
                         played = None
             except Exception as error:
                 if played is not None:
@@ -65,12 +66,12 @@ class Players:
                 await asyncio.sleep(0.5)
 
 
-async def _play_one(env: Any, played: Played) -> None:
+async def _play_one(env: Any, played: Played, think_s: float) -> None:
     start = (await env.reset(task_id=TASK["id"])).metadata
     played.trajectory_id, played.server = start["trajectory_id"], start["session_id"][:8]
 
     async def call(tool: str, arguments: dict[str, str]) -> Any:
-        await asyncio.sleep(THINK_S)
+        await asyncio.sleep(think_s)
         step = await env.step({"tool_name": tool, "arguments": arguments})
         metadata = step.metadata
         played.has_lost_steps |= "lost_steps" in metadata

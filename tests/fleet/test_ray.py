@@ -26,7 +26,8 @@ def on_three_nodes(*arguments):
 
 
 def test_no_episode_is_scored_twice_or_left_behind_when_nodes_and_the_gateway_fail():
-    findings = json.loads(on_three_nodes("--episodes=48", "--at-once=8"))
+    # Players that think leave the cores to the nodes and actors that are starting.
+    findings = json.loads(on_three_nodes("--episodes=24", "--at-once=12", "--think=0.4"))
     calm, rough = findings["calm"], findings["rough"]
     assert findings["faults"] == []
     assert (calm["unscored"], len(calm["by_server"])) == ({}, 3)
