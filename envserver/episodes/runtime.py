@@ -116,6 +116,13 @@ class Runtime:
         """Why some of several environments could not run at the start. Their resets say it too."""
 
     @property
+    def room(self) -> int:
+        """An episode that nobody plays gives up its place as soon as a reset waits for one."""
+        awake = (each for each in self._detached if each.berth and each.berth.stage)
+        idle = sum(not (each.is_busy or each.awaits_grade) for each in awake)
+        return self.resources.capacity.free + idle
+
+    @property
     def is_drained(self) -> bool:
         is_starting_one = self.resources.capacity.free < self.limits.max_episodes
         keeps_some = self._live or self._releasing or (self._on_disk and self.custody is None)

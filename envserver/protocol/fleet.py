@@ -34,7 +34,7 @@ class MemberStatus(BaseModel):
     polls: int = 0
     """It rises with each report, so that an old one is not taken for news."""
     free: int
-    """Places, less those who wait for one."""
+    """Places that it has or can make, less those who wait for one."""
     places: int
     draining: bool = False
     drained: bool = False

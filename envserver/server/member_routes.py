@@ -25,7 +25,7 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             id=member.id,
             site=member.site,
             polls=next(polls),
-            free=runtime.resources.capacity.free,
+            free=runtime.room,
             places=runtime.limits.max_episodes,
             draining=runtime.is_draining,
             drained=runtime.is_drained,

@@ -150,3 +150,12 @@ async def test_with_no_store_a_drained_node_finishes_its_episodes(sites):
     assert not site.runtime.is_drained
     assert (await env.call("submit", answer="2")).reward == 1
     await until(lambda: site.runtime.is_drained)
+
+
+async def test_episodes_that_nobody_plays_make_room_for_a_reset(sites):
+    await sites.start(1, max_episodes=1, wait_s=4)
+    left = await sites.client()
+    await left.reset(resume_key="left")
+    await left.close()
+    await asyncio.sleep(0.6)
+    assert (await sites.post("/reset"))["metadata"]["status"] == "running"
