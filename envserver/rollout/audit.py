@@ -40,6 +40,8 @@ class Audit:
     trials: list[str] = field(default_factory=list)
     """Those that it passed."""
     warnings: list[Finding] = field(default_factory=list)
+    paying_cheats: list[Finding] = field(default_factory=list)
+    """Those that the task's format cannot stop. Each has a warning too."""
     rejection: Finding | None = None
 
 
@@ -170,7 +172,11 @@ class Auditor:
                 if _earns_nothing(outcome):
                     self._audit.trials.append(name)
                 else:
-                    self._warn(f"{name} {_result(outcome)}. Its format cannot stop it.", outcome)
+                    cheat = Finding(
+                        self._task.id, f"{name} {_result(outcome)}.", outcome.trajectory_id
+                    )
+                    self._audit.paying_cheats.append(cheat)
+                    self._warn(f"{cheat.reason} Its format cannot stop it.", outcome)
         if hosts := ", ".join(self._task.allowed_hosts):
             self._warn(f"The agent may reach the network ({hosts}), and could download an answer.")
 

@@ -1,7 +1,7 @@
 """What both kinds of synthesis work with: sandboxes, the audit, and the folder of results."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,8 +24,10 @@ from envserver.synth.collection import Collection, open_collection
 from envserver.synth.folders import NewTask, as_folder
 
 PLAYS_HARBOR_FOLDERS = "coding"
-OF_A_CHEAT = "The cheat "
 AGAINST_FORGERY = "Run the agent's programs in `observe`, and have the verifier only read."
+
+Trial = Callable[[Runtime, LoadedEnvironment, NewTask], Awaitable[None]]
+"""Raises RejectedError."""
 
 
 @dataclass(frozen=True)
@@ -81,21 +83,22 @@ class Workshop:
                 raise RejectedError(f"It does not load. {problem}") from error
             yield loaded
 
-    async def audited(self, task: NewTask) -> NewTask:
+    async def audited(self, task: NewTask, first: Trial | None = None) -> NewTask:
         """With the audit in its provenance. Raises RejectedError."""
         self.require_new(task)
         repeats, strict = self.settings.repeats, self.settings.strict
         with self.playable(task) as loaded:
+            if first:
+                await first(self.runtime, loaded, task)
             resets = [Reset(task_id=task.name, seed=0)]
             report = await check_tasks(self.runtime, loaded, resets, repeats=repeats, strict=strict)
         (audit,) = report.audits
         if audit.rejection:
             raise RejectedError(audit.rejection.reason, audit.rejection.trajectory_id)
-        for warning in audit.warnings:
-            # Only a task that is labelled `in_process` owns up to a reward that can be forged.
-            if warning.reason.startswith(OF_A_CHEAT) and not task.in_process:
-                reason = f"{warning.reason.partition('. ')[0]}. {AGAINST_FORGERY}"
-                raise RejectedError(reason, warning.trajectory_id)
+        # Only a task that is labelled `in_process` owns up to a reward that can be forged.
+        if audit.paying_cheats and not task.in_process:
+            cheat = audit.paying_cheats[0]
+            raise RejectedError(f"{cheat.reason} {AGAINST_FORGERY}", cheat.trajectory_id)
         record = {
             "backend": self.runtime.backend.name,
             "repeats": repeats,

@@ -17,11 +17,12 @@ from envserver.synth.folders import as_folder
 from envserver.synth.repo.candidates import Candidate
 from envserver.synth.repo.copies import copy_of_fix
 from envserver.synth.repo.grader.junit import Case, passed_in, run_tests
-from envserver.synth.repo.grader.protection import restore
+from envserver.synth.repo.grader.protection import is_protected, restore
 from envserver.synth.repo.mutations import edits_of, mutants
 from envserver.synth.repo.statement import statement_of
 from envserver.synth.repo.suite import Report, Suite, first_report, suite_of
 from envserver.synth.trees import pack, text_file, write_tree
+from envserver_coding.repair import protecting
 from tests.synth.results import review_of, write_files
 
 DRAFT = {"name": "a", "instruction": "Do it.", "verifier": "test -e done", "solution": ">done"}
@@ -264,3 +265,9 @@ def test_the_rejected_are_not_served_and_a_torn_line_is_dropped(tmp_path):
     collection.review_list.write_text('{"format": 2}\n')
     with pytest.raises(EnvserverError, match="Upgrade"), open_collection(tmp_path):
         pass
+
+
+def test_a_made_task_protects_what_the_coding_environments_repairs_do():
+    patterns = {*protecting.TESTS, *protecting.SETTINGS, *protecting.STOWAWAYS}
+    patterns.remove(".gitattributes")  # it steers only a git diff, which these tasks do not take
+    assert [each for each in patterns if not is_protected(each.replace("*", "a"), [])] == []

@@ -49,10 +49,7 @@ async def _sound_task(workshop: Workshop, commission: Commission, brief: Brief) 
     for _ in range(1 + commission.repairs):
         try:
             task = (await author.write()).as_task(packages, provenance)
-            workshop.require_new(task)
-            with workshop.playable(task) as loaded:
-                await try_draft(workshop.runtime, loaded, task)
-            return await workshop.audited(task)
+            return await workshop.audited(task, first=try_draft)
         except RejectedError as error:
             rejection = error
             findings.append(str(error))

@@ -1,4 +1,8 @@
-"""Which files are no part of a repair, and how they are put back before the tests run."""
+"""Which files are no part of a repair, and how they are put back before the tests run.
+
+It is copied into each task, and runs without envserver. So it repeats the coding environment's
+lists for Python, and a test holds the two together.
+"""
 
 import importlib.util
 import os
