@@ -134,12 +134,16 @@ class Endpoint:
         return text.replace(self._api_key, "[key]") if self._api_key else text
 
 
+def storable_json(value: object, *, allow_nan: bool = True) -> bytes:
+    """With `?` for half a surrogate pair, which a model can emit and nothing can store."""
+    return json.dumps(value, ensure_ascii=False, allow_nan=allow_nan).encode(errors="replace")
+
+
 def _may_pass(response: httpx.Response) -> bool:
     return response.status_code in (408, 409, 429, 500, 502, 503, 504, 529)
 
 
 def _json_of(response: httpx.Response) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
-        # Through text again, since half a surrogate pair could be stored nowhere.
-        return json.loads(json.dumps(response.json(), ensure_ascii=False).encode(errors="replace"))
+        return json.loads(storable_json(response.json()))
     return None

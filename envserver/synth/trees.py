@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from envserver.environment.paths import may_escape
 from envserver.errors import EnvserverError
 from envserver.sandbox import Sandbox
 
@@ -50,7 +51,7 @@ def check_paths(paths: Collection[str]) -> None:
 
 def write_tree(tree: Tree, folder: Path) -> None:
     """`folder` must be new. Raises PathError or OSError."""
-    for path in filter(_may_escape, tree):
+    for path in filter(may_escape, tree):
         raise PathError(f"The path {path[:200]!a} must be relative.")
     folder.mkdir()
     for path, file in tree.items():
@@ -86,15 +87,11 @@ async def copy_into(sandbox: Sandbox, tree: Tree, folder: str) -> None:
         raise EnvserverError(f"Files could not be copied into a sandbox: {result.text[-300:]}")
 
 
-def _may_escape(path: str) -> bool:
-    return not {"", ".", ".."}.isdisjoint(path.split("/"))
-
-
 def _problem_with(path: str) -> str | None:
     parts = path.split("/")
     if _UNPRINTABLE.search(path):
         return "has a control character, or is not UTF-8"
-    if _may_escape(path):
+    if may_escape(path):
         return "must be relative, with no `.` or `..` in it"
     if ".git" in map(str.lower, parts):
         return "belongs to git"

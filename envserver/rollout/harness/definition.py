@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from envserver.environment.paths import may_escape
 from envserver.errors import EnvserverError
 from envserver.protocol.problems import describe_problems
 
@@ -27,7 +28,7 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 
 
 def _below_home(path: str) -> str:
-    if {"", ".", ".."} & set(path.split("/")):
+    if may_escape(path):
         raise ValueError("expected a relative path without `..`, such as .config/agent.json")
     if path == PROMPT_FILE:
         raise ValueError("the task's prompt is written there")

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envserver.protocol.requests import LongList
+from envserver.rollout.endpoint import storable_json
 
 DEEPEST = 64
 
@@ -23,7 +24,7 @@ def storable(content: bytes) -> bytes:
         level = [inner for each in level for inner in _values_in(each)]
     if level:
         raise ValueError("It is nested too deeply.")
-    return json.dumps(body, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+    return storable_json(body, allow_nan=False)
 
 
 def _values_in(value: object) -> list[object]:
