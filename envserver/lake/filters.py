@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat, ValidationError
 from pydantic_core import to_json
 
-from envserver.lake.errors import LakeError
+from envserver.lake.errors import LakeError, require_type
 from envserver.lake.sql import all_of, literal
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.replies import ErrorType
@@ -89,7 +89,12 @@ def labels_from(texts: Iterable[str]) -> dict[str, str | None]:
     return {name: value if has_value else None for name, has_value, value in pairs}
 
 
+def require_filter(where: object) -> None:
+    require_type("where", where, Filter | None, "a Filter")
+
+
 def condition_of(wanted: Filter | None) -> str:
+    require_filter(wanted)
     if wanted is None:
         return "true"
     patterns = {name: f"{_COLUMNS.get(name, name)} = {{}}" for name in _EQUAL} | {
@@ -110,6 +115,7 @@ def condition_of(wanted: Filter | None) -> str:
 
 def attempts(wanted: Filter | None) -> str:
     """As `condition_of`, without what is set aside unless its label is asked for."""
+    require_filter(wanted)
     is_asked = wanted is not None and any(name in wanted.labels for name in ASIDE)
     return all_of(condition_of(wanted) if wanted else "", "" if is_asked else "aside IS NULL")
 

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +13,10 @@ from pydantic import ValidationError
 
 from envserver.journal import Journal
 from envserver.lake import reports
-from envserver.lake.errors import LakeError
+from envserver.lake.errors import LakeError, require_type
 from envserver.lake.export.exporting import export
 from envserver.lake.export.source import Options, Source
-from envserver.lake.filters import Filter, attempts, condition_of
+from envserver.lake.filters import Filter, attempts, condition_of, require_filter
 from envserver.lake.location import default_data_folder, lake_of, normalised
 from envserver.lake.names import Kind, Pairing, Report
 from envserver.lake.pruning import due_episodes
@@ -48,6 +49,8 @@ class Lake:
     """
 
     def __init__(self, data: Place | None = None, place: Place | None = None) -> None:
+        require_type("data", data, str | os.PathLike | None, "a path")
+        require_type("place", place, str | os.PathLike | None, "a path or a bucket's address")
         data = data or os.environ.get("ENVSERVER_DATA") or default_data_folder()
         place = place or os.environ.get("ENVSERVER_LAKE")
         self._data = Path(os.path.expanduser(data)).absolute()
@@ -71,6 +74,7 @@ class Lake:
 
     def sql(self, query: str) -> Rows:
         """In DuckDB's SQL, over the tables `episodes` and `steps`."""
+        require_type("query", query, str, "SQL")
         return self._tables.rows(query)
 
     def episodes(self, where: Filter | None = None, *, limit: int | None = None) -> Rows:
@@ -80,6 +84,7 @@ class Lake:
 
     def search(self, text: str, where: Filter | None = None, *, limit: int | None = 20) -> Rows:
         """The steps whose arguments or output hold `text`, in any case. The newest come first."""
+        require_type("text", text, str, "a string")
         search = Search(self._tables, text, condition_of(where), _bounded(limit))
         return self._tables.run(search.run)
 
@@ -92,7 +97,10 @@ class Lake:
         limit: int | None = None,
     ) -> Rows:
         """`by` is for `rewards` and `costs`: `model`, `task`, `day`, `label.NAME` and more."""
-        keys = [by] if isinstance(by, str) else by
+        require_type("name", name, str, "a report's name")
+        keys = [by] if isinstance(by, str) or not isinstance(by, Iterable) else list(by)
+        for key in keys:
+            require_type("by", key, str, "a name or a list of names")
         return reports.report(self._tables, name, attempts(where), keys, _bounded(limit))
 
     def export(
@@ -108,16 +116,14 @@ class Lake:
         pairs: Pairing = "task",
     ) -> dict[str, Any]:
         """Write training data to a folder, or a `.parquet` or `.jsonl` file. Gives its manifest."""
-        try:
-            options = Options(
-                include_test=include_test,
-                by_turn=by_turn,
-                best=best,
-                similarity=similarity,
-                pairs=pairs,
-            )
-        except ValidationError as error:
-            raise LakeError(f"Bad option. {describe_problems(error.errors())}.") from error
+        require_type("out", out, str | os.PathLike, "a path")
+        options = _options(
+            include_test=include_test,
+            by_turn=by_turn,
+            best=best,
+            similarity=similarity,
+            pairs=pairs,
+        )
         return export(self._source(where, options), kind, Path(os.path.expanduser(out)))
 
     def replay_buffer(
@@ -130,7 +136,7 @@ class Lake:
         seed: int | None = None,
     ) -> ReplayBuffer:
         """An episode's chance is in proportion to `priority`, in SQL, and halves with its age."""
-        source = self._source(where, Options(include_test=include_test))
+        source = self._source(where, _options(include_test=include_test))
         return ReplayBuffer(source, priority, half_life, seed)
 
     def compact(self) -> dict[str, Any]:
@@ -177,6 +183,7 @@ class Lake:
         self.close()
 
     def _source(self, where: Filter | None, options: Options) -> Source:
+        require_filter(where)
         return Source(self._tables, self._journal, where or Filter(), options)
 
     @contextlib.contextmanager
@@ -188,11 +195,19 @@ class Lake:
             yield Compactor(store, scratch), moved
 
 
+def _options(**given: Any) -> Options:
+    try:
+        return Options(**given)
+    except ValidationError as error:
+        raise LakeError(f"Bad option. {describe_problems(error.errors())}.") from error
+
+
 def _paths(compactor: Compactor) -> list[str]:
     return [error.path for error in compactor.damaged.values()]
 
 
 def _bounded(limit: int | None) -> int:
+    require_type("limit", limit, Integral | None, "a whole number")
     if limit is not None and limit < 1:
         raise LakeError(f"A limit must be at least 1, not {limit}.")
     return min(int(limit or NO_LIMIT), NO_LIMIT)

@@ -1,12 +1,14 @@
 """Samples stored episodes for training, by priority and age."""
 
+import contextlib
 from collections.abc import Mapping
 from datetime import timedelta
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from envserver.lake.errors import LakeError
+from envserver.lake.errors import LakeError, require_type
 from envserver.lake.export.source import Source
 from envserver.lake.store.rows import Row, as_json
 
@@ -21,6 +23,11 @@ class ReplayBuffer:
     def __init__(
         self, source: Source, priority: str, half_life: timedelta | None, seed: int | None
     ) -> None:
+        require_type("priority", priority, str, "SQL")
+        require_type("half_life", half_life, timedelta | None, "a timedelta")
+        require_type("seed", seed, Integral | None, "a whole number")
+        if seed is not None and seed < 0:
+            raise LakeError(f"A seed must not be negative, as {seed} is.")
         if half_life is not None and half_life <= timedelta():
             raise LakeError("The half-life must be above 0, or None to ignore age.")
         self._source = source
@@ -47,6 +54,9 @@ class ReplayBuffer:
 
     def update(self, priorities: Mapping[str, float]) -> None:
         """By trajectory id, such as each one's last loss. 0 means that it is never drawn."""
+        require_type("priorities", priorities, Mapping, "a dict by trajectory id")
+        for given in priorities:
+            require_type("priorities", given, str, "keyed by trajectory ids")
         for trajectory_id, priority in zip(
             priorities, _checked([*priorities.values()]), strict=True
         ):
@@ -56,6 +66,7 @@ class ReplayBuffer:
 
     def sample(self, count: int) -> list[Row]:
         """With replacement. Each has `messages`, `tools`, `reward`, and its `probability`."""
+        require_type("count", count, Integral, "a whole number")
         rows: list[Row] = []
         while len(rows) < count:
             chances = self._chances()
@@ -94,7 +105,8 @@ class ReplayBuffer:
 
 
 def _checked(priorities: Any) -> Numbers:
-    numbers = np.array(priorities, dtype=float)
-    if not np.all(np.isfinite(numbers) & (numbers >= 0)):
-        raise LakeError("A priority must be a finite number, and not negative.")
-    return numbers
+    with contextlib.suppress(TypeError, ValueError):
+        numbers = np.array(priorities, dtype=float)
+        if numbers.ndim == 1 and np.all(np.isfinite(numbers) & (numbers >= 0)):
+            return numbers
+    raise LakeError("A priority must be a finite number, and not negative.")

@@ -119,3 +119,34 @@ def test_the_commands_keep_a_sandboxs_text_as_text(planted):
     assert (table.count("\n"), "\x1b" in table, "DROP TABLE" in table) == (2, False, True)
     wrong = lake("sql", "FROM episode")
     assert (wrong.returncode, 'Did you mean "episodes"' in wrong.stderr) == (2, True)
+
+
+def test_an_argument_of_the_wrong_type_is_refused_by_name(planted, tmp_path):
+    with Lake(planted.data) as lake:
+        buffer = lake.replay_buffer()
+        for name, mistake in [
+            ("data", lambda: Lake(3)),
+            ("place", lambda: Lake(planted.data, 3)),
+            ("query", lambda: lake.sql(None)),
+            ("where", lambda: lake.episodes({"environment": "coding"})),
+            ("where", lambda: lake.report("rewards", "coding")),
+            ("where", lambda: lake.export("sft", tmp_path / "out", "")),
+            ("where", lambda: lake.prune("30d")),
+            ("limit", lambda: lake.episodes(limit="5")),
+            ("text", lambda: lake.search(b"denied")),
+            ("name", lambda: lake.report(["rewards"])),
+            ("by", lambda: lake.report("rewards", by=3)),
+            ("by", lambda: lake.report("rewards", by=[None])),
+            ("out", lambda: lake.export("sft", None)),
+            ("priority", lambda: lake.replay_buffer(priority=len)),
+            ("half_life", lambda: lake.replay_buffer(half_life=3600)),
+            ("include_test", lambda: lake.replay_buffer(include_test=[])),
+            ("seed", lambda: lake.replay_buffer(seed="a")),
+            ("seed", lambda: lake.replay_buffer(seed=-1)),
+            ("count", lambda: buffer.sample(2.5)),
+            ("priorities", lambda: buffer.update([0.1])),
+            ("priorities", lambda: buffer.update({1: 0.1})),
+            ("priority", lambda: buffer.update({"an id": "high"})),
+        ]:
+            with pytest.raises(LakeError, match=name):
+                mistake()
