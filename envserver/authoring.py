@@ -8,6 +8,7 @@ from envserver.environment.score import Score
 from envserver.environment.task import Task, TaskQuery
 from envserver.environment.task_source import Row, TaskFileError, TaskSource
 from envserver.environment.tools import tool
+from envserver.errors import EnvserverError
 from envserver.protocol.results import CommandResult, Image, ToolResult
 from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
 from envserver.sandbox.building.recipes import ImageRecipe
@@ -20,6 +21,7 @@ __all__ = [
     "CompletedCommand",
     "Curriculum",
     "Environment",
+    "EnvserverError",
     "GradingError",
     "Image",
     "ImageRecipe",

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver_mlops.gym import SchedulingVectorEnv
-from envserver_mlops.scheduling.baselines import BASELINES
-from envserver_mlops.scheduling.cluster import play
+from envserver_mlops.simulation import BASELINES, play
 
 Array = NDArray[Any]
 WORLDS, GROUP = 8, 8  # an update plays each of 8 new worlds 8 times

@@ -1,1 +1,1 @@
-"""What an author uses to write an environment, and how the core loads one."""
+"""Internal. What an author uses to write an environment, and how the core loads one."""

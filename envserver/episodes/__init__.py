@@ -1,1 +1,1 @@
-"""One episode's life: budgets, leases and capacity. It knows nothing of HTTP."""
+"""Internal. One episode's life: budgets, leases and capacity. It knows nothing of HTTP."""

@@ -1,4 +1,4 @@
-"""The one record of what happened, on disk. `docs/journal.md` describes the format."""
+"""Internal. The one record of what happened, on disk. `docs/journal.md` describes the format."""
 
 from envserver.journal.errors import JournalError, UnknownTrajectoryError
 from envserver.journal.log import EpisodeLog

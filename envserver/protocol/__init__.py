@@ -1,1 +1,1 @@
-"""The models on the wire. This layer imports only pydantic."""
+"""Internal. The models on the wire. This layer imports only pydantic."""

@@ -1,4 +1,4 @@
-"""Disposable sandboxes. This layer knows nothing of tasks."""
+"""Internal. Disposable sandboxes. This layer knows nothing of tasks."""
 
 from envserver.sandbox.backend import Backend, Disk, System
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError

@@ -1,1 +1,1 @@
-"""The OpenEnv wire over WebSocket, HTTP and MCP. `docs/wire.md` describes it."""
+"""Internal. The OpenEnv wire over WebSocket, HTTP and MCP. `docs/wire.md` describes it."""

@@ -1,1 +1,1 @@
-"""Makes tasks by machine, and keeps those that pass the audit of `check`."""
+"""Internal. Makes tasks by machine, and keeps those that pass the audit of `check`."""

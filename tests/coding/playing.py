@@ -8,7 +8,8 @@ from envserver.environment.task_choice import TaskChoice
 from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import play
 from envserver.rollout.soundness import check_tasks
-from envserver_coding import Coding, FunctionTask
+from envserver_coding import Coding
+from envserver_coding.functions.task import FunctionTask
 
 
 def task_of(tests="assert f(1) == 2", *, starter="", entry_points=("f",), **fields):

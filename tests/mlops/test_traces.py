@@ -14,9 +14,10 @@ from envserver_mlops.__main__ import app
 from envserver_mlops.scheduling.baselines import BASELINES, first_fit
 from envserver_mlops.scheduling.moves import Place, RestartNode, Wait
 from envserver_mlops.scheduling.world import Fault, Job, Node, World
-from envserver_mlops.traces import Trace, TraceError, load_trace, replay, shadow, trace_tasks
+from envserver_mlops.traces import Trace, TraceError, load_trace, replay, shadow
 from envserver_mlops.traces.intervals import Ratio, interval
 from envserver_mlops.traces.jobs import Attempt
+from envserver_mlops.traces.tasks import trace_tasks
 from tests.mlops.recording import record, workload
 
 SAMPLES = Path(__file__).parents[2] / "envs/mlops/samples"

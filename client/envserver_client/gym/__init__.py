@@ -7,6 +7,8 @@ from importlib.metadata import entry_points
 
 import gymnasium
 
+__all__: list[str] = []
+
 
 def _register(name: str, environment: str | None) -> None:
     gymnasium.register(

@@ -27,7 +27,7 @@ class Mlops(Environment[Task]):
     @classmethod
     def tasks(cls, query: TaskQuery) -> Sequence[Task]:
         if query.source:
-            from envserver_mlops.traces import trace_tasks  # it loads NumPy
+            from envserver_mlops.traces.tasks import trace_tasks  # it loads NumPy
 
             return trace_tasks(query.source)
         # In turns, so that the first few are of every family.

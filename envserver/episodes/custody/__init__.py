@@ -1,4 +1,4 @@
 """Keeps episodes in a store that several machines share, so that they outlive their own.
 
-`docs/fleet-format.md` has the layout, and the rule by which only one machine can write.
+`docs/fleet.md` has the layout, and the rule by which only one machine can write.
 """

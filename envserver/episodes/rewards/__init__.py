@@ -1,4 +1,4 @@
-"""From a verifier's score to the reward that a trainer gets. By default they are the same."""
+"""Internal. From a verifier's score to a trainer's reward. By default they are the same."""
 
 from envserver.episodes.rewards.judge import JudgeError
 from envserver.episodes.rewards.ledger import Ledger

@@ -1,4 +1,4 @@
-"""Function calls, the lightest tier: each is a fork of a warm interpreter, inside any backend."""
+"""Internal. Function calls, the lightest tier: forks of a warm interpreter, in any backend."""
 
 from envserver.sandbox.calls.interpreters import Call, Interpreters
 from envserver.sandbox.calls.program import PythonProgram

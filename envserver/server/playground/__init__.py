@@ -1,4 +1,4 @@
-"""The page at /web, on which a person plays an environment."""
+"""Internal. The page at /web, on which a person plays an environment."""
 
 from envserver.server.playground.routes import playground_routes
 

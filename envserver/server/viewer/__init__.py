@@ -1,4 +1,4 @@
-"""The pages at /web/lake, which show what has been played."""
+"""Internal. The pages at /web/lake, which show what has been played."""
 
 from envserver.server.viewer.app import PATH, Viewer
 

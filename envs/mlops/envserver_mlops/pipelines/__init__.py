@@ -1,4 +1,4 @@
-"""Pipeline diagnosis: a generated NumPy training pipeline with injected faults."""
+"""Internal. Pipeline diagnosis: a generated NumPy training pipeline with injected faults."""
 
 from envserver_mlops.pipelines.environment import Pipelines
 from envserver_mlops.pipelines.task import PipelineTask

@@ -1,4 +1,4 @@
-"""Tune a model under a compute budget, try it on live traffic, and promote it or roll it back."""
+"""Internal. Tune a model on a budget, try it on live traffic, and promote it or roll it back."""
 
 from envserver_mlops.release.environment import Release
 from envserver_mlops.release.task import ReleaseTask

@@ -1,4 +1,4 @@
-"""Cluster scheduling. Importing it loads no NumPy: the simulator comes with the first episode."""
+"""Internal. Cluster scheduling. NumPy and the simulator are loaded only with the first episode."""
 
 from envserver_mlops.scheduling.environment import Scheduling
 from envserver_mlops.scheduling.task import SchedulingTask

@@ -4,6 +4,5 @@ from envserver_mlops.traces.evaluation import replay, shadow
 from envserver_mlops.traces.loading import Trace, TraceError, load_trace
 from envserver_mlops.traces.plotting import plot
 from envserver_mlops.traces.report import Report
-from envserver_mlops.traces.tasks import trace_tasks
 
-__all__ = ["Report", "Trace", "TraceError", "load_trace", "plot", "replay", "shadow", "trace_tasks"]
+__all__ = ["Report", "Trace", "TraceError", "load_trace", "plot", "replay", "shadow"]

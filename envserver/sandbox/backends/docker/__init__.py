@@ -1,4 +1,4 @@
-"""Containers of a Docker engine, with the guest mounted in as their only program."""
+"""Internal. Containers of a Docker engine, with the guest mounted in as their only program."""
 
 from envserver.sandbox.backends.docker.backend import DockerBackend
 

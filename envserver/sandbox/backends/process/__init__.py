@@ -1,4 +1,4 @@
-"""Landlock, seccomp and resource limits, for hosts that forbid user namespaces."""
+"""Internal. Landlock, seccomp and resource limits, for hosts that forbid user namespaces."""
 
 from envserver.sandbox.backends.process.backend import ProcessBackend
 

@@ -1,4 +1,4 @@
-"""Virtual machines under QEMU. Each starts from the saved state of one that has booted."""
+"""Internal. Virtual machines under QEMU. Each starts from the saved state of a booted one."""
 
 from envserver.sandbox.backends.qemu.backend import MicrovmBackend, VmBackend
 
