@@ -2,17 +2,16 @@
 
 import contextlib
 import functools
-import json
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from envserver.cli import options
+from envserver.cli import options, policies
 from envserver.cli.options import DEFAULT_DATA, option
 from envserver.cli.output import counted, print_json, progress_bar, say, warn
 from envserver.cli.run_report import print_summary
@@ -25,36 +24,17 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.rewards import read_reward_settings
 from envserver.episodes.runtime import Runtime, open_runtime
 from envserver.errors import EnvserverError
-from envserver.rollout import ChatModel
 from envserver.rollout.groups import CONCURRENCY, RETRIES
-from envserver.rollout.harness.definition import load_harnesses
 from envserver.rollout.plans import plan_on
-from envserver.rollout.policy import Policy
 from envserver.rollout.progress import Progress
 from envserver.rollout.run import Run
-from envserver.rollout.script_policy import Noop, Oracle
 from envserver.rollout.selection import Selection
 from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
 from envserver_client import AsyncEnv
-from envserver_client.extras import require
-
-if TYPE_CHECKING:
-    from envserver.rollout.harness.policy import HarnessPolicy
 
 # How long a half-finished conversation waits for the command to be given again.
 KEPT_FOR_S = 24 * 3600
 
-model_option = functools.partial(option, rich_help_panel="With a model")
-
-PolicyName = Annotated[
-    str,
-    option(
-        "--policy",
-        "`oracle` plays the reference solution, `noop` only submits, and a URL is a model's "
-        "OpenAI-compatible endpoint.",
-        metavar="oracle|noop|URL",
-    ),
-]
 Url = Annotated[
     str | None, option("--url", "Play on this server, or on a Space: OWNER/NAME.", metavar="SERVER")
 ]
@@ -66,32 +46,12 @@ CurriculumFile = Annotated[
         metavar="FILE",
     ),
 ]
-Model = Annotated[str | None, model_option("--model", "Its name there.", metavar="NAME")]
-Sampling = Annotated[
-    list[str] | None,
-    model_option("--sampling", "A field of each request: temperature=0.7.", metavar="NAME=JSON"),
-]
-SystemPrompt = Annotated[str | None, model_option("--system-prompt", "Comes before each task.")]
-GradeLastMessage = Annotated[
-    bool, model_option("--grade-last-message", "If it stops without submit, submit its text.")
-]
-Vision = Annotated[bool, model_option("--vision", "Show it the images in results.")]
-Harnesses = Annotated[
-    list[str] | None,
-    model_option(
-        "--harness",
-        "An agent program that plays in the sandbox: mini-swe-agent, pi, command or a TOML file. "
-        "Of several, or with `random`, each episode draws one.",
-        metavar="NAME",
-    ),
-]
-Command = Annotated[str | None, model_option("--command", "What `--harness command` runs.")]
-Fresh = Annotated[bool, model_option("--fresh", "Do not continue an interrupted run.")]
+Fresh = Annotated[bool, policies.model_option("--fresh", "Do not continue an interrupted run.")]
 
 
 def run(
     name: options.EnvironmentName,
-    policy_name: PolicyName = "oracle",
+    policy_name: policies.PolicyName = "oracle",
     count: options.Count = None,
     group: Annotated[int, option("--group", "Episodes for each task.", min=1)] = 1,
     task_ids: options.TaskIds = None,
@@ -106,13 +66,13 @@ def run(
         bool, option("--vary-tools", "Show each group other names, words and sets of tools.")
     ] = False,
     curriculum_file: CurriculumFile = None,
-    model: Model = None,
-    sampling: Sampling = None,
-    system_prompt: SystemPrompt = None,
-    grade_last_message: GradeLastMessage = False,
-    vision: Vision = False,
-    harness: Harnesses = None,
-    command: Command = None,
+    model: policies.Model = None,
+    sampling: policies.Sampling = None,
+    system_prompt: policies.SystemPrompt = None,
+    grade_last_message: policies.GradeLastMessage = False,
+    vision: policies.Vision = False,
+    harness: policies.Harnesses = None,
+    command: policies.Command = None,
     fresh: Fresh = False,
     url: Url = None,
     token: options.Token = None,
@@ -140,36 +100,10 @@ def run(
         raise EnvserverError(
             "With --url, give --limit, --image, --rewards and --tasks to that server instead."
         )
-    policy: Policy
-    is_a_model = policy_name.startswith(("http://", "https://"))
-    if is_a_model and model is None:
-        raise EnvserverError("Give --model too: the name under which the endpoint serves it.")
-    prepare = None
-    if harness or command:
-        if not is_a_model or model is None:
-            raise EnvserverError("A harness needs a model: give --policy URL and --model.")
-        if url or vary_tools or system_prompt or grade_last_message or vision:
-            raise EnvserverError(
-                "A harness has its own tools and prompts, and runs on this machine. Leave out "
-                "--url, --vary-tools, --system-prompt, --grade-last-message and --vision."
-            )
-        policy = _harness_policy(harness or [], command, policy_name, model, sampling)
-        prepare = policy.prepare
-    elif is_a_model and model is not None:
-        policy = ChatModel(
-            policy_name,
-            model,
-            sampling=_read_sampling(sampling),
-            system_prompt=system_prompt,
-            grade_last_message=grade_last_message,
-            vision=vision,
-        )
-    elif policy_name not in ("oracle", "noop"):
-        raise EnvserverError(f"Unknown policy {policy_name!r}. Give oracle, noop or an http URL.")
-    elif model is not None:
-        raise EnvserverError("--model needs the model's endpoint: --policy URL.")
-    else:
-        policy = Oracle(load()) if policy_name == "oracle" else Noop()
+    choice = policies.Choice(
+        policy_name, model, sampling, system_prompt, grade_last_message, vision, harness, command
+    )
+    policy, prepare = policies.policy_for(choice, load, rules_out_harness=bool(url or vary_tools))
     selection = Selection(task_ids or (), split, level, count, seed)
     curriculum = Curriculum(curriculum_file) if curriculum_file else None
     # Only a model's run is worth continuing, and a curriculum goes on from its own file.
@@ -210,25 +144,12 @@ def run(
     raise typer.Exit(1 if summary.unscored else 0)
 
 
-def _harness_policy(
-    names: list[str], command: str | None, url: str, model: str, sampling: list[str] | None
-) -> "HarnessPolicy":
-    harnesses = load_harnesses(names, command)
-    try:
-        require("openenv", "openenv")
-    except ImportError as error:
-        raise EnvserverError(str(error)) from error
-    from envserver.rollout.harness.policy import HarnessPolicy
-
-    return HarnessPolicy(harnesses, url, model, _read_sampling(sampling))
-
-
 @contextlib.asynccontextmanager
 async def _own_server(
     loaded: LoadedEnvironment,
     opening: Callable[..., AbstractAsyncContextManager[Runtime]],
     continues: bool,
-    prepare: Callable[[Runtime], Awaitable[None]] | None,
+    prepare: policies.Prepare | None,
 ) -> AsyncIterator[tuple[str, str, str]]:
     """Gives its URL, its token and its backend's name."""
     from envserver.server.serving import listen, serving, url_of
@@ -269,13 +190,3 @@ async def _play(planned: Run, data: Path | None, fresh: bool) -> list[list[Outco
 def _grading_of(loaded: LoadedEnvironment, limits: Limits) -> object:
     tests = [version_of(task) for task in loaded.catalog.across_splits().values()]
     return loaded.name, loaded.definition.version, tests, limits
-
-
-def _read_sampling(settings: list[str] | None) -> dict[str, object]:
-    sampling: dict[str, object] = {}
-    for name, text in options.read_pairs(settings, "--sampling", "NAME=JSON").items():
-        try:
-            sampling[name] = json.loads(text)
-        except ValueError:
-            sampling[name] = text
-    return sampling

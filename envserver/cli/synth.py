@@ -14,7 +14,7 @@ from envserver.cli import options
 from envserver.cli.check import Repeats, Strict
 from envserver.cli.options import DEFAULT_DATA, option
 from envserver.cli.output import counted, print_json, progress_bar, say, warn
-from envserver.cli.run import Sampling, _read_sampling
+from envserver.cli.policies import Sampling, read_sampling
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.errors import EnvserverError
 from envserver.lake.location import open_journal
@@ -139,7 +139,7 @@ def agent(
     if not briefs:
         raise EnvserverError("Give a description of the task, or a failed --trajectory.")
     briefs = list(itertools.islice(itertools.cycle(briefs), count or len(briefs)))
-    fields = _read_sampling(sampling)
+    fields = read_sampling(sampling)
     judge = judge_at(judge_policy or policy, judge_model or model, fields, tries, policy)
     commission = Commission(
         briefs,
