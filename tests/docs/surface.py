@@ -18,6 +18,7 @@ from fastapi.routing import iter_route_contexts
 from envserver.cli.app import _app_for
 from envserver.episodes.limits import Limits
 from envserver.server.app import _environment_app
+from envserver_mlops.__main__ import app as mlops_app
 from tests.sums import SUMS
 
 PROJECT = Path(__file__).parents[2]
@@ -48,7 +49,12 @@ def commands():
         for word, inner in getattr(command, "commands", {}).items():
             yield from walk(f"{name} {word}", inner)
 
-    return dict(walk("envserver", typer.main.get_command(_app_for([]))))
+    programs = {"envserver": _app_for([]), "envserver_mlops": mlops_app}
+    return {
+        name: command
+        for program, app in programs.items()
+        for name, command in walk(program, typer.main.get_command(app))
+    }
 
 
 def surface():

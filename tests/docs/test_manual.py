@@ -62,7 +62,7 @@ def test_the_readme_leads_to_every_page():
 
 def command_lines_of(page):
     for block in blocks_of(page, "sh"):
-        yield from re.findall(r"(?m)(?:^|[ /])(envserver [a-z-].*)", block.replace("\\\n", " "))
+        yield from re.findall(r"(?m)(?:^|[ /])(envserver\w* [a-z-].*)", block.replace("\\\n", " "))
     yield from re.findall(r"`(envserver [^`]+)`", BLOCK.sub("", PAGES[page]))
 
 
