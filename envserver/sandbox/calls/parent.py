@@ -42,6 +42,7 @@ def serve(module: str, preload: "tuple[str, ...]") -> None:
     in_child = python.PyOS_AfterFork_Child
     fork = _ForkForGuest(lambda: system_call(*map(word, (clone, CLONE_PARENT | SIGCHLD, 0, 0, 0))))
     prctl(SET_CHILD_SUBREAPER, word(0), word(0), word(0), word(0))
+    compile("", "", "exec")  # the first use builds all the types of `ast`
     gc.freeze()  # or a fork's first collection would copy every page
     posix.write(1, b"ready")
 
