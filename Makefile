@@ -49,5 +49,6 @@ $(BIN)/pip:
 
 # The install also compiles the guest and the launcher.
 .venv/installed-%: pyproject.toml constraints.txt hatch_build.py $(C_SOURCES) | $(BIN)/pip
+	@echo 'Installing into .venv. The first time, this takes a few minutes.'
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@

@@ -20,6 +20,7 @@ AT_ONCE = 16
 STEPS = 90
 EPISODES = 10
 CONNECTIONS = 500
+CHECKPOINTS, CHECKPOINT_WITHIN_S = 5, 1.5
 
 Play = Callable[[Server], Awaitable[int]]
 """One client's part of a round. It says how many units of work it has done."""
@@ -103,11 +104,30 @@ async def _kb_a_connection(server: Server) -> float:
         return float(gateway.memory_info().rss - before) / 1024 / CONNECTIONS
 
 
+async def _checkpoint_ms(server: Server, size_mb: int) -> float:
+    """The CPU of a step and of the checkpoint after it, with the programs that copy the files."""
+
+    def cpu_s() -> float:
+        return sum(sum(worker.cpu_times()[:4]) for worker in psutil.Process(server.pid).children())
+
+    async with AsyncEnv(server.url) as env:
+        await env.reset()
+        await env.call("bash", command=f"base64 /dev/urandom | head -c {size_mb}M > work")
+        await asyncio.sleep(CHECKPOINT_WITHIN_S)
+        before = cpu_s()
+        for _ in range(CHECKPOINTS):
+            await env.call("bash", command="true")
+            await asyncio.sleep(CHECKPOINT_WITHIN_S)
+        busy = cpu_s()
+        await asyncio.sleep(CHECKPOINTS * CHECKPOINT_WITHIN_S)
+        return 1000 * (busy - before - (cpu_s() - busy)) / CHECKPOINTS
+
+
 @contextlib.asynccontextmanager
-async def _fleet(*, with_store: bool) -> AsyncIterator[Server]:
+async def _fleet(*options: str, with_store: bool) -> AsyncIterator[Server]:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         store = ["--member", f"--store={name}/store"] if with_store else []
-        with running_server(Path(name, "data"), "--workers=2", *store) as server:
+        with running_server(Path(name, "data"), "--workers=2", *store, *options) as server:
             yield server
 
 
@@ -130,6 +150,9 @@ async def main() -> None:
                     flush=True,
                 )
             print(f"  A stock client's connection: {await _kb_a_connection(server):.0f} KB")
+    async with _fleet("--limit=checkpoint_s=0.1", with_store=True) as server:
+        for size_mb in (1, 10):
+            print(f"A checkpoint of {size_mb} MB: {await _checkpoint_ms(server, size_mb):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -173,7 +173,7 @@ def test_without_matplotlib_the_figures_are_still_written(command, tmp_path, mon
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     result = command("replay")
     assert (result.exit_code, "Agreement: 0.0%" in result.stdout) == (0, True)
-    assert "pip install 'envserver[plots]'" in result.stderr
+    assert "pip install '.[plots]'" in result.stderr
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"report.json", "comparison.csv"}
 
 

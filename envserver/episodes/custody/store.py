@@ -19,7 +19,8 @@ class SharedStore:
             import obstore.exceptions
             import obstore.store
         except ImportError as error:
-            raise EnvserverError("A store needs `pip install 'envserver[ray]'`.") from error
+            message = "A store needs obstore. In envserver's folder, run: pip install '.[ray]'"
+            raise EnvserverError(message) from error
         self.place = normalised(place)
         self._errors = obstore.exceptions
         self._objects: Any

@@ -15,7 +15,7 @@ def plot(report: Report, path: str | Path) -> None:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
     except ModuleNotFoundError as error:
-        message = "the plot needs matplotlib: pip install 'envserver[plots]'"
+        message = "the plot needs matplotlib. In envserver's folder, run: pip install '.[plots]'"
         raise ModuleNotFoundError(message, name=error.name) from error
 
     # Names are the user's: `$` must not start a formula, and the font may lack their script.
