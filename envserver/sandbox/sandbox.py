@@ -114,7 +114,7 @@ class Sandbox:
     async def listen(self, port: int) -> Listener:
         """Answer a TCP port on the sandbox's own loopback from the host."""
         job = self._channel.open(Request.LISTEN, _packed_port(port), f"port {port}")
-        await connected(job)
+        await connected(job, promptly=True)
         return Listener(self._channel, job)
 
     @contextlib.asynccontextmanager

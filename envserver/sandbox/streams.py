@@ -72,9 +72,10 @@ class Listener:
             job.close()
 
 
-async def connected(job: Job) -> Stream:
+async def connected(job: Job, *, promptly: bool = False) -> Stream:
+    """`promptly` is for a job that opens by the guest's doing alone."""
     try:
-        await job.until(lambda: job.ready)
+        await (job.promptly if promptly else job.until)(lambda: job.ready)
     except BaseException:
         job.close()
         raise
