@@ -22,6 +22,7 @@ from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
 from envserver.server.app import Site
+from envserver.server.heads import BoundedHttp
 from envserver.server.public import Quotas
 from envserver.server.viewer import PATH, Viewer
 
@@ -118,6 +119,7 @@ async def running(app: ASGIApp, listener: socket.socket, **options: Any) -> Asyn
         access_log=False,
         log_config=None,
         log_level="warning",
+        http=BoundedHttp,
         ws="websockets-sansio",
         ws_per_message_deflate=False,
         # A trainer that is busy for minutes answers no ping, and must keep its episode.
