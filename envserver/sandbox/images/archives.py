@@ -19,7 +19,14 @@ from envserver.sandbox.images.image import (
     digest_of_file,
     hex_of,
 )
-from envserver.sandbox.images.intake import DAMAGE, Intake, chunks_of, open_decompressed
+from envserver.sandbox.images.intake import (
+    DAMAGE,
+    SMALLEST_FILE_BYTES,
+    Intake,
+    chunks_of,
+    open_decompressed,
+)
+from envserver.sandbox.images.overlay import Archive, UnsafeLayerError
 
 Read = Callable[[str], Iterator[bytes]]
 _MEDIA_TYPE = "application/vnd.oci.image.{}"
@@ -49,8 +56,11 @@ def read_archive(file: Path, intake: Intake) -> Description:
     try:
         with open_decompressed(file) as content:
             plain = intake.receive(chunks_of(content), file.name)
-        with tarfile.open(plain, "r:") as archive:
-            members = {posixpath.normpath(member.name): member for member in archive}
+        with Archive(plain) as archive:
+            members = {}
+            for count, member in enumerate(archive, 1):
+                intake.require_room(count * SMALLEST_FILE_BYTES)
+                members[posixpath.normpath(member.name)] = member
 
             def read(name: str) -> Iterator[bytes]:
                 content = None
@@ -64,6 +74,8 @@ def read_archive(file: Path, intake: Intake) -> Description:
                 return _read_oci(read, intake)
             if "manifest.json" in members and not members.keys() & {"bin", "etc", "usr"}:
                 return _read_saved(read, intake)
+    except UnsafeLayerError as error:
+        raise ImageError(f"{file} is refused: {error}.") from error
     except (*DAMAGE, OSError) as error:
         if getattr(error, "errno", None):
             raise

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from envserver.sandbox.errors import ImageError
-from envserver.sandbox.images.overlay import UnsafeLayerError, entries
+from envserver.sandbox.images.overlay import Archive, UnsafeLayerError, entries
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB
 
@@ -79,7 +79,7 @@ class Intake:
 
     def _check(self, file: Path) -> None:
         with file.open("rb") as content:
-            with tarfile.open(fileobj=content, mode="r:") as archive:
+            with Archive(fileobj=content) as archive:
                 # A sparse file or an empty one takes more room than it does in the archive.
                 for _, entry in entries(archive):
                     self._unpacked_bytes += max(entry.size, SMALLEST_FILE_BYTES)

@@ -17,10 +17,15 @@ import sys
 import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 WHITEOUT, OPAQUE = ".wh.", ".wh..wh..opq"
 OPAQUE_ATTRIBUTE = "user.overlay.opaque"
 NOBODY = 65534
+MAX_HEADER_BYTES = 1024 * 1024
+MAX_SHARED_HEADERS = 100
+# Linux takes 4095 bytes, and the folder that a layer is unpacked in needs some of them.
+MAX_PATH_BYTES, MAX_NAME_BYTES, MAX_DEPTH = 3072, 255, 128
 
 _FOLDER = tarfile.TarInfo()
 _FOLDER.type = tarfile.DIRTYPE
@@ -30,13 +35,77 @@ class UnsafeLayerError(Exception):
     pass
 
 
+class Archive(tarfile.TarFile):
+    """A plain tar file from elsewhere, to be read. `tarfile` alone believes any header."""
+
+    def next(self) -> tarfile.TarInfo | None:
+        file: Any = self.fileobj
+        start = self.offset
+        self.fileobj = _Headers(file)  # type: ignore[assignment]
+        try:
+            entry = super().next()
+        except (ValueError, IndexError, OverflowError, RecursionError) as error:
+            raise tarfile.ReadError(f"a header is damaged at byte {start}") from error
+        finally:
+            self.fileobj = file
+        # Each entry gets a copy of them.
+        if len(self.pax_headers) > MAX_SHARED_HEADERS:
+            raise UnsafeLayerError(f"it has over {MAX_SHARED_HEADERS} global headers")
+        if entry is not None and not self._is_within_file(entry):
+            raise tarfile.ReadError(f"the size of {entry.name!r:.100} is wrong")
+        return entry
+
+    def _is_within_file(self, entry: tarfile.TarInfo) -> bool:
+        """A negative size would lead back to an earlier header, for ever."""
+        file: Any = self.fileobj
+        if not entry.offset_data <= self.offset <= os.fstat(file.fileno()).st_size:
+            return False
+        holey: Any = entry.sparse
+        pieces = [(0, entry.size if entry.isreg() else 0)] if holey is None else holey
+        return (
+            entry.size >= 0
+            and all(0 <= start <= start + size <= entry.size for start, size in pieces)
+            and sum(size for _, size in pieces) <= self.offset - entry.offset_data
+        )
+
+
+class _Headers:
+    """The file, for as much as the headers of one entry may take. They are read into memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.seek, self.tell = file.seek, file.tell
+        self._file = file
+        self._left = MAX_HEADER_BYTES
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= self._left:
+            raise UnsafeLayerError(f"an entry's headers are over {MAX_HEADER_BYTES} bytes")
+        self._left -= size
+        return self._file.read(size)
+
+
+def require_usable_path(path: str) -> None:
+    """Raises UnsafeLayerError for one that could not be unpacked."""
+    if "\0" in path:
+        raise UnsafeLayerError(f"the path {path!r:.100} has a NUL character")
+    encoded = os.fsencode(path)
+    if len(encoded) > MAX_PATH_BYTES:
+        raise UnsafeLayerError(f"the path {path!r:.100} is over {MAX_PATH_BYTES} bytes long")
+    names = encoded.strip(b"/").split(b"/")
+    if len(names) > MAX_DEPTH:
+        raise UnsafeLayerError(f"the path {path!r:.100} is over {MAX_DEPTH} folders deep")
+    if max(map(len, names)) > MAX_NAME_BYTES:
+        raise UnsafeLayerError(f"the path {path!r:.100} has a name over {MAX_NAME_BYTES} bytes")
+
+
 def entries(archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
     """Each with its path below the root. Raises at the first that could lead out of it."""
     seen: dict[str, tarfile.TarInfo] = {}
 
     def safe_path(name: str) -> str:
+        require_usable_path(name)
         parts = PurePosixPath(name.lstrip("/")).parts
-        if ".." in parts or "\0" in name:
+        if ".." in parts:
             raise UnsafeLayerError(f"the path {name!r} leaves the root")
         for depth in range(1, len(parts)):
             above = "/".join(parts[:depth])
@@ -52,6 +121,8 @@ def entries(archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
             raise UnsafeLayerError(f"{entry.name!r} deletes what is not in its folder")
         if entry.issym() and _leads_out(path, entry.linkname):
             raise UnsafeLayerError(f"the link {entry.name!r} leaves the root")
+        if entry.issym() and len(os.fsencode(entry.linkname)) > MAX_PATH_BYTES:
+            raise UnsafeLayerError(f"the link {entry.name!r} is over {MAX_PATH_BYTES} bytes long")
         if entry.islnk():
             entry.linkname = safe_path(entry.linkname)
             if entry.linkname == path or seen.get(entry.linkname, _FOLDER).isdir():
@@ -86,7 +157,7 @@ def unpack(tar: Path, top: Path, first_id: int, count: int) -> None:
     os.umask(0o022)
     make_folder(top)
     folders = {}
-    with tarfile.open(tar, "r:") as archive:
+    with Archive(tar) as archive:
         for path, entry in entries(archive):
             place = top / path
             make_folder(place.parent)

@@ -2,13 +2,21 @@
 
 import copy
 import posixpath
+import re
 import tarfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from envserver.sandbox.errors import ImageError
-from envserver.sandbox.images.overlay import OPAQUE, WHITEOUT, entries
+from envserver.sandbox.images.overlay import (
+    OPAQUE,
+    WHITEOUT,
+    Archive,
+    UnsafeLayerError,
+    entries,
+    require_usable_path,
+)
 
 MAX_LINKS = 40
 MAX_TABLE_BYTES = 1024 * 1024
@@ -27,6 +35,17 @@ def folder_entry(path: str, mode: int = 0o755, owner: tuple[int, int] = (0, 0)) 
     return entry
 
 
+def _is_id(text: str) -> bool:
+    return re.fullmatch("[0-9]{1,10}", text) is not None
+
+
+def _require_usable(path: str) -> None:
+    try:
+        require_usable_path(path)
+    except UnsafeLayerError as error:
+        raise ImageError(f"In the image, {error}.") from error
+
+
 class Tree:
     def __init__(self, layers: Iterable[Path]) -> None:
         self._top = _Node(folder_entry(""))
@@ -34,7 +53,7 @@ class Tree:
             self.add(layer)
 
     def add(self, layer: Path) -> None:
-        with tarfile.open(layer, "r:") as archive:
+        with Archive(layer) as archive:
             listed = list(entries(archive))
         # Deletions apply to the layers below, wherever they stand in this one.
         listed.sort(key=lambda each: not posixpath.basename(each[0]).startswith(WHITEOUT))
@@ -56,6 +75,7 @@ class Tree:
 
     def resolve(self, path: str) -> str:
         """With no link left in it. It need not exist."""
+        _require_usable(path)
         resolved, pending, links = "/", path.split("/"), 0
         while pending:
             candidate = posixpath.normpath(posixpath.join(resolved, pending.pop(0)))
@@ -67,6 +87,7 @@ class Tree:
             else:
                 resolved = "/" if entry.linkname.startswith("/") else resolved
                 pending[:0] = entry.linkname.split("/")
+        _require_usable(resolved)
         return resolved
 
     def require_folder(self, path: str) -> None:
@@ -94,15 +115,15 @@ class Tree:
         """The ids for a Dockerfile's `user` or `user:group`."""
         name, _, group = user.partition(":")
         row = self.account(name)
-        if row is None and not name.isdecimal() and name != "root":
-            raise ImageError(f"The image's /etc/passwd has no user {name!r}.")
+        if row is None and not _is_id(name) and name != "root":
+            raise ImageError(f"The image's /etc/passwd has no user {name!r:.100}.")
         ids = (int(row[2]), int(row[3])) if row else (int(name) if name != "root" else 0, 0)
-        if not group or group.isdecimal():
+        if not group or _is_id(group):
             return ids[0], int(group or ids[1])
         for row in self._table("/etc/group", numbers=1):
             if row[0] == group:
                 return ids[0], int(row[2])
-        raise ImageError(f"The image's /etc/group has no group {group!r}.")
+        raise ImageError(f"The image's /etc/group has no group {group!r:.100}.")
 
     def account(self, name: str) -> list[str] | None:
         """The row of /etc/passwd for a name or an id."""
@@ -117,7 +138,7 @@ class Tree:
             layer.seek(node.entry.offset_data)
             text = layer.read(min(node.entry.size, MAX_TABLE_BYTES)).decode(errors="replace")
         rows = (line.split(":") for line in text.splitlines())
-        return [row for row in rows if sum(map(str.isdecimal, row[2 : 2 + numbers])) == numbers]
+        return [row for row in rows if sum(map(_is_id, row[2 : 2 + numbers])) == numbers]
 
     def _node(self, path: str) -> _Node | None:
         node = self._top
