@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import posixpath
+import re
 import stat
 import tarfile
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from pathlib import Path
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.tree import Tree, folder_entry
 from envserver.sandbox.images.writer import LayerWriter
+
+MAX_TEXT_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,10 @@ class Copy:
 
 def read_text(file: Path) -> str:
     """As editors on any system save it."""
-    content = file.read_bytes()
+    with file.open("rb") as opened:
+        content = opened.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise ImageError(f"{file} is over the limit of {MAX_TEXT_BYTES} bytes.")
     try:
         return content.decode(
             "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
@@ -42,7 +48,10 @@ class Context:
         ignore = folder / ".dockerignore"
         lines = map(str.strip, read_text(ignore).splitlines() if ignore.exists() else ())
         self.ignored = [line for line in lines if line and not line.startswith("#")]
-        self._paths = sorted(exclude_paths(str(self._folder), list(self.ignored)))
+        try:
+            self._paths = sorted(exclude_paths(str(self._folder), list(self.ignored)))
+        except re.error as error:
+            raise ImageError(f"{ignore} has a malformed pattern: {error.msg}.") from error
 
     def write_layer(self, copy: Copy, below: Tree, file: Path) -> None:
         """Raises ImageError."""

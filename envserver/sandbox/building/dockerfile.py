@@ -9,11 +9,13 @@ from envserver.sandbox.errors import ImageError
 
 SUPPORTED = ("FROM", "RUN", "COPY", "WORKDIR", "ENV", "ARG", "USER")
 FLAGS = {"COPY": ("chown", "chmod")}
+# Docker's own limit on a line. It also ends `ENV A=$A$A`, which doubles with each line.
+MAX_CHARACTERS = 65535
 
 _FLAG = re.compile(r"--([a-z-]+)(?:=(\S*))?\s*")
 _HERE_DOCUMENT = re.compile(r"""(^|\s)\d?<<-?["']?\w+["']?(\s|$)""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?)([-+])([^{}]*))?\})")
-_PIECE = re.compile(r"""\s+|'[^']*'|"(?:\\.|[^"\\])*"|(?:\\.?|\$\{[^}]*\}|[^\s'"\\])+""")
+_PIECE = re.compile(r"""\s+|'[^']*'|"(?:\\.|[^"\\])*"|(?:\\.?|\$\{[^{}]*\}|[^\s'"\\])+""")
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,24 @@ class Instruction:
             words = json.loads(self.text) if self.text.startswith("[") else None
         except (ValueError, RecursionError):
             return None
-        return words if words and all(isinstance(word, str) for word in words) else None
+        if not words or not all(isinstance(word, str) for word in words):
+            return None
+        if found := re.search("[\0\ud800-\udfff]", "".join(words)):
+            raise self.error(f"no path or argument can hold {found[0]!r}.")
+        return list(words)
 
     def words(self, variables: Mapping[str, str]) -> list[str]:
         """Split as a shell would, with quotes removed and variables filled in."""
-        words, at, in_word = [], 0, False
+        words, at, in_word, size = [], 0, False, 0
         while at < len(self.text):
             if (found := _PIECE.match(self.text, at)) is None:
                 raise self.error("a quote is not closed.")
             piece, at = found[0], found.end()
             if not piece.isspace():
                 words += [] if in_word else [""]
-                words[-1] += piece[1:-1] if piece[0] == "'" else self.expand(piece, variables)
+                text = piece[1:-1] if piece[0] == "'" else self.expand(piece, variables)
+                self._require_short(size := size + len(text))
+                words[-1] += text
             in_word = not piece.isspace()
         return words
 
@@ -53,7 +61,15 @@ class Instruction:
         is_quoted = piece.startswith('"')
         escape = r"""\\(["\\$])""" if is_quoted else r"\\(.)"
 
+        size = 0
+
         def replace(found: re.Match[str]) -> str:
+            nonlocal size
+            text = value_of(found)
+            self._require_short(size := size + len(text))
+            return text
+
+        def value_of(found: re.Match[str]) -> str:
             escaped, bare, braced, colon, sign, other = found.groups()
             if escaped:
                 return escaped
@@ -67,6 +83,10 @@ class Instruction:
 
         pattern = rf"{escape}|{_VARIABLE.pattern}|\$\{{"
         return re.sub(pattern, replace, piece[1:-1] if is_quoted else piece)
+
+    def _require_short(self, size: int) -> None:
+        if size > MAX_CHARACTERS:
+            raise self.error(f"with its variables, it is over {MAX_CHARACTERS} characters long.")
 
 
 def read_instructions(text: str) -> list[Instruction]:
@@ -116,7 +136,7 @@ def parse(text: str, passed_over: Container[str] = ()) -> list[Instruction]:
 
 
 def _unquoted(text: str) -> str:
-    return re.sub(r"""(?<![<-])('[^']*'|"[^"]*")|\(\(.*?\)\)""", "", text)
+    return re.sub(r"""(?<![<-])('[^']*'|"[^"]*")|\(\(.{0,200}?\)\)""", "", text)
 
 
 def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -137,6 +157,10 @@ def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
 def _instruction(number: int, line: str) -> Instruction:
     if "\0" in line:
         raise ImageError(f"Line {number} of the Dockerfile has a NUL character.")
+    if len(line) > MAX_CHARACTERS:
+        raise ImageError(
+            f"Line {number} of the Dockerfile is over {MAX_CHARACTERS} characters long."
+        )
     name, text = [*line.split(None, 1), ""][:2]
     flags = {}
     while flag := _FLAG.match(text):
