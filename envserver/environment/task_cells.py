@@ -10,6 +10,9 @@ import re
 import tokenize
 import warnings
 from collections.abc import Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # Narrower than "starts with a bracket", which prose and code may do too.
 _NESTED_VALUE_START = re.compile(r"""\s*(\[\s*["'\[\]{\d]|\{\s*["'}])""")
@@ -55,9 +58,18 @@ def unpack(value: object) -> object:
         return json.loads(value)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(_separate_strings(value.strip()))
+            return printable(ast.literal_eval(_separate_strings(value.strip())))
     except (SyntaxError, tokenize.TokenError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError(str(error)) from error
+
+
+def printable(value: T) -> T:
+    """Raises `ValueError` if it holds a number of more digits than Python will print.
+
+    Only decimal ones are refused as they are read, and Python and TOML have hexadecimal ones too.
+    """
+    repr(value)
+    return value
 
 
 def _separate_strings(literal: str) -> str:

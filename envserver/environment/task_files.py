@@ -10,11 +10,17 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from envserver.environment.task_cells import printable
 from envserver.environment.task_records import Place, Record, TaskFileError
+from envserver.sandbox.limits import MIB
 
 _FILE_TYPES = "JSON, JSON Lines, Parquet or CSV"
 _GZIP_MAGIC = b"\x1f\x8b"
 _PARQUET_MAGIC = b"PAR1"
+# A file may unpack to the larger of these. Real sets shrink to a tenth or so.
+MAX_UNPACKED_MB, MAX_GROWTH = 64, 200
+# About what a row takes in memory, even one that takes no room in a Parquet file.
+_ROW_BYTES = 500
 _CSV_DELIMITERS = ",;\t|"
 # Joining files with `cat` leaves byte-order marks between rows.
 _JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
@@ -35,10 +41,22 @@ def _read_bytes(path: Path) -> bytes:
         raise TaskFileError(f"{path}: cannot be read: {error.strerror}") from error
     if not data.startswith(_GZIP_MAGIC):
         return data
+    packed, unpacked = io.BytesIO(data), io.BytesIO()
     try:
-        return gzip.decompress(data)
+        with gzip.open(packed) as content:
+            while unpacked.write(content.read(MIB)):
+                _require_no_bomb(path, packed.tell(), unpacked.tell())
+            return unpacked.getvalue()
     except (OSError, EOFError, zlib.error) as error:
         raise TaskFileError(f"{path}: is a damaged gzip file: {error}") from error
+
+
+def _require_no_bomb(path: Path, size: int, unpacked_size: int) -> None:
+    if unpacked_size > max(MAX_UNPACKED_MB * MIB, MAX_GROWTH * size):
+        raise TaskFileError(
+            f"{path}: unpacks to over {MAX_UNPACKED_MB} MiB and over {MAX_GROWTH} times its size; "
+            "if that is meant, save it as plain JSON Lines"
+        )
 
 
 def _read_by_type(path: Path, data: bytes) -> Iterator[Record]:
@@ -72,7 +90,11 @@ def _read_parquet(path: Path, data: bytes) -> Iterator[Record]:
     import pyarrow.parquet
 
     try:
-        rows = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read().to_pylist()
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        size = sum(group.total_byte_size + group.num_rows * _ROW_BYTES for group in groups)
+        _require_no_bomb(path, len(data), size)
+        rows = file.read().to_pylist()
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise TaskFileError(f"{path}: is not a readable Parquet file: {error}") from error
     for number, row in enumerate(rows, start=1):
@@ -103,8 +125,8 @@ def _read_json(path: Path, text: str) -> Iterator[Record]:
 
 def _read_toml(path: Path, text: str) -> Iterator[Record]:
     try:
-        rows = tomllib.loads(text).get("tasks")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        rows = printable(tomllib.loads(text).get("tasks"))
+    except (ValueError, RecursionError) as error:
         raise TaskFileError(f"{path}: is not valid TOML: {error}") from error
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise TaskFileError(f"{path}: holds no rows; begin each with the line [[tasks]]")

@@ -93,7 +93,7 @@ class TaskSource:
         for record in records:
             row, name = Row(record, reading), str(record.place)
             try:
-                with _as_file_error(row):
+                with _as_file_error(row, record.place):
                     if row.id in first_places:
                         raise _repeated(row, record.place, first_places[row.id])
                     name = row.id
@@ -134,10 +134,12 @@ def _repeated(row: Row, place: Place, first: Place) -> TaskFileError:
 
 
 @contextlib.contextmanager
-def _as_file_error(row: Row) -> Iterator[None]:
+def _as_file_error(row: Row, place: Place) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"])) or error.title
         raise row.error(name, f"{problem['msg']}, found {problem['input']!r:.60}") from error
+    except RecursionError as error:
+        raise TaskFileError(f"{place}: its values or its code are nested too deeply") from error

@@ -16,6 +16,7 @@ CONTEST_LANGUAGES = {2: "cpp", 3: "python"}
 DEFAULT_TOLERANCE = 1e-6
 # What a compiler or a language's runtime may need beside the program's own memory.
 SPARE_MB, ROOMY_MB = 512, 1024
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _DECIMAL = re.compile(r"(?<!\S)-?\d+\.\d+(?!\S)")
 _STATED_TOLERANCE = re.compile(
     r"""
@@ -78,6 +79,8 @@ def _cases_in(row: Row, field: str) -> list[Case]:
                 "input": {"stdin": str(stdin)},
                 "output": {"stdout": str(stdout)},
             }:
+                if half := _HALF_A_PAIR.search(stdin + stdout):
+                    raise row.error(field, f"case {number} holds {half[0]!r}, which is not Unicode")
                 cases.append(Case(input=stdin, output=stdout))
             case _:
                 expected = 'expected {"input": TEXT, "output": TEXT}'
@@ -100,12 +103,16 @@ def _solution_and_languages(row: Row) -> tuple[str | None, list[str]]:
             for number, name in CONTEST_LANGUAGES.items():
                 if number in numbers[: len(sources)] and name in languages and not solution:
                     solution, written_in = sources[numbers.index(number)], name
+    if isinstance(solution, str) and (half := _HALF_A_PAIR.search(solution)):
+        raise row.error("solutions", f"holds {half[0]!r}, which is not Unicode")
     first = [written_in] if written_in in languages else []
     return solution, list(dict.fromkeys([*filter(None, first), *languages]))
 
 
 def _contest_time_s(row: Row) -> float:
     match row.nested("time_limit") if "time_limit" in row else None:
+        case dict(parts) if any(isinstance(n, int) and abs(n) >= 2**63 for n in parts.values()):
+            raise row.error("time_limit", "expected seconds and nanos that fit 64 bits")
         case {"seconds": int(seconds), "nanos": int(nanos)}:
             return seconds + nanos / 1e9 or DEFAULT_TIME_S
         case {"seconds": int(seconds)}:
