@@ -35,15 +35,15 @@ def parse_folder(row: Row) -> TerminalTask:
 
 def _read_settings(row: Row) -> Settings:
     try:
-        return Settings.model_validate(
-            tomllib.loads(read_text(row.folder, row.folder / "task.toml"))
-        )
+        table = tomllib.loads(read_text(row.folder, row.folder / "task.toml"))
+        repr(table)  # raises for a number of more digits than a message could show
+        return Settings.model_validate(table)
     except ValidationError as error:
         for problem in error.errors():
             if problem["type"] == "extra_forbidden":
                 raise row.error(".".join(map(str, problem["loc"])), "not supported") from error
         raise
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise row.error("task.toml", f"is not valid TOML: {error}") from error
 
 
