@@ -47,6 +47,8 @@ def listen(
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
+        # Connections inherit it. Only uvloop sets it itself; without it a reply waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise EnvserverError(f"Port {port} is in use. Choose another with --port.") from error
