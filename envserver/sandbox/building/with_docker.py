@@ -20,7 +20,7 @@ from envserver.sandbox.images.store import ImageStore
 if TYPE_CHECKING:
     from docker import APIClient
 
-_FROM = re.compile(r"^(\s*FROM\s+(?:--\S+\s+)*)(\S+)", re.IGNORECASE | re.MULTILINE)
+_FROM = re.compile(r"^([ \t]*FROM\s+(?:--\S+\s+)*)(\S+)", re.IGNORECASE | re.MULTILINE)
 
 
 def build_with_docker(build: Build, store: ImageStore, engine: "APIClient") -> Image:

@@ -12,7 +12,7 @@ from envserver_coding.harbor.settings import Machine, Network
 OPEN_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts", "/tests", "/solution")
 COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
 _HOST_VARIABLE = re.compile(r"\A\$\{(\w+)(?::-([^}]*))?\}\Z")  # a whole value, as in Harbor
-_ENTRYPOINT = re.compile(r"^\s*ENTRYPOINT\s+(?!\[\s*\]\s*$)", re.IGNORECASE | re.MULTILINE)
+_ENTRYPOINT = re.compile(r"^[ \t]*ENTRYPOINT\s+(?!\[\s*\]\s*$)", re.IGNORECASE | re.MULTILINE)
 
 
 def refuse_unsupported(row: Row, table: str, machine: Machine, folder: Path) -> None:
