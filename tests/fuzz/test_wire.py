@@ -92,7 +92,9 @@ def require_no_fault(text):
 async def require_sound_episode(server, session_id):
     action = {"tool_name": "count", "arguments": {}}
     reply = await server.post("/step", session_id=session_id, action=action)
-    assert (reply["done"], reply["observation"]["error"]) == (False, None)
+    error = reply["observation"]["error"]
+    assert not reply["done"]
+    assert not error or error["error_type"] == "tool_not_found"  # a reset's `variety` renames it
     return reply["metadata"]["trajectory_id"]
 
 
@@ -188,7 +190,7 @@ async def test_no_request_from_the_servers_own_schema_is_its_fault(fuzz, server,
         for operation in operations:
             modes = [operation.as_strategy(mode) for mode in schemathesis.GenerationMode]
             inputs = st.tuples(st.one_of(modes), st.sampled_from([True, True, False]))
-            outcomes |= set(await fuzz.run_async(check, inputs, quick=3, long=40))
+            outcomes |= set(await fuzz.run_async(check, inputs, quick=3, long=120))
     assert outcomes >= {("/reset", 200), ("/step", 200), ("/annotate", 200), ("/finish", 200)}
     assert 422 in {status for _, status in outcomes}
     await require_sound_records(server, session_id, tmp_path, held)
