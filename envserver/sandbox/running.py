@@ -98,7 +98,7 @@ class RunningSandbox(Sandbox):
 
     async def listen(self, port: int) -> Listener:
         job = self._channel.open(Request.LISTEN, _packed_port(port), f"port {port}")
-        await connected(job)
+        await connected(job, promptly=True)
         return Listener(self._channel, job)
 
     async def usage(self) -> Usage:

@@ -22,6 +22,7 @@ from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
 from envserver.server.app import Site
+from envserver.server.heads import BoundedHttp
 from envserver.server.public import Quotas
 from envserver.server.viewer import PATH, Viewer
 
@@ -46,6 +47,8 @@ def listen(
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
+        # Connections inherit it. Only uvloop sets it itself; without it a reply waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise EnvserverError(f"Port {port} is in use. Choose another with --port.") from error
@@ -118,6 +121,7 @@ async def running(app: ASGIApp, listener: socket.socket, **options: Any) -> Asyn
         access_log=False,
         log_config=None,
         log_level="warning",
+        http=BoundedHttp,
         ws="websockets-sansio",
         ws_per_message_deflate=False,
         # A trainer that is busy for minutes answers no ping, and must keep its episode.
