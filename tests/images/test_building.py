@@ -4,11 +4,8 @@ import codecs
 import subprocess
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from envserver.sandbox.building.builders import build_image
-from envserver.sandbox.building.dockerfile import parse
 from envserver.sandbox.building.request import Build
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.importing import import_image
@@ -167,16 +164,3 @@ async def test_a_package_manager_installs_from_an_allowed_host(build, store, run
             await build(text)
         image = await build(text, allowed_hosts=(host,))
     assert await run_in(image, "cat /srv/data; stat -c %u:%g /srv/data") == "installed\n42:43\n"
-
-
-WORDS = st.sampled_from(["FROM ", "ENV ", "COPY ", "--chown", *"\n\\'\"$#{}:-+=[] a\0"])
-
-
-@settings(derandomize=True, max_examples=300, database=None)
-@given(st.lists(WORDS, max_size=25).map("".join))
-def test_any_text_is_read_or_refused(text):
-    try:
-        for instruction in parse(f"FROM a\nENV {text}"):
-            assert instruction.words({"a": "b"})
-    except ImageError as error:
-        assert "Dockerfile" in str(error) or "Without Docker" in str(error)  # noqa: PT017

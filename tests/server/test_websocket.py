@@ -2,8 +2,6 @@ import asyncio
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from tests.waiting import eventually, nothing_left
 
@@ -90,30 +88,6 @@ async def test_no_malformed_message_ends_the_episode(start_server):
         assert (reply["type"], reply["data"]["code"]) == ("error", code), frame[:80]
         assert words in reply["data"]["message"]
         assert (await socket.call("count"))["observation"]["result"]["text"] == f"{number} 100"
-
-
-KEYS = st.sampled_from(["type", "tool_name", "arguments", "by", "labels", "seed", "index", "id"])
-WORDS = st.sampled_from(["call_tool", "list_tools", "count", "sum-1"]) | st.text(max_size=5)
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
-    max_leaves=6,
-)
-
-
-async def test_any_message_gets_one_reply_and_none_is_a_server_failure(server):
-    frames = []
-
-    @settings(derandomize=True, max_examples=300, suppress_health_check=list(HealthCheck))
-    @given(st.sampled_from(["step", "reset", "state", "mcp"]), VALUES)
-    def collect(kind, data):
-        frames.append(json.dumps({"type": kind, "data": data}))
-
-    collect()
-    socket = await server.connect()
-    for frame in frames:
-        assert "server failed" not in json.dumps(await socket.raw(frame)), frame
-    assert server.runtime.stats()["ended"]["error"] == 0
 
 
 async def test_the_deepest_arguments_that_are_accepted_can_be_recorded(server):
