@@ -5,11 +5,12 @@ import contextlib
 from collections.abc import AsyncIterator
 
 QUICK_S = 1.0
+QUICK_PLACES_A_CPU = 2
 SLOW_PLACES_A_CPU = 8
 
 
 class Graders:
-    """One place for each CPU, since more verifiers would only make each slower.
+    """Two places for each CPU: one verifier waits for the server while the other computes.
 
     A verifier that is not quick moves aside to a second, larger pool. Otherwise a few submissions
     that loop until their time limit would keep every other episode from its reward.
@@ -18,7 +19,7 @@ class Graders:
     def __init__(self, cpus: int) -> None:
         self.cpus = cpus
         self.waiting = 0
-        self._quick = asyncio.Semaphore(cpus)
+        self._quick = asyncio.Semaphore(cpus * QUICK_PLACES_A_CPU)
         self._slow = asyncio.Semaphore(cpus * SLOW_PLACES_A_CPU)
 
     @contextlib.asynccontextmanager

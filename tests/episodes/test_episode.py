@@ -197,7 +197,7 @@ async def test_abandoning_interrupts_a_verifier(playing):
 
 async def test_slow_verifiers_do_not_keep_a_quick_one_waiting(playing):
     runtime = playing.runtime
-    slow = [await runtime.open_episode(SUMS, Reset()) for _ in range(2 * runtime.graders.cpus)]
+    slow = [await runtime.open_episode(SUMS, Reset()) for _ in range(4 * runtime.graders.cpus)]
     hang = CallTool(tool_name="submit", arguments={"answer": "hang"})
     steps = [asyncio.create_task(episode.step(hang)) for episode in slow]
     await eventually(lambda: runtime.stats()["awaiting_grader"])
@@ -250,7 +250,7 @@ async def test_a_step_that_leaves_the_sandbox_alone_still_reports_a_background_w
     assert set(changed) == {"late"}
 
 
-async def test_no_more_verifiers_run_than_there_are_cpus(start_runtime):
+async def test_two_verifiers_run_for_each_cpu(start_runtime):
     running = []
     most = 0
 
@@ -270,7 +270,7 @@ async def test_no_more_verifiers_run_than_there_are_cpus(start_runtime):
     finally:
         os.sched_setaffinity(0, cpus)
     slow = LoadedEnvironment("slow", Slow)
-    episodes = [await runtime.open_episode(slow, Reset()) for _ in range(3)]
+    episodes = [await runtime.open_episode(slow, Reset()) for _ in range(5)]
     endings = await asyncio.gather(*(episode.finish() for episode in episodes))
-    assert [ending.reward for ending in endings] == [1, 1, 1]
-    assert most == 1
+    assert [ending.reward for ending in endings] == [1] * 5
+    assert most == 2
