@@ -25,6 +25,7 @@ def _reports(nodes: int, polls: int) -> list[MemberStatus]:
             site=f"{node:016x}",
             url=f"http://10.0.{node // 256}.{node % 256}:8000",
             polls=polls,
+            arrivals=polls * PLACEMENTS,
             free=PLACES,
             places=PLACES,
             images=[f"image {(node * 5 + n) % IMAGES}" for n in range(5)],

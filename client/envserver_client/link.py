@@ -9,7 +9,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.protocol import State
 
-from envserver.protocol.fleet import GATEWAY_HEADER, MEMBER_HEADER
+from envserver.protocol.addresses import GATEWAY_HEADER, MEMBER_HEADER
 from envserver_client.errors import ClientError, UnreachableError, error_for
 from envserver_client.server import CONNECT_WITHIN_S, Server, decode
 

@@ -8,6 +8,7 @@ from envserver.episodes.errors import CapacityError
 class Capacity:
     def __init__(self, places: int, wait_s: float) -> None:
         self.queued = 0
+        self.arrivals = 0
         self._places = places
         self._taken = 0
         self._wait_s = wait_s
@@ -20,6 +21,7 @@ class Capacity:
 
     async def take(self) -> None:
         self.queued += 1
+        self.arrivals += 1
         try:
             async with asyncio.timeout(self._wait_s):
                 await self._free.acquire()

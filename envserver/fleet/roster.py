@@ -5,7 +5,8 @@ not change.
 import asyncio
 import contextlib
 import random
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable
 
 from envserver.episodes.errors import UnavailableError
@@ -14,6 +15,8 @@ from envserver.protocol.fleet import MemberStatus
 # The best of a few random ones spreads almost as evenly as the best of all, and does not send
 # every gateway to the same member.
 SAMPLED = 3
+# A client that has been given a place may never come for it.
+ARRIVAL_WITHIN_S = 3
 
 
 class MemberLostError(UnavailableError):
@@ -29,11 +32,25 @@ class Member:
         self.free = status.free
         """As it last reported, less what has been sent to it since."""
         self.has_left = False
+        self._on_their_way: deque[float] = deque()
+        """When each place was given out that its reports do not count yet."""
         self._waits: set[asyncio.Timeout] = set()
 
     @property
     def has_room(self) -> bool:
         return self.free > 0 and not self.status.draining
+
+    def take_place(self) -> None:
+        self.free -= 1
+        self._on_their_way.append(time.monotonic())
+
+    def learn(self, status: MemberStatus) -> None:
+        arrived = status.arrivals - self.status.arrivals
+        too_old = time.monotonic() - ARRIVAL_WITHIN_S
+        while self._on_their_way and (arrived > 0 or self._on_their_way[0] < too_old):
+            self._on_their_way.popleft()
+            arrived -= 1
+        self.status, self.free = status, status.free - len(self._on_their_way)
 
     @contextlib.asynccontextmanager
     async def while_present(self) -> AsyncIterator[None]:
@@ -71,7 +88,7 @@ class Roster:
             member = before.pop(status.id) if status.id in before else Member(status)
             self.members[status.id] = member
             if status.polls != member.status.polls:
-                member.status, member.free = status, status.free
+                member.learn(status)
         for member in before.values():
             member.leave()
         self._all = list(self.members.values())
@@ -100,7 +117,7 @@ class Roster:
         holders = self._with_image.get(image or "", [])
         member = self._roomiest(holders) or self._roomiest(self._with_room)
         if member is not None:
-            member.free -= 1
+            member.take_place()
         return member
 
     def _roomiest(self, members: list[Member]) -> Member | None:

@@ -37,7 +37,7 @@ class Router:
         if wish.only_resume:
             raise UnknownSessionError(LOST)
         if wish.snapshot and (holder := await self._near_snapshot(prefix, wish.snapshot)):
-            holder.free -= 1
+            holder.take_place()
             return holder
         images = await self._images_of(prefix) if wish.task_id else {}
         return await self._queue.place(client, images.get(wish.task_id or ""))

@@ -11,7 +11,8 @@ from envserver.fleet.relay import Relay
 from envserver.fleet.requests import client_of, target_of
 from envserver.fleet.roster import Member, MemberLostError
 from envserver.fleet.routing import Router, patiently
-from envserver.protocol.fleet import GATEWAY_HEADER, Wish
+from envserver.protocol.addresses import GATEWAY_HEADER
+from envserver.protocol.fleet import Wish
 from envserver.server.connections import Frame, Inbox
 from envserver.server.websocket import refusal_frame
 

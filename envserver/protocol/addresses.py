@@ -1,4 +1,4 @@
-"""How users name a host, an environment's folder and a data set."""
+"""How a host, a server, an environment's folder and a data set are named."""
 
 import ipaddress
 import os
@@ -8,6 +8,8 @@ ENTRY_POINTS = "envserver.environments"
 MANIFEST = "openenv.yaml"
 HUB_PREFIX = "hf://"
 BUILTIN_PREFIX = "builtin:"
+GATEWAY_HEADER = "envserver-gateway"
+MEMBER_HEADER = "envserver-member"
 
 
 def is_loopback(host: str) -> bool:

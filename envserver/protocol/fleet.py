@@ -6,8 +6,6 @@ from pydantic import BaseModel, Field
 
 from envserver.protocol.requests import Name, Request
 
-GATEWAY_HEADER = "envserver-gateway"
-MEMBER_HEADER = "envserver-member"
 ID_LENGTH = 8
 
 SecretKind = Literal["resume", "session", "shared", "snapshot"]
@@ -36,6 +34,8 @@ class MemberStatus(BaseModel):
     free: int
     """Places that it has or can make, less those who wait for one."""
     places: int
+    arrivals: int = 0
+    """How often it has been asked for a place."""
     draining: bool = False
     drained: bool = False
     has_store: bool = False

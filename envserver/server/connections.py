@@ -9,7 +9,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 from envserver.episodes.errors import UnknownSessionError
 from envserver.episodes.session import Session
 from envserver.episodes.sessions import Sessions
-from envserver.protocol.fleet import MEMBER_HEADER
+from envserver.protocol.addresses import MEMBER_HEADER
 
 MAX_FRAMES_AHEAD = 1024
 MAX_SIZE_AHEAD = 16 * 1024 * 1024

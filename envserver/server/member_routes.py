@@ -26,6 +26,7 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             site=member.site,
             polls=next(polls),
             free=runtime.room,
+            arrivals=runtime.resources.capacity.arrivals,
             places=runtime.limits.max_episodes,
             draining=runtime.is_draining,
             drained=runtime.is_drained,

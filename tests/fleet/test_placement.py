@@ -29,12 +29,16 @@ def test_places_go_by_free_share_and_never_past_the_last():
     assert take(roster, 102) == {"a": 50, "b": 50, None: 2}
 
 
-def test_a_report_that_is_not_new_gives_no_place_back():
+def test_a_place_comes_back_only_once_its_client_has_arrived_or_is_long_overdue(monkeypatch):
     roster = roster_of(member("a", 1))
     roster.take_place()
-    roster.update([member("a", 1)])
-    assert roster.take_place() is None
-    roster.update([member("a", 1, polls=2)])
+    for polls in (1, 2):
+        roster.update([member("a", 1, polls)])
+        assert roster.take_place() is None
+    roster.update([member("a", 1, polls=3, arrivals=1)])
+    assert roster.take_place()
+    monkeypatch.setattr("envserver.fleet.roster.ARRIVAL_WITHIN_S", 0)
+    roster.update([member("a", 1, polls=4, arrivals=1)])
     assert roster.take_place()
 
 
@@ -57,7 +61,7 @@ async def test_clients_take_turns_in_the_queue_and_one_that_leaves_is_skipped():
     waiting.pop(3).cancel()
     for polls in range(2, 7):
         await asyncio.sleep(0.01)
-        roster.update([member("a", 1, polls)])
+        roster.update([member("a", 1, polls, arrivals=polls)])
         queue.advance()
     await asyncio.gather(*waiting)
     assert (served, len(queue)) == (["a1", "b2", "c1", "a2", "a3"], 0)
