@@ -15,6 +15,7 @@ from tests.command_line import run_envserver, served
 from tests.leftovers import anything_left, descendants, processes_that_mention
 from tests.waiting import eventually, nothing_left
 
+pytestmark = pytest.mark.slow
 TASK = {"task_id": "shop/add-to-cart/0", "seed": 0}
 
 
@@ -51,7 +52,6 @@ async def test_a_shared_browser_keeps_cookies_storage_and_sites_apart(visit, set
     assert (await first.call("submit")).reward == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("episodes", [1, 8])
 async def test_16_concurrent_episodes_finish_and_leave_nothing(
     connect, settings, episodes, tmp_path

@@ -11,6 +11,7 @@ import pytest
 from tests.leftovers import descendants, processes_that_mention
 from tests.waiting import eventually, nothing_left
 
+pytestmark = pytest.mark.slow
 OBSTACLES = """<button onclick="this.remove()">Once</button>
 <button onclick="shy.hidden = true">Hide</button> <button id=shy>Shy</button>
 <button disabled>Off</button> <a href=/next>Next</a>
@@ -92,7 +93,6 @@ async def test_a_page_that_loops_for_ever_is_stopped_and_others_go_on(visit, set
     assert 'heading "done"' in await page.click("Finish")
 
 
-@pytest.mark.slow
 async def test_a_page_that_cannot_be_stopped_is_graded_as_it_stands(visit):
     page = await visit(LOOPS)
     await page.click("Finish")

@@ -13,6 +13,7 @@ from tests.command_line import run_envserver, served
 from tests.programs import need_program
 from tests.rollout.stand_in_model import StandInModel, completion, tool_call
 
+pytestmark = pytest.mark.slow
 JPEG = b"\xff\xd8"
 
 
@@ -69,7 +70,6 @@ async def test_a_forks_history_has_it(server):
     assert start.metadata["history"][0]["observation"] == step.observation
 
 
-@pytest.mark.slow
 def test_the_playground_and_the_viewer_draw_it(server):
     with sync_playwright() as playwright:
         program = need_program("chromium-headless-shell")

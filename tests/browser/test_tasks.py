@@ -18,6 +18,7 @@ from envserver_browser.sites.errands import ErrandTask
 from envserver_browser.sites.goals import Goal
 from tests.programs import missing, need_data
 
+pytestmark = pytest.mark.slow
 TASKS = {task.id: task for task in Browser.tasks(TaskQuery())}
 ERRANDS = [task for task in TASKS.values() if isinstance(task, ErrandTask)]
 MARKUP = "<img src=x onerror=alert(1)>'\""
@@ -152,7 +153,6 @@ async def test_each_kind_of_trouble_comes_and_can_be_got_past(connect, settings)
         assert any(sign in result.text for result in seen), sign
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 async def test_every_template_is_solved_by_its_reference(connect, settings, sample):
     settings(episodes=4, warm=1)
@@ -160,7 +160,6 @@ async def test_every_template_is_solved_by_its_reference(connect, settings, samp
     assert await failures(await connect(), sample(resets, 2)) == []
 
 
-@pytest.mark.slow
 async def test_check_passes_a_task_of_each_site(connect, settings, with_miniwob):
     settings(episodes=4, warm=1)
     visitor = await connect()
@@ -170,7 +169,6 @@ async def test_check_passes_a_task_of_each_site(connect, settings, with_miniwob)
     assert (report.rejected, report.valid, report.without_reference) == ([], 5, 1)
 
 
-@pytest.mark.slow
 async def test_musiques_questions_are_answered_in_the_browser(connect, settings):
     settings(episodes=4, warm=1)
     visitor = await connect(TaskChoice(str(need_data("musique/musique_100.json"))))
@@ -178,7 +176,6 @@ async def test_musiques_questions_are_answered_in_the_browser(connect, settings)
     assert (len(resets), await failures(visitor, resets)) == (5, [])
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 async def test_the_130_miniwob_pages_start_and_step(connect, settings, with_miniwob, sample):
     settings(episodes=4, warm=1)
@@ -201,7 +198,6 @@ async def test_the_130_miniwob_pages_start_and_step(connect, settings, with_mini
     assert (len(unfinished), without_goal) == (len(others), [])
 
 
-@pytest.mark.slow
 async def test_a_miniwob_page_runs_nothing_typed_and_gives_no_second_try(connect, with_miniwob):
     visitor = await (await connect()).reset(task_id="miniwob/terminal", seed=0)
     await visitor.do("look")
@@ -218,7 +214,6 @@ async def test_a_miniwob_page_runs_nothing_typed_and_gives_no_second_try(connect
     assert (end.reward, end.metadata.score.parts) == (0, {"raw_reward": -1})
 
 
-@pytest.mark.slow
 async def test_an_item_is_dragged_up_and_down_a_list(connect, settings, with_miniwob):
     settings(episodes=4)
     visitor = await connect()

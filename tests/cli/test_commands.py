@@ -69,6 +69,7 @@ def test_columns_can_be_mapped_and_a_split_held_out(envserver, tmp_path):
     assert train["mean_reward"] == test["mean_reward"] == 1
 
 
+@pytest.mark.slow
 def test_doctor_tries_the_backend_and_reports_each_limit(envserver):
     backend = json.loads(envserver("doctor", "--json").stdout)["backends"]["namespace"]
     assert backend["available"]
@@ -79,7 +80,8 @@ def test_doctor_reports_two_openenvs(envserver, tmp_path):
     for name in ("openenv", "openenv_core"):
         (tmp_path / f"{name}-1.dist-info").mkdir()
         (tmp_path / f"{name}-1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1\n")
-    assert "overwrite each other" in envserver("doctor", PYTHONPATH=str(tmp_path)).stdout
+    report = envserver("doctor", "--backend=namespace", PYTHONPATH=str(tmp_path)).stdout
+    assert "overwrite each other" in report
 
 
 @pytest.mark.parametrize(
@@ -99,6 +101,7 @@ def test_doctor_reports_two_openenvs(envserver, tmp_path):
         ("show 20200101-1", "has no trajectory"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_clear_line(envserver, arguments, words):
     result = envserver(*arguments.split(), "--json")
     assert (result.returncode, result.stdout) == (2, "")

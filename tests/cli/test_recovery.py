@@ -17,6 +17,8 @@ from tests.command_line import served
 from tests.leftovers import anything_left, processes_that_mention, wait_for
 from tests.programs import need_program
 
+pytestmark = pytest.mark.slow
+
 
 def again(server, data, *arguments):
     server.wait()
@@ -51,7 +53,6 @@ def test_a_step_sent_again_after_a_cut_runs_once(data):
             assert ask(second, "step", **bash("rm n", 2))["code"] == "STEP_CONFLICT"
 
 
-@pytest.mark.slow
 def test_a_client_that_is_blocked_for_long_keeps_its_episode(data):
     """Far past the lease, and past the 40 s in which uvicorn would by default want a pong."""
     program = "from envserver_client import CodingEnv; import sys; env = CodingEnv(sys.argv[1]);"
@@ -94,7 +95,7 @@ def test_a_submission_that_was_being_graded_is_graded_after_the_restart(data):
         env = CodingEnv(server.url)
         env.reset(task_id=TASK)
         ending = pool.submit(env.submit, f"import time; time.sleep(1)\n{SOLUTION}")
-        wait_for(lambda: httpx.get(f"{server.url}/stats", trust_env=False).json()["sandboxes"] == 3)
+        wait_for(lambda: httpx.get(f"{server.url}/stats", trust_env=False).json()["sandboxes"] == 2)
         server.kill()
         with again(server, data):
             assert ending.result().reward == 1
@@ -256,7 +257,6 @@ def test_replay_finds_the_first_step_that_differs(data, envserver):
     assert envserver("replay", steady).stdout == "1 step replayed, and nothing differs.\n"
 
 
-@pytest.mark.slow
 async def test_a_short_chaos_run_loses_repeats_and_leaks_nothing(data):
     findings = await chaos(data, episodes=150, kills=4)
     assert findings.are_clean, findings

@@ -19,6 +19,7 @@ def call(tool, **arguments):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", installed_environments())
+@pytest.mark.slow
 def test_gymnasiums_checker_passes(data, name):
     with (
         served(data, name) as server,

@@ -3,8 +3,11 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.leftovers import anything_left, private_servers, processes_that_mention, wait_for
 
+pytestmark = pytest.mark.slow
 PROJECT = Path(__file__).parents[2]
 HOLD_EPISODES = """
     import os, time

@@ -45,6 +45,7 @@ def task(tmp_path):
 
 
 @pytest.mark.parametrize("name", LANGUAGES)
+@pytest.mark.slow
 async def test_a_right_and_a_wrong_program_score_1_and_0(roomy, task, name):
     language = LANGUAGES[name]
     need_program((language.compile or language.run).split()[0])

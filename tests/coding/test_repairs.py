@@ -173,6 +173,7 @@ def test_skipped(): pass
         ("head -c 20M /dev/urandom >large", 0),
     ],
 )
+@pytest.mark.slow
 async def test_whatever_the_agent_leaves_is_scored(roomy, small, command, reward):
     task = small(UNITTEST, ["tests.test_lib.T.test_f"], time_limit_s=2)
     assert (await roomy.bash(task, command)).reward == reward

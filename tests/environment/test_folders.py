@@ -25,6 +25,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.slow
 def test_a_new_environment_is_checked_run_replayed_and_tested(tmp_path):
     data, folder = tmp_path / "data", tmp_path / "my_env"
     assert "envserver check ./my_env" in run_envserver(data, "new", "my_env", cwd=tmp_path).stdout
@@ -52,6 +53,7 @@ def test_new_overwrites_nothing_and_refuses_a_bad_name(tmp_path, name, message):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES, ids=MISTAKES.values())
+@pytest.mark.slow
 def test_a_mistake_is_reported_with_its_line_and_its_fix(tmp_path, mistake):
     folder = scaffold(tmp_path / "mine", mistake)
     result = run_envserver(tmp_path / "data", "serve", folder)

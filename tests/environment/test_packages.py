@@ -15,6 +15,7 @@ from tests.scaffolds import scaffold, with_packages
 from tests.web import serving_folder
 from tests.wheels import PASSWORD, PrivateIndex, write_wheel
 
+pytestmark = pytest.mark.slow
 # A build backend that needs nothing from an index.
 BACKEND = "import shutil\ndef build_wheel(to, *_, **__):\n    shutil.copy({0!r}, to); return {0!r}"
 PROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'

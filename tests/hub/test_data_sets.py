@@ -11,6 +11,8 @@ import pytest
 from tests.command_line import variables
 from tests.hub.stand_in_hub import Repository
 
+pytestmark = pytest.mark.slow
+
 
 def rows(*ids):
     task = {"prompt": "Double n.", "tests": "assert f(1) == 2", "solution": "def f(n): return 2*n"}

@@ -11,6 +11,7 @@ from envserver.environment.task_choice import TaskChoice
 from tests.hub.stand_in_hub import TOKEN
 from tests.scaffolds import edit
 
+pytestmark = pytest.mark.slow
 CANARY = "canary-that-must-stay-here"
 
 

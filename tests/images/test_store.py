@@ -291,6 +291,7 @@ async def test_erofs_layers_are_read_from_a_shared_folder_and_never_unpacked(sto
     assert not any(list(elsewhere.cache.folder.glob(f"{tar.stem}*")) for tar in image.layers)
 
 
+@pytest.mark.slow
 def test_the_commands_pin_list_export_and_remove(tmp_path):
     def envserver(data, *arguments):
         result = run_envserver(tmp_path / data, *arguments, "--json")

@@ -12,6 +12,8 @@ from envserver_client import Env
 from tests.command_line import run_envserver, served
 from tests.lake.planted import bash, play, write_tasks
 
+pytestmark = pytest.mark.slow
+
 
 def regrade(data, *arguments):
     result = run_envserver(data, "lake", "regrade", *arguments, "--json")

@@ -238,6 +238,7 @@ def test_an_export_of_nothing_says_why_and_replaces_nothing(lake, planted, tmp_p
     assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_an_export_is_pushed_as_a_private_data_set_with_a_card(planted, tmp_path):
     """The Hub is a stand-in."""
     with stand_in_hub(tmp_path, build=None) as hub:

@@ -18,6 +18,7 @@ from envserver.lake.store.files import Store
 from envserver.lake.upkeep import keep_up
 from tests.lake.contents import ids_of, rows_in, stored
 
+pytestmark = pytest.mark.slow
 KILLS = 30
 DOOMED = Filter(result="failed")
 # The lines that publish and delete, and those that call them.

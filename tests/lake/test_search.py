@@ -105,6 +105,7 @@ def test_a_wrong_query_gets_the_cause(tmp_path, ask, message):
         assert (len(lake.episodes()), lake.warnings) == (2, [])
 
 
+@pytest.mark.slow
 def test_the_commands_keep_a_sandboxs_text_as_text(planted):
     def lake(*arguments):
         return run_envserver(planted.data, "lake", *arguments)

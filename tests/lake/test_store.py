@@ -119,6 +119,7 @@ def test_each_day_is_a_partition_and_small_files_are_merged(tmp_path):
     assert days == ["day=2026-01-01", "day=2026-01-02"]
 
 
+@pytest.mark.slow
 def test_a_query_sees_each_episode_at_once_while_two_servers_write(tmp_path):
     data, options = tmp_path / "data", ["coding", "--tasks", write_tasks(tmp_path / "tasks.json")]
     options += ["--limit=lake_s=0.2"]

@@ -17,6 +17,7 @@ async def rejections(runtime, loaded, resets):
     return report.rejected
 
 
+@pytest.mark.slow
 async def test_check_passes_a_task_of_each_family(start_runtime, images):
     loaded = load_environment("mlops")
     tasks = loaded.catalog.tasks()[:4]

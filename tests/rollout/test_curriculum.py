@@ -84,6 +84,7 @@ def test_another_file_is_refused_and_left_alone(tmp_path, content, message):
     assert (tmp_path / "c.json").read_text() == content
 
 
+@pytest.mark.slow
 def test_run_takes_it_up_with_the_oracle_and_down_with_idling(tmp_path):
     row = {"prompt": "Write f.", "tests": "assert f() == 1", "solution": "def f(): return 1"}
     rows = [{"id": f"t{level}", "level": level, **row} for level in (1, 2)]

@@ -12,6 +12,7 @@ from tests.command_line import ENVSERVER, run_envserver, variables
 from tests.rollout.stand_in_model import StandInModel, completion, tool_call
 from tests.synth.results import provenance_of, review_of, synth, tasks_in
 
+pytestmark = pytest.mark.slow
 GOOD = {
     "name": "Add up",
     "instruction": "Write the sum of numbers.txt to sum.txt.",

@@ -15,6 +15,7 @@ from tests.harbor import with_harbor
 from tests.programs import need_program
 from tests.synth.results import provenance_of, review_of, synth, tasks_in, write_files
 
+pytestmark = pytest.mark.slow
 PRICES = """\
 def with_fee(price, fee):
     return price + fee  # in cents
@@ -96,7 +97,6 @@ def data(tmp_path_factory):
     return tmp_path_factory.mktemp("data")
 
 
-@pytest.mark.slow
 async def test_a_mutation_of_python_becomes_a_task_that_only_a_repair_solves(data, tmp_path):
     shop, out = write_files(tmp_path / "shop", SHOP), tmp_path / "out"
     (shop / "link").symlink_to(write_files(tmp_path, {"private": "of the host"}) / "private")

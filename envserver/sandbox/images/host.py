@@ -126,10 +126,13 @@ class HostImage:
 
 
 def _copy_links(folder: Path, copy: Path) -> None:
-    """There are hundreds, and `Path` would take longer than the system calls."""
+    """There are hundreds, and `Path` would take longer than the system calls.
+
+    Most are manual pages, which are left out.
+    """
     copy.mkdir()
     for entry in list(os.scandir(folder)):
-        if entry.is_symlink():
+        if entry.is_symlink() and not entry.name.endswith(".gz"):
             os.symlink(os.readlink(entry), f"{copy}/{entry.name}")
 
 
