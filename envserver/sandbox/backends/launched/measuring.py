@@ -10,6 +10,8 @@ from envserver.sandbox.programs import LAUNCHER, Word, run_program
 from envserver.sandbox.threads import in_thread
 
 MAX_BATCH = 256
+# A new process must first close all the server's descriptors, of which there may be thousands.
+PAUSE_BETWEEN_BATCHES_S = 0.05
 
 
 class DiskMeter:
@@ -40,6 +42,8 @@ class DiskMeter:
             for (_, answer), size in zip(batch, sizes, strict=True):
                 if not answer.done():
                     answer.set_result(size)
+            if len(batch) < MAX_BATCH:
+                await asyncio.sleep(PAUSE_BETWEEN_BATCHES_S)
 
     def _measure(self, folders: list[Path]) -> list[float]:
         command: list[Word] = [LAUNCHER, "measure", *folders]
