@@ -80,7 +80,8 @@ def test_metrics_and_logs_tell_of_episodes_and_hold_no_secret(tmp_path):
     ]
     ended = {s.labels["status"]: s.value for s in samples if s.name == "envserver_ended_total"}
     assert (ended["submitted"], ended["error"]) == (1, 0)
-    (line,) = map(json.loads, log.splitlines())
+    # A machine without Chromium adds a plain note at the start.
+    (line,) = [json.loads(text) for text in log.splitlines() if not text.startswith("Note: ")]
     assert (line["trajectory_id"], line["reward"]) == (start.metadata.trajectory_id, 0)
     for secret in ("the-token", "the-key", snapshot, start.metadata.session_id):
         assert secret not in log + metrics
