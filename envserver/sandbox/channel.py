@@ -77,6 +77,8 @@ class Job:
             if not reached() and self._failure is None:
                 self._channel.reject(f"gave no answer for {limit_s:g} s (frozen_s)")
 
+        # Or a stall on the host would use up the guest's time before it had been asked.
+        self._channel.flush()
         watchdog = asyncio.get_running_loop().call_later(limit_s, give_up)
         try:
             await self.until(reached)
@@ -182,12 +184,12 @@ class Channel(asyncio.Protocol):
             return
         # The frames of one turn of the event loop go together, and wake the guest once.
         if not self._unsent:
-            asyncio.get_running_loop().call_soon(self._flush)
+            asyncio.get_running_loop().call_soon(self.flush)
         self._unsent += data
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         data, self._unsent = self._unsent, bytearray()
-        if self._transport is not None and not self._transport.is_closing():
+        if data and self._transport is not None and not self._transport.is_closing():
             self._transport.write(data)
 
     def reject(self, reason: str) -> SandboxError:

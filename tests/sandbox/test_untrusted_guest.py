@@ -132,6 +132,7 @@ async def test_a_stalled_host_does_not_blame_the_guest(faked):
     sandbox._channel.frozen_s = 0.01
     asking = asyncio.create_task(sandbox.usage())
     await asyncio.sleep(0)
+    assert guest.socket.recv(CHUNK_BYTES), "Its time runs before it has been asked."
     guest.socket.send(EMPTY_USAGE)
     time.sleep(0.02)
     await asking
