@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -24,10 +24,13 @@ INTERRUPTED = (
 # A home that is younger may not have been locked by its maker yet.
 NEWBORN_S = 10
 
+OnEnd = Callable[[End, str], object]
+"""Is told how an episode has been ended here, and its id."""
+
 logger = logging.getLogger(__name__)
 
 
-def settle(journal: Journal, home: Home) -> Trajectory:
+def settle(journal: Journal, home: Home, on_end: OnEnd) -> Trajectory:
     """Bring a home that nobody owned to a state from which it can go on, or end its episode."""
     trajectory = journal.read(home.folder.name)
     if trajectory.end is not None:
@@ -40,13 +43,14 @@ def settle(journal: Journal, home: Home) -> Trajectory:
     if ending := _ending_for(lease):
         log.append(ending)
         trajectory.end = ending
+        on_end(ending, home.folder.name)
     elif lease is not None and lease.expires is None:
         # Its own server's, since a neighbour with a shorter one may be the first to find it.
         home.write_lease(time.time() + trajectory.start.limits["lease_s"])
     return trajectory
 
 
-def sweep(journal: Journal, homes: Path, own: Container[str]) -> int:
+def sweep(journal: Journal, homes: Path, own: Container[str], on_end: OnEnd) -> int:
     """End and remove what cannot be resumed, and count the rest. It blocks while it deletes."""
     waiting = 0
     for folder in homes.iterdir():
@@ -55,7 +59,7 @@ def sweep(journal: Journal, homes: Path, own: Container[str]) -> int:
         with contextlib.suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
             home = Home.claim(folder)
             try:
-                if _is_worth_keeping(journal, home):
+                if _is_worth_keeping(journal, home, on_end):
                     waiting += 1
                 else:
                     home.remove()
@@ -71,14 +75,14 @@ def expired(lease_s: float | None = None) -> End:
     return End(status="abandoned", reason=f"Its lease{length} expired (--lease).", expired=True)
 
 
-def _is_worth_keeping(journal: Journal, home: Home) -> bool:
+def _is_worth_keeping(journal: Journal, home: Home, on_end: OnEnd) -> bool:
     lease = home.read_lease()
     if lease is not None and lease.expires is not None and not lease.is_over:
         return True
     if not journal.has(home.folder.name):
         return time.time() - home.folder.stat().st_mtime < NEWBORN_S
     try:
-        return settle(journal, home).end is None
+        return settle(journal, home, on_end).end is None
     except JournalError:
         if lease is None and time.time() - home.folder.stat().st_mtime >= NEWBORN_S:
             return False  # even its start was torn

@@ -33,7 +33,7 @@ class Resumer:
             except UnknownTrajectoryError:
                 raise ExpiredError("The episode has been deleted. Start another.") from None
         try:
-            trajectory = recovery.settle(self._resources.journal, home)
+            trajectory = recovery.settle(self._resources.journal, home, self._resources.tally.count)
             if trajectory.end is None:
                 task = task_of(loaded, trajectory.start)
                 self._resources.systems.require_able_to_continue(task, trajectory.start)

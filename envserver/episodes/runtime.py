@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from collections import deque
@@ -201,7 +202,8 @@ class Runtime:
 
     async def sweep(self) -> None:
         """Clean up after dead servers, and after leases and snapshots that have expired."""
-        arguments = (self.journal, self._homes, set(self._live))
+        count = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, self.tally.count)
+        arguments = (self.journal, self._homes, set(self._live), count)
         self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
         await asyncio.to_thread(self.resources.snapshots.remove_expired)
         await asyncio.to_thread(self.keys.forget_old, self.limits.key_s, self.is_open)

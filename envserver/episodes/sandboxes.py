@@ -49,6 +49,7 @@ class Sandboxes:
         self._interpreters = Interpreters(self._start_scratch)
         self._live: set[RunningSandbox] = set()
         self._calls = 0
+        self._last_start_failed = False
         self.shared_count = 0
 
     def __len__(self) -> int:
@@ -61,7 +62,8 @@ class Sandboxes:
 
     async def start_when_needed(self, system: System, disk: Disk) -> Sandbox:
         """At once, unless the disk is new and its backend can put files on it beforehand."""
-        if disk.is_new and not disk.layers:
+        # A host that can start none must refuse resets, which cost less than episodes.
+        if disk.is_new and not disk.layers and not self._last_start_failed:
             try:
                 blank = self.backend.prepare_blank(system, disk)
             except OSError as error:
@@ -77,8 +79,10 @@ class Sandboxes:
             sandbox = await _with_retries(functools.partial(self._pool.take, system, disk))
         except SandboxError as error:
             if isinstance(error, ImageError | LostFilesError) or not (disk.was_used or disk.layers):
+                self._last_start_failed = True
                 raise
             sandbox = await self._try_beside_a_new_one(system, disk)
+        self._last_start_failed = False
         self._live.add(sandbox)
         return sandbox
 
@@ -150,7 +154,8 @@ class Sandboxes:
             await take_layer(self.backend, disk, source, layer, most_bytes)
         except SandboxError as error:
             await source.usage()  # fails if the host has lost it
-            if os.strerror(errno.ENOSPC).lower() in str(error).lower():
+            is_full = os.strerror(errno.ENOSPC).lower() in str(error).lower()
+            if is_full or running_part(source) is None:  # then no command can be to blame
                 raise
             raise SandboxBrokenError(f"Its files cannot be copied. {error}") from error
 

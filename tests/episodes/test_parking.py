@@ -10,7 +10,7 @@ import pytest
 from envserver import tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import sandboxes, snapshots
-from envserver.episodes.errors import ExpiredError, ResumeError, StorageError
+from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
 from envserver.episodes.sessions import Sessions
 from envserver.protocol.requests import CallTool, Reset
 from envserver.sandbox import SandboxError
@@ -290,6 +290,23 @@ async def test_a_failed_start_is_tried_three_times(connect, monkeypatch, failure
     assert (step.metadata.status, step.reward) == (("running", 0) if starts else ("error", None))
 
 
+async def test_resets_are_refused_until_a_sandbox_starts_again(connect, monkeypatch):
+    client = await connect()
+    monkeypatch.setattr(sandboxes, "PAUSES_BEFORE_RETRIES_S", (0, 0))
+
+    async def no_start(*arguments, **options):
+        raise SandboxError("Out of process ids.")
+
+    with monkeypatch.context() as short_host:
+        short_host.setattr(client.runtime.backend, "start", no_start)
+        await (await client.reset()).call("bash", command="true")
+        with pytest.raises(StartError, match="Out of process ids"):
+            await client.another().reset()
+    await client.another().reset()
+    await client.another().reset()
+    assert client.runtime.stats()["sandboxes"] == 1
+
+
 async def test_files_survive_parking_and_a_fork_though_no_sandbox_had_started(connect):
     client = await (await connect(park_s=0.05)).reset(task_id="sum-3")
     await client.call("count")
@@ -298,6 +315,16 @@ async def test_files_survive_parking_and_a_fork_though_no_sandbox_had_started(co
     fork = await client.another().reset(snapshot=await client.session.snapshot())
     for each in (client, fork):
         assert await each.text("bash", command="echo more >> notes.txt; cat *") == "first\nmore\n"
+
+
+async def test_a_lease_that_expires_on_disk_is_counted_once(connect):
+    client = await (await connect(park_s=0.05, lease_s=1)).reset(resume_key="k")
+    client.disconnect()
+    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
+    await eventually(lambda: client.runtime.stats()["ended"]["abandoned"])
+    with pytest.raises(ExpiredError):
+        await client.another().reset(resume_key="k")
+    assert client.runtime.stats()["ended"]["abandoned"] == 1
 
 
 async def test_the_key_of_an_ended_episode_is_forgotten_after_its_time(connect):
