@@ -68,9 +68,10 @@ class Run:
             yield f"Fast-forwarding 100 steps: {skipped.summary(as_rate=False)}"
 
     async def crowd(self) -> AsyncIterator[str]:
-        each_mb, times = await crowd(self.folder, self.rounds)
+        each_mb, in_turns, apart = await crowd(self.folder, self.rounds)
         yield f"Each of {MANY} live episodes: {each_mb:.2f} MiB"
-        yield f"A step among them, beside one among {FEW}: {times.summary(as_rate=False)}"
+        yield f"A step among them, beside one among {FEW}: {in_turns.summary(as_rate=False)}"
+        yield f"  with those {FEW} alone on the host: {apart.summary(as_rate=False)}"
 
 
 BENCHMARKS = ("episodes", "bash", "idle", "start", "resume", "crowd")

@@ -20,11 +20,17 @@ OPENED_AT_ONCE = 8
 OPTIONS = (f"--max-episodes={MANY}", "--limit=park_s=3600", "--limit=steps=1000")
 
 
-async def crowd(folder: Path, rounds: int) -> tuple[float, Comparison]:
-    """The MiB that the host holds for each, its client included; and the time of a step."""
+async def crowd(folder: Path, rounds: int) -> tuple[float, Comparison, Comparison]:
+    """The MiB that the host holds for each, its client included, and two comparisons of a step.
+
+    In the first the few share the host with the many, and take turns with them. In the second
+    they have it to themselves, which shows what the many cost the kernel.
+    """
     async with contextlib.AsyncExitStack() as stack:
         quiet = stack.enter_context(running_server(folder / "few", *OPTIONS))
         few = await _open(stack, quiet, FEW)
+        await _step_s(few)
+        alone = [await _step_s(few) for _ in range(rounds)]
         await asyncio.sleep(SETTLE_S)
         before = held_mb()
         crowded = stack.enter_context(running_server(folder / "many", *OPTIONS))
@@ -35,7 +41,7 @@ async def crowd(folder: Path, rounds: int) -> tuple[float, Comparison]:
         running = httpx.get(f"{crowded.url}/stats", trust_env=False).json()["sandboxes"]
         if running != MANY:
             raise RuntimeError(f"Only {running} sandboxes are running.")
-        return each_mb, steps
+        return each_mb, steps, Comparison(steps.ours, alone)
 
 
 async def _open(stack: contextlib.AsyncExitStack, server: Server, count: int) -> list[Client]:

@@ -65,5 +65,7 @@ class Client:
 
 @contextlib.asynccontextmanager
 async def connected(url: str) -> AsyncIterator[Client]:
-    async with websockets.connect(url, proxy=None, ping_interval=None) as connection:
+    # Our server refuses compression, so only a peer would pay for it.
+    connecting = websockets.connect(url, proxy=None, ping_interval=None, compression=None)
+    async with connecting as connection:
         yield Client(connection)

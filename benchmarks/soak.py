@@ -16,14 +16,16 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 import psutil
 import uvloop
 
 from benchmarks.chaos import leaks
+from benchmarks.memory import held_mb
 from benchmarks.server import Server, connected, running_server
-from benchmarks.soak_players import KINDS, LIMITS, Player
+from benchmarks.soak_players import KINDS, LIMITS, PARK_S, Player
 from envserver.sandbox.own_cgroups import own_cgroups
 from envserver_coding.functions.generated import generated_tasks
 
@@ -31,10 +33,12 @@ AT_ONCE = 8
 SAMPLE_EVERY_S = 10
 KEEP_S = 60
 # Days and hours become seconds, so that everything expires many times within the run.
-RETENTION = {"lease_s": 15, "park_s": 5, "snapshot_s": 15, "key_s": 30, "lake_s": 30}
+RETENTION = {"lease_s": 15, "park_s": PARK_S, "snapshot_s": 15, "key_s": 30, "lake_s": 30}
+# A run goes on until retention has applied three times in each of its quarters.
+FEWEST_SAMPLES = 4 * 3 * KEEP_S // SAMPLE_EVERY_S
 # What counts as flat: a tenth more, or this much where the episodes in flight make the noise.
 GROWTH = 1.1
-NOISE = {"descriptors": 16, "cgroups": 16, "processes": 16}
+NOISE = {"descriptors": 16, "cgroups": 16, "processes": 16, "mount_namespaces": 8}
 
 Sample = dict[str, float]
 
@@ -62,14 +66,14 @@ async def soak(data: Path, episodes: int, seed: int = 0) -> dict[str, object]:
             for task in upkeep:
                 task.cancel()
             seconds = time.monotonic() - started
-            ended = await _ended_once_idle(server, data, http)
+            stats = await _stats_once_idle(server, data, http)
     levels = _levels(findings.samples)
     faults = findings.faults + _growing(levels) + leaks(data, owners)
-    faults += [f"{ended['error']} ended unscored"] if ended.get("error") else []
+    faults += _miscounted(stats, findings.played)
     return {
         "seconds": round(seconds),
         "played": findings.played,
-        "ended": ended,
+        "ended": stats["ended"],
         "medians_of_each_quarter": levels,
         "faults": faults[:20],
     }
@@ -80,7 +84,7 @@ async def _play(
 ) -> None:
     tasks = generated_tasks()
     async with connected(server.socket_url) as client:
-        while findings.played.total() < total:
+        while findings.played.total() < total or len(findings.samples) < FEWEST_SAMPLES:
             (kind,) = dice.choices(list(KINDS), list(KINDS.values()))
             findings.played[kind.__name__] += 1
             try:
@@ -115,16 +119,23 @@ async def _keep_sampling(server: Server, data: Path, owners: set[str], findings:
 def _sample(server: psutil.Process, data: Path, owners: set[str]) -> Sample:
     parents = {group / f"envserver-{owner}" for group in own_cgroups().values() for owner in owners}
     files = disk_bytes = 0
-    for folder, _, names in os.walk(data):
-        for name in names:
+    for folder, folders, names in os.walk(data):
+        for name in folders + names:
             with contextlib.suppress(OSError):
                 disk_bytes += os.lstat(f"{folder}/{name}").st_blocks * 512
                 files += 1
+    # A sandbox mounts only in a namespace of its own, so those are what could leak.
+    namespaces = set()
+    for link in Path("/proc").glob("[0-9]*/ns/mnt"):
+        with contextlib.suppress(OSError):
+            namespaces.add(link.readlink())
     return {
         "memory_mb": round(server.memory_info().rss / 2**20, 1),
+        "host_memory_mb": round(held_mb()),
         "descriptors": server.num_fds(),
         "processes": len(server.children(recursive=True)),
         "mounts": Path(f"/proc/{server.pid}/mountinfo").read_text().count("\n"),
+        "mount_namespaces": len(namespaces),
         "cgroups": sum(len(next(os.walk(p))[1]) for p in parents if p.exists()),
         "disk_mb": round(disk_bytes / 2**20, 1),
         "files": files,
@@ -132,10 +143,7 @@ def _sample(server: psutil.Process, data: Path, owners: set[str]) -> Sample:
 
 
 def _levels(samples: list[Sample]) -> dict[str, list[float]]:
-    """Empty for a run that is over before retention has applied."""
     size = len(samples) // 4
-    if size * SAMPLE_EVERY_S < 3 * KEEP_S:
-        return {}
     quarters = [samples[n * size : (n + 1) * size] for n in range(4)]
     return {
         name: [statistics.median(each[name] for each in quarter) for quarter in quarters]
@@ -152,14 +160,24 @@ def _growing(levels: dict[str, list[float]]) -> list[str]:
     ]
 
 
-async def _ended_once_idle(
-    server: Server, data: Path, http: aiohttp.ClientSession
-) -> dict[str, int]:
+def _miscounted(stats: Any, played: Counter[str]) -> list[str]:
+    """These counts are from before the server stopped, which would end what was stuck."""
+    counts = stats | stats["ended"]
+    due = {"episodes": 0, "parked": 0, "sandboxes": 0, "error": 0, "abandoned": played["vanishes"]}
+    return [
+        f"{name} is {counts[name]} and not {count}"
+        for name, count in due.items()
+        if counts[name] != count
+    ]
+
+
+async def _stats_once_idle(server: Server, data: Path, http: aiohttp.ClientSession) -> Any:
     deadline = time.monotonic() + 4 * RETENTION["lease_s"]
     while time.monotonic() < deadline and any([*data.glob("episodes/*"), *data.glob("layers/*")]):
         await asyncio.sleep(0.5)
+    await asyncio.sleep(RETENTION["lease_s"])  # until a sweep has counted what is parked
     async with http.get(f"{server.url}/stats") as response:
-        return dict((await response.json())["ended"])
+        return await response.json()
 
 
 if __name__ == "__main__":

@@ -16,18 +16,20 @@ from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 STEPS = 12
 # Small, so that passing them is cheap.
 LIMITS = {"steps": STEPS, "memory_mb": 256, "processes": 32, "disk_mb": 16}
-MISCHIEF = (
-    "sleep 600 & setsid sleep 600 &",
-    "yes | head -c 20000000",
-    "for n in $(seq 64); do sleep 600 & done 2>/dev/null",
-    "head -c 400000000 /dev/zero | tail",
-    "head -c 40000000 /dev/zero > /tmp/large; rm /tmp/large",
-    "kill -9 -1",
-    "rm -rf /workspace /tmp/.shell-state",
-    "mkdir -p $(printf 'd/%.0s' $(seq 600)); mkdir closed; touch closed/f; chmod 0 closed",
-    "mkfifo pipe; ln -s /proc/self/mem link; touch $'\\xff\\n' /dev/shm/left",
-    "exec sleep 600",
-)
+PARK_S = 5
+# Each command, and what its result must say.
+MISCHIEF = {
+    "sleep 600 & setsid sleep 600 & echo done": "done",
+    "yes | head -c 20000000": "'truncated': True",
+    "for n in $(seq 64); do sleep 600 & done": "'timed_out': True",  # bash waits for room to fork
+    "head -c 400000000 /dev/zero | tail": "'out_of_memory': True",
+    "head -c 40000000 /dev/zero > /tmp/large; rm /tmp/large": "Out of disk space",
+    "kill -9 -1": "No such process",
+    "rm -rf /workspace /tmp/.shell-state; echo done": "done",
+    "mkdir -p $(printf 'd/%.0s' $(seq 600)) closed; touch closed/f; chmod 0 closed": "code': 0",
+    "mkfifo pipe; ln -s /proc/self/mem link; touch $'\\xff\\n' /dev/shm/left": "code': 0",
+    "exec sleep 600": "'timed_out': True",
+}
 BAD_SUBMISSIONS = (
     "def (",
     "import os\nos._exit(0)",
@@ -87,9 +89,24 @@ class Player:
             _expect(1, await env.submit())
         _expect(1, await self.client.call("submit"))
 
+    async def comes_back(self) -> None:
+        """Now and then so late that it has been parked."""
+        key = self.dice.randbytes(16).hex()
+        async with connected(self.server.socket_url) as client:
+            await client.reset(task_id=self.task.id, resume_key=key)
+            await client.call("write_file", path="draft", content=self.task.solution)
+            await client.call("bash", command=f"mv draft {SOLUTION_FILE}")
+        await asyncio.sleep(1.5 * PARK_S if self.dice.random() < 0.05 else 0)
+        await self.client.reset(task_id=self.task.id, resume_key=key)
+        _expect(1, await self.client.call("submit"))
+
     async def makes_mischief(self) -> None:
         await self.client.reset(task_id=self.task.id)
-        await self.client.call("bash", command=self.dice.choice(MISCHIEF), timeout_s=0.5)
+        command, due = self.dice.choice(list(MISCHIEF.items()))
+        timeout_s = 0.5 if "timed_out" in due else 30
+        step = await self.client.call("bash", command=command, timeout_s=timeout_s)
+        if due not in (result := str(step["observation"]["result"])):
+            raise WrongEndError(f"{due} was due from `{command}`: {result[-500:]}")
         _expect(1, await self.client.call("submit", answer=self.task.solution))
 
     async def submits_mischief(self) -> None:
@@ -130,12 +147,13 @@ class Player:
 
 # In each hundred.
 KINDS: dict[Callable[[Player], Awaitable[None]], float] = {
-    Player.writes_the_solution: 60,
+    Player.writes_the_solution: 59,
     Player.answers_wrongly: 15,
     Player.uses_the_shell_with_our_client: 8,
     Player.plays_over_http: 5,
     Player.researches: 4,
     Player.forks: 1,
+    Player.comes_back: 1,
     Player.makes_mischief: 2,
     Player.submits_mischief: 1,
     Player.sends_nonsense: 2,
