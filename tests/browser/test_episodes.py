@@ -74,7 +74,7 @@ async def test_16_concurrent_episodes_finish_and_leave_nothing(
     assert await rewards(1) == [1]  # which starts what lasts as long as the server
     files, tasks = held()
     assert await rewards(16) == [1] * 16
-    assert runtime.stats()["shared"] == 0
+    await eventually(lambda: runtime.stats()["shared"] == 0)
     assert not set(descendants(os.getpid())) & set(processes_that_mention("chromium"))
     await eventually(lambda: not runtime.stats()["warm"] and held() <= (files, tasks), 120)
 

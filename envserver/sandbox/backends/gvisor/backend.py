@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envserver.sandbox.backend import NO_DISK_IMAGES, Box, Enforcement, Order
+from envserver.sandbox.backend import NO_DISK_IMAGES, Box, Disk, Enforcement, Order, System
 from envserver.sandbox.backends.gvisor.box import GvisorBox, Runner
 from envserver.sandbox.backends.gvisor.bundle import RUNNER, write_bundle
 from envserver.sandbox.backends.launched import backend as launched
@@ -71,6 +71,9 @@ class GvisorBackend(NamespaceBackend):
     def remark(self) -> str:
         lacking = "This old release's terminals have no Ctrl-C, Ctrl-D or /dev/tty."
         return lacking if self._is_old else ""
+
+    def prepare_blank(self, system: System, disk: Disk) -> None:
+        """Its files have other owners on the host, and its spares hide its start already."""
 
     async def start(self, order: Order) -> Box:
         root, name = await self._roots.of(order.system, all_ids=True), self._new_box_name()
