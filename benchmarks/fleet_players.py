@@ -91,7 +91,10 @@ async def _solve(call: Callable[[str, dict[str, str]], Awaitable[Any]]) -> None:
     step = await call(*COUNT)
     lost = step.metadata.get("lost_steps", [])
     lines = int(step.observation["result"]["text"].split()[-1])
-    if lines != (0 if 1 in lost else 1):
+    due = {0 if 1 in lost else 1}
+    if 3 in lost:  # it ran before its node was lost, and this is the recorded answer
+        due.add(1)
+    if lines not in due:
         raise MiscountError(f"{lines} lines after the loss of {lost}")
     if lost:  # as a model that reads the notice would
         await call(*WRITE)
