@@ -91,6 +91,7 @@ async def _play(
                 await kind(Player(server, client, http, dice, dice.choice(tasks)))
             except Exception as error:
                 findings.faults.append(f"{kind.__name__}: {error!r}")
+                print(findings.faults[-1], file=sys.stderr)
 
 
 async def _keep_pruning(data: Path, findings: Findings) -> None:

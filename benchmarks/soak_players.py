@@ -26,7 +26,9 @@ MISCHIEF = {
     "head -c 40000000 /dev/zero > /tmp/large; rm /tmp/large": "Out of disk space",
     "kill -9 -1": "No such process",
     "rm -rf /workspace /tmp/.shell-state; echo done": "done",
-    "mkdir -p $(printf 'd/%.0s' $(seq 600)) closed; touch closed/f; chmod 0 closed": "code': 0",
+    "mkdir closed; touch closed/f; chmod 0 closed; echo done": "done",
+    # So deep that it counts as a full disk, which ends the command if it is noticed in time.
+    "echo begun; mkdir -p $(printf 'd/%.0s' $(seq 600))": "begun",
     "mkfifo pipe; ln -s /proc/self/mem link; touch $'\\xff\\n' /dev/shm/left": "code': 0",
     "exec sleep 600": "'timed_out': True",
 }
