@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
 import time
 from collections import deque
@@ -36,6 +35,7 @@ from envserver.episodes.shares import Shares
 from envserver.episodes.snapshots import Snapshots
 from envserver.episodes.systems import Systems
 from envserver.episodes.tally import Tally
+from envserver.journal.records import End
 from envserver.lake.location import lake_of, normalised, open_journal, settle_on
 from envserver.protocol.requests import Reset
 from envserver.sandbox import Backend, System
@@ -202,7 +202,11 @@ class Runtime:
 
     async def sweep(self) -> None:
         """Clean up after dead servers, and after leases and snapshots that have expired."""
-        count = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, self.tally.count)
+        loop = asyncio.get_running_loop()
+
+        def count(end: End, trajectory_id: str) -> None:
+            loop.call_soon_threadsafe(self.tally.count, end, trajectory_id)
+
         arguments = (self.journal, self._homes, set(self._live), count)
         self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
         await asyncio.to_thread(self.resources.snapshots.remove_expired)
