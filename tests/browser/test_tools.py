@@ -4,9 +4,12 @@ import base64
 import io
 import re
 
+import pytest
 from PIL import Image
 
 from envserver_browser.parts import PART_BYTES, in_parts
+
+pytestmark = pytest.mark.slow
 
 FORM = """<title>Form</title><form action=/sent>
 <label>Name <input name=name value=old></label> <input type=date name=day aria-label=Day>

@@ -56,6 +56,7 @@ def test_check_covers_every_split_and_fails_on_a_rejection(envserver, task_file)
     assert envserver("check", "coding", "--tasks", tasks, "--task", "double").returncode == 0
 
 
+@pytest.mark.slow
 def test_columns_can_be_mapped_and_a_split_held_out(envserver, tmp_path):
     rows = [f"Add {n}.;assert add(1) == {n + 1};add = lambda x: x + {n}" for n in range(20)]
     path = tmp_path / "tasks.csv"
@@ -76,6 +77,7 @@ def test_doctor_tries_the_backend_and_reports_each_limit(envserver):
     assert set(backend["limits"]) == {"memory", "processes", "cpu", "disk"}
 
 
+@pytest.mark.slow
 def test_doctor_reports_two_openenvs(envserver, tmp_path):
     for name in ("openenv", "openenv_core"):
         (tmp_path / f"{name}-1.dist-info").mkdir()

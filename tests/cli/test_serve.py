@@ -56,6 +56,7 @@ def test_an_episode_can_reach_nothing_of_the_servers(data, task_file, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_stopping_the_server_lets_a_short_step_finish_and_leaves_no_process(data, stop):
     with served(data) as server, ThreadPoolExecutor() as pool:
         marker = f"1.{server.pid}"
@@ -68,6 +69,7 @@ def test_stopping_the_server_lets_a_short_step_finish_and_leaves_no_process(data
     assert list(data.glob("sandboxes/*")) == []
 
 
+@pytest.mark.slow
 def test_a_killed_server_takes_its_sandboxes_along_and_the_next_clears_their_files(data, envserver):
     with served(data) as server:
         marker = f"300.{server.pid}"

@@ -138,6 +138,7 @@ def test_a_server_without_the_environment_says_what_it_has(url):
         Env(url, environment="browser").reset()
 
 
+@pytest.mark.slow
 def test_tokens_capacity_and_a_lost_server(data, monkeypatch):
     with served(data, "--token=s3cret", "--max-episodes=1", "--limit=wait_s=0") as server:
         for client in (Env, CodingEnv):

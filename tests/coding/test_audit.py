@@ -58,6 +58,7 @@ FLAWS = {
 
 
 @pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.slow
 async def test_a_flawed_task_is_rejected_for_its_flaw(roomy, harbor, flaw):
     files, reason = FLAWS[flaw]
     assert reason in (await roomy.audit(harbor(**files))).rejection.reason

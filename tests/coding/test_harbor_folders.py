@@ -85,6 +85,7 @@ def test_a_broken_task_is_named_and_the_others_are_served(tmp_path):
     assert "not supported: gpus" in result.stderr
 
 
+@pytest.mark.slow
 async def test_our_terminal_tasks_need_no_image_no_root_and_no_network(start_runtime):
     player = Player(await start_runtime(backend="process"))
     # That backend has not even a loopback.

@@ -41,6 +41,7 @@ async def test_less_work_earns_more_and_a_right_result_earns_half(roomy, task):
         ("int kill(int, int); if (kill(getppid(), 0) < 0) _exit(1);" + DOUBLE, "crashed"),
     ],
 )
+@pytest.mark.slow
 async def test_what_a_kernel_does_wrong_is_0(roomy, task, body, explanation):
     outcome = await roomy.submit(task(time_limit_s=1), kernel(body))
     assert outcome.reward == 0

@@ -248,6 +248,7 @@ def test_a_bad_row_is_refused_by_its_field(small, fields, message):
         small(UNITTEST, ["a.B.c"], **fields)
 
 
+@pytest.mark.slow
 async def test_our_repairs_are_solved_without_a_package_index(start_runtime):
     player, tasks = Player(await start_runtime(backend="process")), tasks_in("builtin:repair")
     assert {task.packages for task in tasks} == {()}

@@ -11,6 +11,8 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver_client import EpisodeLostError, RequestError, placing
 from tests.sums import Sums
 
+pytestmark = pytest.mark.slow
+
 
 def bash(command, **more):
     return {"tool_name": "bash", "arguments": {"command": command}, **more}

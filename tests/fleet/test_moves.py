@@ -10,6 +10,8 @@ from envserver_client import AsyncEnv, EpisodeLostError
 from tests.fleet.sites import TOKEN
 from tests.fleet.test_gateway import bash, live, until
 
+pytestmark = pytest.mark.slow
+
 WORK = "rm notes.txt; mkdir -p a/b; ln -s /etc/passwd a/link; echo 1 > a/b/c; chmod 000 a/b/c"
 LOOK = "ls; readlink a/link; stat -c %a a/b/c"
 

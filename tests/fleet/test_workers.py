@@ -3,6 +3,7 @@ import signal
 import subprocess
 
 import httpx
+import pytest
 
 from envserver_client import CodingEnv, Env
 from tests.command_line import run_envserver, served
@@ -34,6 +35,7 @@ def workers_of(server):
         return list(map(int, children.read().split()))
 
 
+@pytest.mark.slow
 def test_workers_share_a_port_outlive_a_crash_and_die_with_their_parent(tmp_path):
     data = tmp_path / "data"
     with served(data, "coding", "--workers=2", "--max-episodes=7") as server:

@@ -28,6 +28,8 @@ from tests.command_line import served
 from tests.fuzz.capped import cap
 from tests.images.making import digest, entry, layer
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 ZSTD = functools.partial(pyarrow.compress, codec="zstd", asbytes=True)
 

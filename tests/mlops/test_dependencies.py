@@ -62,6 +62,7 @@ def test_an_unknown_processor_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["namespace", pytest.param("process", marks=exhaustive)])
+@pytest.mark.slow
 async def test_each_repair_uncovers_the_next_real_failure(start_runtime, images, backend):
     engineer = await Engineer.of(Dependencies, start_runtime, images=images, backend=backend)
     await engineer.reset(task_id=COMBINED, seed=0)

@@ -8,6 +8,7 @@ FORECAST = {"task_id": "coordination/update-the-forecast/0", "seed": 0}
 MOVE = {"task_id": "coordination/move-one-meeting/0", "seed": 0}
 
 
+@pytest.mark.slow
 async def test_a_task_offers_only_its_own_tools(connect):
     clerk = await (await connect()).reset(task_id="messages/update-owners/0")
     offered = "list_channels read_channel post_message search_wiki read_page edit_page submit"

@@ -12,6 +12,8 @@ from PIL import Image
 
 from tests.programs import need_data, need_program
 
+pytestmark = pytest.mark.slow
+
 SALES = [["Day", "Name", "Units"], ["2025-07-01", "a", 1], ["2025-08-01", "b", "2"]]
 SALES.append(["2025-07-09", "'007", 4])
 OVER_RANGES = {
@@ -173,7 +175,6 @@ async def test_a_deck_is_built_edited_and_read(connect):
     assert "numbers" in await clerk.refusal("add_slide", title="", table=words, chart="pie", **deck)
 
 
-@pytest.mark.slow
 async def test_a_page_is_rendered(clerk):
     need_program("soffice", "libreoffice-calc")
     await clerk.do("render", path="invoices.xlsx")
@@ -198,7 +199,6 @@ def content_of_workbook(content):
     return cells, [(s.title, list(s.tables), str(s.merged_cells)) for s in book]
 
 
-@pytest.mark.slow
 async def test_real_workbooks_keep_the_rest_after_one_cell_is_changed(clerk):
     files = sorted(need_data("office_files").glob("*.xlsx"))
     assert len(files) == 28
@@ -212,7 +212,6 @@ async def test_real_workbooks_keep_the_rest_after_one_cell_is_changed(clerk):
         assert content_of_workbook(await clerk.get("a.xlsx")) == (cells, structure), file
 
 
-@pytest.mark.slow
 async def test_real_documents_keep_the_rest_after_one_paragraph_is_changed(clerk):
     def parts_and_paragraphs(content):
         paragraphs = docx.Document(io.BytesIO(content)).element.body.xpath(".//w:p")

@@ -39,6 +39,7 @@ async def reward_for(clerk, task_id, *writes):
     return (await clerk.score()).reward
 
 
+@pytest.mark.slow
 async def test_folders_are_checked_and_judged_by_their_ranges_and_their_own_checks(
     connect, tmp_path
 ):

@@ -140,6 +140,7 @@ async def test_the_backend_of_a_space_runs_it(connect):
     assert (await clerk.score()).reward == 1
 
 
+@pytest.mark.slow
 async def test_a_second_solution_earns_full_reward_with_no_stored_results(connect):
     clerk, scores = await connect(), {}
     for name, program in SECOND_SOLUTIONS.items():
@@ -159,6 +160,7 @@ async def test_a_second_solution_earns_full_reward_with_no_stored_results(connec
         (OPEN + "book.active['E2'] = '=' + '(' * 4000 + '1' + ')' * 4000" + SAVE, "quote-aspen"),
     ],
 )
+@pytest.mark.slow
 async def test_a_spoiled_workbook_is_scored_with_the_reason(connect, spoil, reason):
     clerk = await (await connect()).reset(task_id="lookups/line-totals/0")
     await clerk.python(spoil)

@@ -16,6 +16,8 @@ from tests.command_line import ENVSERVER, run_envserver, served, variables
 from tests.leftovers import wait_for
 from tests.rollout.stand_in_model import StandInModel, completion, tool_call
 
+pytestmark = pytest.mark.slow
+
 RIGHT = "def f(): return 1"
 SUBMIT = tool_call("submit", {"answer": RIGHT})
 
