@@ -19,6 +19,7 @@ from envserver.sandbox import Disk, SandboxBrokenError, SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.limits import KIB, MIB
 from envserver.sandbox.starting import has_old_processes
+from envserver.toolkit.answers import final_answer
 
 
 class Berth:
@@ -154,7 +155,7 @@ class Berth:
         if not isinstance(arguments, dict) or intent.answer is not None:
             return
         if action.tool_name == SUBMIT:
-            await stage.environment.next_step(arguments["answer"])
+            await stage.environment.next_step(final_answer(arguments["answer"]))
             return
         observation = await call_tool(stage.environment, tools, action, arguments)
         shorten(observation, int(self._start.limits["text_kb"]) * KIB)

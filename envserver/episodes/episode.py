@@ -56,6 +56,7 @@ from envserver.protocol.requests import Annotation, CallTool
 from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError
 from envserver.sandbox.limits import KIB
+from envserver.toolkit.answers import final_answer
 
 STOPPING = "The server is stopping. The episode is kept: resume it once the server is back."
 
@@ -345,7 +346,7 @@ class Episode:
     async def _submit(self, stage: Stage, answer: str) -> StepObservation:
         result = SUBMITTED.model_copy()
         if stage.environment.has_next_step():
-            if (prompt := await stage.environment.next_step(answer)) is None:
+            if (prompt := await stage.environment.next_step(final_answer(answer))) is None:
                 self._due_ending = self._due_ending or End(status="submitted", answer=answer)
             else:
                 result.text = encodable(prompt)

@@ -23,6 +23,7 @@ from envserver.protocol.replies import ScoreReport
 from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError, SandboxError
 from envserver.sandbox.errors import is_refusal
+from envserver.toolkit.answers import final_answer
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ async def grade(environment: Environment[Any], answer: str, limit_s: float) -> S
     patience = asyncio.timeout(limit_s)
     try:
         async with patience:
-            score = await environment.verify(answer)
+            score = await environment.verify(final_answer(answer))
     except SandboxBrokenError as error:
         return Score(0, explanation=str(error))
     except SandboxError as error:
