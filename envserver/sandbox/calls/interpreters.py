@@ -136,7 +136,8 @@ async def _ask_for_fork(sandbox: RunningSandbox) -> Process | None:
 
 
 async def _run_once(sandbox: RunningSandbox, program: PythonProgram) -> Call:
-    process = sandbox._start(command_for(program, "run_once"), env=_VARIABLES, streamed=True)
+    variables = _VARIABLES | {"ENVSERVER_COUNT_CHILDREN": "1"}
+    process = sandbox._start(command_for(program, "run_once"), env=variables, streamed=True)
     is_ready = await _is_ready(process)
     call = Call(process, sandbox, (await sandbox.usage()).cpu_s)
     if is_ready:

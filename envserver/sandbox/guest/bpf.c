@@ -33,6 +33,7 @@ void begin_filter(void) {
 }
 
 void load_argument(int index) { emit(LOAD, ARGUMENTS_AT + 8 * index); }
+void load_upper_half(int index) { emit(LOAD, ARGUMENTS_AT + 8 * index + 4); }
 
 void return_if(uint16_t test, uint32_t value, uint32_t verdict) {
     program[length++] = (struct instruction){test, 0, 1, value};

@@ -19,7 +19,8 @@ struct filter {
 
 // Refuses other architectures, and loads the call's number.
 void begin_filter(void);
-void load_argument(int index);
+void load_argument(int index); // its lower 32 bits
+void load_upper_half(int index);
 void return_if(uint16_t test, uint32_t value, uint32_t verdict);
 void return_if_among(const int *values, size_t count, uint32_t verdict);
 void return_unless(uint16_t test, uint32_t value, uint32_t verdict);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "forks.h"
+#include "seccomp.h"
 #include "settings.h"
 #include "tree.h"
 
@@ -93,6 +94,7 @@ static _Noreturn void become_command(const struct spawn_request *request, const 
 
     if (chdir(folder) < 0) give_up(folder);
     environ = variables;
+    if (getenv("ENVSERVER_COUNT_CHILDREN") && count_children() < 0) give_up("seccomp");
     const char *program = arguments[0] ? arguments[0] : "";
     execvp(program, arguments);
     give_up(program);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -135,4 +136,20 @@ void install_seccomp_filter(void) {
     filter_arguments();
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || install_filter(end_filter(ALLOW), 0) < 0)
         die("installing the seccomp filter");
+}
+
+// The kernel forgets the CPU time of children whose parent ignores SIGCHLD. A filter cannot read
+// the new action, so every change is left undone. It reports success, or Go would not start.
+int count_children(void) {
+    const uint32_t left_undone = FAIL_WITH | 0;
+    begin_filter();
+    uint16_t call = begin_call(SYS_rt_sigaction);
+    load_argument(0);
+    return_unless(IF_EQUAL, SIGCHLD, ALLOW);
+    load_argument(1);
+    return_unless(IF_EQUAL, 0, left_undone);
+    load_upper_half(1);
+    return_unless(IF_EQUAL, 0, left_undone);
+    end_call(call, ALLOW);
+    return install_filter(end_filter(ALLOW), 0);
 }

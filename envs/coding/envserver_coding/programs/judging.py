@@ -13,6 +13,7 @@ COMPILE_S = 60
 MIB = 1024 * 1024
 # Contest programs recurse deeply.
 _LARGE_STACK = "ulimit -s 262144 2>/dev/null"
+_VARIABLES = {"PYTHONHASHSEED": "0", "ENVSERVER_COUNT_CHILDREN": "1"}
 
 
 @dataclass
@@ -76,7 +77,7 @@ async def _run(
         ["sh", "-c", f"{_LARGE_STACK}; exec {language.run}"],
         task.time_limit_s,
         stdin=stdin.encode(errors="replace"),
-        env={"MEMORY_MB": str(task.memory_mb), "PYTHONHASHSEED": "0"},
+        env=_VARIABLES | {"MEMORY_MB": str(task.memory_mb)},
         most_bytes=most_bytes,
     )
     await sandbox.kill_all()

@@ -22,7 +22,6 @@ class Clock:
         self._limit_s = limit_s
         self._started = time.monotonic()
         self._stalled_s = 0.0
-        self._with_children_s = 0.0
         self._idle_at: tuple[int, int] | None = None
         """How far the exchange had come at the last poll, if both sides were idle then."""
 
@@ -42,11 +41,8 @@ class Clock:
         if idle and progress == self._idle_at:
             self._stalled_s += POLL_S
         self._idle_at = progress if idle else None
-        # The kernel forgets the CPU time of children whose parent ignores SIGCHLD.
-        if submission.processes > 1:
-            self._with_children_s += POLL_S
 
-        if max(submission.cpu_s + self._stalled_s, self._with_children_s) > self._limit_s:
+        if submission.cpu_s + self._stalled_s > self._limit_s:
             return f"the time limit of {self._limit_s:g} s"
         if tests.cpu_s > (tests_s := TESTS_CPU_S + TESTS_CPU_FACTOR * self._limit_s):
             return f"the tests' own time limit of {tests_s:g} s"
