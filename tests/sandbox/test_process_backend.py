@@ -74,6 +74,20 @@ async def test_a_file_beyond_the_folder_cannot_be_changed(start, outside, name):
     assert (after.st_ctime_ns, after.st_size) == (before.st_ctime_ns, before.st_size)
 
 
+async def test_a_file_is_emptied_only_when_it_is_opened_for_writing(start):
+    """Landlock allows all of these on the sandbox's own file, as its older versions do on any."""
+    sandbox = await start()
+    await sandbox.write_file("own", "kept")
+    how = "bytes([0, os.O_TRUNC >> 8] + [0] * 22)"
+    await assert_refused(
+        sandbox,
+        *(f"os.open('own', {mode} | os.O_TRUNC)" for mode in ("os.O_RDONLY", "os.O_ACCMODE")),
+        f"libc.syscall(437, -100, b'own', {how}, 24) < 0 and open('/absent')",  # openat2
+    )
+    assert await output(sandbox, "cat own; : >own; cat own") == "kept"
+    await output(sandbox, python("open('own', 'w+')"))
+
+
 async def test_python_looks_for_no_package_that_it_could_not_read(start):
     sandbox = await start()
     assert "-packages" not in await output(sandbox, "python -c 'import sys; print(sys.path)'")

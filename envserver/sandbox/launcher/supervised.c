@@ -8,7 +8,7 @@
 #include "../guest/bpf.h"
 #include "launcher.h"
 
-enum { NEW_LISTENER = 8, WAIT_KILLABLY = 32, FCHMODAT2 = 452, PIDFD_OPEN = 434 };
+enum { NEW_LISTENER = 8, WAIT_KILLABLY = 32, OPENAT2 = 437, FCHMODAT2 = 452, PIDFD_OPEN = 434 };
 enum { TYPE_INTO_TERMINAL = 0x5412, FIRST_TERMINAL_IOCTL = 0x5400, LAST_TERMINAL_IOCTL = 0x54ff };
 static const uint32_t PTY_IOCTLS[] = {0x80045430, 0x40045431, 0x802c542a, 0x402c542b, 0x402c542c};
 
@@ -47,7 +47,23 @@ static void ask_unless_about_itself(int number, int argument) {
     end_call(call, ASK_SUPERVISOR);
 }
 
+// Before version 3, Landlock lets a file be emptied by opening it with O_TRUNC and not for writing.
+static void truncate_only_to_write(int number, int argument) {
+    uint16_t call = begin_call(number);
+    load_argument(argument);
+    return_unless(IF_ANY_BIT, O_TRUNC, ALLOW);
+    return_unless(IF_ANY_BIT, O_WRONLY | O_RDWR, FAIL_WITH | EACCES);
+    return_unless(IF_ANY_BIT, O_WRONLY, ALLOW);
+    return_unless(IF_ANY_BIT, O_RDWR, ALLOW);
+    end_call(call, FAIL_WITH | EACCES); // both bits together ask for no access at all
+}
+
 static void filter_arguments(void) {
+    truncate_only_to_write(SYS_openat, 2);
+#ifdef SYS_open
+    truncate_only_to_write(SYS_open, 1);
+#endif
+
     // One of a pair of datagram sockets could still send to a named one.
     uint16_t call = begin_call(SYS_socketpair);
     load_argument(1);
@@ -75,6 +91,7 @@ int install_supervised_filter(void) {
     begin_filter();
     return_if(IF_EQUAL, SYS_socket, FAIL_WITH | EACCES);
     return_if(IF_EQUAL, FCHMODAT2, FAIL_WITH | ENOSYS);
+    return_if(IF_EQUAL, OPENAT2, FAIL_WITH | ENOSYS); // a filter cannot see its flags
     for (size_t i = 0; i < COUNT(REFUSED); i++) return_if(IF_EQUAL, REFUSED[i], FAIL_WITH | EPERM);
     for (size_t i = 0; i < COUNT(UNSUPPORTED); i++)
         return_if(IF_EQUAL, UNSUPPORTED[i], FAIL_WITH | EOPNOTSUPP);
