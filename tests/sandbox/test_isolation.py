@@ -282,6 +282,19 @@ async def test_secrets_and_data_under_a_system_folder_are_covered(make_backend, 
 
 
 @root_only
+async def test_a_secret_folder_that_is_made_later_is_covered(make_backend, backend, tmp_path):
+    if backend.name == "process":
+        pytest.skip("it refuses to start, since it cannot cover a folder")
+    with canary_in(SYSTEM_FOLDER) as public:
+        lake = public.parent / "new/lake"
+        async with sandbox_of_new_backend(make_backend, tmp_path, [lake]) as sandbox:
+            lake.mkdir(parents=True, exist_ok=True)
+            lake.chmod(0o755)
+            (lake / "canary").write_text(CANARY)
+            assert not await can_read(sandbox, lake / "canary")
+
+
+@root_only
 async def test_packages_under_a_system_folder_are_covered(make_backend, tmp_path, monkeypatch):
     with canary_in(SYSTEM_FOLDER) as module:
         monkeypatch.setattr(sys, "path", [*sys.path, str(module.parent)])

@@ -1,5 +1,6 @@
 """Which parts of the host the default image shows, and which parts of those it covers."""
 
+import contextlib
 import os
 import sys
 import sysconfig
@@ -42,6 +43,10 @@ def plan_mounts(secrets: Iterable[Path]) -> list[Mount]:
         if secret in ESSENTIAL_FOLDERS | shown:
             raise SandboxError(f"Sandboxes need {secret}, so it cannot hold data or tasks.")
         covered.add(secret)
+        if any(map(secret.is_relative_to, shown)):
+            # Only what exists can be covered, and a new lake's folder would be made too late.
+            with contextlib.suppress(OSError):
+                secret.mkdir(mode=0o700, parents=True)
 
     mounts: list[Mount] = []
     # Unlike `Path.exists`, this does not raise for a path that the user cannot reach.
