@@ -139,6 +139,29 @@ async def test_faults_are_named(build, context, store, text, message):
     assert list(store.names()) == ["base"]
 
 
+@pytest.mark.slow
+async def test_under_docker_a_tasks_steps_reach_only_what_is_allowed(
+    build, run_in, provide, tmp_path
+):
+    (tmp_path / "web").mkdir()
+    (tmp_path / "web/page").write_text("fetched")
+    with provide("docker"), serving_folder(tmp_path / "web") as (host, _):
+        text = f"FROM base\nRUN wget -O /page http://{host}/page\nADD a.txt ${{NO_SUCH}}/"
+        with pytest.raises(ImageError, match="non-zero code"):
+            await build(text, "docker", is_trusted=False)
+        assert "403 Forbidden" in "".join(build.lines)
+        image = await build(text, "docker", is_trusted=False, allowed_hosts=(host,))
+        for step in (
+            f"ADD http://{host}/page /",
+            f'ADD ["http://{host}/page","/"]',
+            f"ARG A=http://{host}/page\nadd a.txt $A /",
+            f"ONBUILD ADD http://{host}/page /",
+        ):
+            with pytest.raises(ImageError, match="may name only plain files"):
+                await build(f"FROM base\n{step}", "docker", is_trusted=False)
+    assert await run_in(image, "cat /page /a.txt; echo $http_proxy") == "fetcheda.txt\n"
+
+
 async def test_a_package_manager_installs_from_an_allowed_host(build, store, run_in, tmp_path):
     package = tmp_path / "package"
     (package / "DEBIAN").mkdir(parents=True)

@@ -81,7 +81,8 @@ class Recipes:
         if folder is None:
             await in_thread(import_image, self._store, REGISTRY_PREFIX + name, name)
         else:
-            build = Build(folder, folder / "Dockerfile", name, passed_over=PASSED_OVER)
+            dockerfile = folder / "Dockerfile"
+            build = Build(folder, dockerfile, name, is_trusted=False, passed_over=PASSED_OVER)
             await build_image(build, self._store, self._sandboxes, _builder_for(build))
 
     def _adjust(self, base: Image, recipe: ImageRecipe) -> Image:
@@ -110,7 +111,7 @@ def logs_in_as_root(image: Image) -> bool:
 
 
 def _builder_for(build: Build) -> Builder:
-    """Our own where it can: its steps are not root on the host, and reach no private address."""
+    """Our own where it can: its steps are not root on the host."""
     try:
         parse(read_text(build.dockerfile), build.passed_over)
     except ImageError:

@@ -14,7 +14,9 @@ class Build:
     name: str
     arguments: Mapping[str, str] = field(default_factory=dict)
     allowed_hosts: tuple[str, ...] = ("*",)
-    """For the steps that run in a sandbox. Docker uses its own network."""
+    """What its steps may reach. Under Docker this holds only if it is not trusted."""
+    is_trusted: bool = True
+    """Whether the user asked for it, and not a task."""
     max_mb: int = DEFAULT_MAX_MB
     report: Callable[[str], None] = lambda _: None
     """Is given each line of progress."""

@@ -21,16 +21,28 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 _FROM = re.compile(r"^([ \t]*FROM\s+(?:--\S+\s+)*)(\S+)", re.IGNORECASE | re.MULTILINE)
+# An address has a colon, unless a variable or an escape hides it. The last word is the destination.
+_MAY_BE_ADDRESS = re.compile(r"[:$\\`]\S*\s|\A\[.*[:$\\]|`$")
 
 
-def build_with_docker(build: Build, store: ImageStore, engine: "APIClient") -> Image:
-    """It blocks. Raises ImageError."""
+def refuse_downloads(build: Build) -> None:
+    """The engine itself fetches what ADD names, on the host's network and past any proxy."""
+    for each in read_instructions(read_text(build.dockerfile)):
+        may_add = each.name == "ADD" or (each.name == "ONBUILD" and "ADD" in each.text.upper())
+        if may_add and _MAY_BE_ADDRESS.search(each.text):
+            raise each.error("a task's ADD may name only plain files. Download in a RUN instead.")
+
+
+def build_with_docker(
+    build: Build, store: ImageStore, engine: "APIClient", network: str | None = None
+) -> Image:
+    """It blocks. Raises ImageError. The network is by default the engine's own."""
 
     def read(intake: Intake) -> Description:
         with tempfile.TemporaryDirectory() as folder:
             dockerfile = Path(folder, "Dockerfile")
             dockerfile.write_text(_with_our_bases(build, store, engine))
-            return read_from_engine(engine, _run(build, dockerfile, engine), intake)
+            return read_from_engine(engine, _run(build, dockerfile, engine, network), intake)
 
     return add_image(store, build.name, build.max_mb, read)
 
@@ -54,16 +66,16 @@ def _with_our_bases(build: Build, store: ImageStore, engine: "APIClient") -> str
     return _FROM.sub(replace, text)
 
 
-def _run(build: Build, dockerfile: Path, engine: "APIClient") -> str:
+def _run(build: Build, dockerfile: Path, engine: "APIClient", network: str | None) -> str:
     """Gives the image's id."""
     identity = None
     with engine_errors("The build failed", ImageError):
-        has_bridge = any(network["Name"] == "bridge" for network in engine.networks())
+        has_bridge = any(each["Name"] == "bridge" for each in engine.networks())
         for event in engine.build(
             path=str(build.folder),
             dockerfile=str(dockerfile),
             buildargs=dict(build.arguments),
-            network_mode=None if has_bridge else "none",
+            network_mode=network or (None if has_bridge else "none"),
             forcerm=True,
             rm=True,
             decode=True,

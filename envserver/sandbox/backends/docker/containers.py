@@ -31,7 +31,7 @@ class Containers:
         self, claim: str, settings: Mapping[str, Any], *, is_new: bool, was_used: bool
     ) -> socket.socket:
         """Gives the stream to its guest."""
-        name, engine = _container_of(claim), self._engine
+        name, engine = container_of(claim), self._engine
         with engine_errors("Could not start a container"):
             earlier = None if is_new else self._inspect(claim)
             if earlier is not None and earlier["Config"]["Labels"][OWNER_LABEL] != self._owner:
@@ -58,27 +58,27 @@ class Containers:
 
     def stop(self, claim: str) -> None:
         with contextlib.suppress(SandboxError), engine_errors(""):  # it has stopped by itself
-            self._engine.kill(_container_of(claim))
+            self._engine.kill(container_of(claim))
         with contextlib.suppress(SandboxError), engine_errors(""):
-            self._engine.wait(_container_of(claim))
+            self._engine.wait(container_of(claim))
 
     def was_killed_for_memory(self, claim: str) -> bool:
         with contextlib.suppress(SandboxError), engine_errors(""):
-            self._engine.wait(_container_of(claim), timeout=STOP_WITHIN_S)
-            return bool(self._engine.inspect_container(_container_of(claim))["State"]["OOMKilled"])
+            self._engine.wait(container_of(claim), timeout=STOP_WITHIN_S)
+            return bool(self._engine.inspect_container(container_of(claim))["State"]["OOMKilled"])
         return False
 
     def written_bytes(self, claim: str) -> float:
         """Infinity where its files defeat the engine's measuring, as very long paths do."""
         with engine_errors("Could not measure disk use"):
-            named = {"name": f"^/{_container_of(claim)}$"}
+            named = {"name": f"^/{container_of(claim)}$"}
             found = self._engine.containers(all=True, size=True, filters=named)
         size: int = sum(container.get("SizeRw", 0) for container in found)
         return math.inf if size < 0 else size
 
     def commit(self, claim: str, image_claim: str) -> None:
         with engine_errors("Could not copy the sandbox's files"):
-            self._engine.commit(_container_of(claim), IMAGES, image_claim)
+            self._engine.commit(container_of(claim), IMAGES, image_claim)
 
     def release(self, claim: str) -> bool:
         """False while a container needs its image, or the engine is away."""
@@ -87,7 +87,7 @@ class Containers:
         try:
             with engine_errors(""):
                 with contextlib.suppress(NotFound):
-                    self._engine.remove_container(_container_of(claim), force=True)
+                    self._engine.remove_container(container_of(claim), force=True)
                 with contextlib.suppress(NotFound):
                     self._engine.remove_image(self.image_of(claim))
         except SandboxError:
@@ -98,7 +98,7 @@ class Containers:
         from docker.errors import NotFound
 
         with contextlib.suppress(NotFound):
-            return dict(self._engine.inspect_container(_container_of(claim)))
+            return dict(self._engine.inspect_container(container_of(claim)))
         return None
 
     def _attach(self, name: str) -> socket.socket:
@@ -109,5 +109,5 @@ class Containers:
         return channel
 
 
-def _container_of(claim: str) -> str:
+def container_of(claim: str) -> str:
     return f"envserver-{claim}"
