@@ -13,7 +13,7 @@ from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.target import Target, Tasks
 from envserver_client.trl.curricula import Played, teach_curricula
-from envserver_client.trl.messages import as_messages, final_answer
+from envserver_client.trl.messages import as_messages, last_reply
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
 from envserver_client.trl.restarts import supersede_rolled_back
@@ -96,7 +96,7 @@ class Reward:
                 play = Play(connection, asyncio.Lock())
                 try:
                     await play.start(arguments)
-                    return await play.finish(final_answer(completions[number]), messages)
+                    return await play.finish(last_reply(completions[number]), messages)
                 finally:
                     await connection.close()
 

@@ -12,7 +12,7 @@ from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import CapacityError, RequestError, ToolCallError
 from envserver_client.target import Target
 from envserver_client.trl.curricula import Played, teach_curricula
-from envserver_client.trl.messages import as_messages, final_answer, text_of
+from envserver_client.trl.messages import as_messages, last_reply, text_of
 from envserver_client.trl.observations import ENDED, OBSERVATION_BYTES, Content, content_of
 from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
@@ -114,7 +114,7 @@ class Rollout:
         if self._shared.grade_last_message:
             if completion is None:
                 raise RequestError("Only GRPOTrainer offers the message for grade_last_message.")
-            answer = final_answer(completion)
+            answer = last_reply(completion)
         messages = as_messages(prompt, "user") + as_messages(completion, "assistant")
         messages = list(map(without_pixels, messages))
         return await self._current().finish(answer, messages, self._shared.tools_shown)
