@@ -23,7 +23,7 @@ TASKS_HELP = "A file, a folder, builtin:NAME or hf://datasets/..."
 
 def option(flag: str, description: str, *others: str, **settings: Any) -> Any:
     """An option that can also be set as ENVSERVER_<FLAG>."""
-    variable = "ENVSERVER_" + flag.removeprefix("--").replace("-", "_").upper()
+    variable = "ENVSERVER_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
     return typer.Option(
         flag, *others, help=description, envvar=variable, show_envvar=False, **settings
     )

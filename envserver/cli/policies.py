@@ -40,7 +40,11 @@ Sampling = Annotated[
 ]
 SystemPrompt = Annotated[str | None, model_option("--system-prompt", "Comes before each task.")]
 GradeLastMessage = Annotated[
-    bool, model_option("--grade-last-message", "If it stops without submit, submit its text.")
+    bool,
+    model_option(
+        "--grade-last-message/--no-grade-last-message",
+        "Take a last message in plain text as the answer.",
+    ),
 ]
 Vision = Annotated[bool, model_option("--vision", "Show it the images in results.")]
 Harnesses = Annotated[
@@ -76,10 +80,10 @@ def policy_for(
     if choice.model is None:
         raise EnvserverError("Give --model too: the name under which the endpoint serves it.")
     if choice.harnesses or choice.command:
-        if rules_out_harness or choice.system_prompt or choice.grade_last_message or choice.vision:
+        if rules_out_harness or choice.system_prompt or choice.vision:
             raise EnvserverError(
                 "A harness has its own tools and prompts, and runs on this machine. Leave out "
-                "--url, --vary-tools, --system-prompt, --grade-last-message and --vision."
+                "--url, --vary-tools, --system-prompt and --vision."
             )
         policy = _harness_policy(choice, choice.model)
         return policy, policy.prepare

@@ -69,7 +69,7 @@ def run(
     model: policies.Model = None,
     sampling: policies.Sampling = None,
     system_prompt: policies.SystemPrompt = None,
-    grade_last_message: policies.GradeLastMessage = False,
+    grade_last_message: policies.GradeLastMessage = True,
     vision: policies.Vision = False,
     harness: policies.Harnesses = None,
     command: policies.Command = None,

@@ -9,7 +9,7 @@ from typing import Any
 
 from envserver.environment.tools import SUBMIT
 from envserver.protocol.replies import ToolDescription
-from envserver.protocol.text import without_pixels, without_reasoning
+from envserver.protocol.text import without_pixels
 from envserver.rollout.completions import Completion, ToolCall, for_next_request, read_completion
 from envserver.rollout.endpoint import Endpoint, RefusedConversationError
 from envserver.rollout.policy import Memory, PassingError, Rollout
@@ -39,7 +39,7 @@ class ChatModel:
         api_key: str | None = None,
         sampling: Mapping[str, object] | None = None,
         system_prompt: str | None = None,
-        grade_last_message: bool = False,
+        grade_last_message: bool = True,
         vision: bool = False,
     ) -> None:
         key = os.environ.get("OPENAI_API_KEY") if api_key is None else api_key
@@ -66,7 +66,7 @@ class ChatModel:
                 completion = await self._take_turn(env, tools, rollout, memory)
                 if not completion.tool_calls:
                     if self._grade_last_message:
-                        answer = without_reasoning(completion.text)
+                        answer = completion.text
                         await steps.run(ToolCall(None, SUBMIT, json.dumps({"answer": answer})))
                     break
                 for call in completion.tool_calls:
