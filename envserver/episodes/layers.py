@@ -41,11 +41,13 @@ class Layers:
         unfinished.rename(self._folder / name)
 
     def total_bytes(self) -> int:
-        total = 0
-        for pin in self._folder.glob("*/pin"):
-            with contextlib.suppress(OSError, ValueError):
-                total += int(pin.read_text())
-        return total
+        return sum(self.size_of(layer / "files") for layer in self._folder.iterdir())
+
+    def size_of(self, layer: Path) -> int:
+        """Takes one of a disk's layers. 0 once it has gone."""
+        with contextlib.suppress(OSError, ValueError):
+            return int(layer.with_name("pin").read_text())
+        return 0
 
     def collect_garbage(self) -> None:
         for layer in self._folder.iterdir():

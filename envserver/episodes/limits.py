@@ -39,6 +39,8 @@ class Limits(SandboxLimits):
     client_episodes: int = Field(default=8, ge=1)
     client_rate: float = Field(default=20.0, gt=0)
     """Requests a second. Like `client_episodes`, it holds only on a public server."""
+    client_mb: int = Field(default=256, ge=1)
+    """What one client may add to the journal in a day."""
 
     def with_wishes(self, wishes: Mapping[Any, float]) -> Self:
         """A task's wishes replace the defaults, but only lower what the user has set."""

@@ -57,14 +57,18 @@ class Snapshots:
         sandbox: Sandbox | None,
         lifetime_s: float,
         share: float,
+        most_bytes: int | None = None,
     ) -> str:
-        """Of the files in `home`, if any, and their sandbox. It may fill `share` of the budget."""
+        """Of the files in `home`, if any, and their sandbox.
+
+        It may fill the budget up to `share`, and add at most `most_bytes`.
+        """
         expires = time.time() + lifetime_s
         snapshot_id = f"{math.floor(expires)}-{self._mark}{secrets.token_urlsafe(18)}"
 
         async def copy(folder: Path) -> None:
             if home is not None:
-                await self._copy(home, sandbox, folder, share)
+                await self._copy(home, sandbox, folder, share, most_bytes)
 
         await self._build(snapshot_id, _Manifest(origin=origin, expires=expires), copy)
         return snapshot_id
@@ -126,7 +130,12 @@ class Snapshots:
         building.let_go()
 
     async def _copy(
-        self, home: Path, sandbox: Sandbox | None, snapshot: Path, share: float
+        self,
+        home: Path,
+        sandbox: Sandbox | None,
+        snapshot: Path,
+        share: float,
+        most_bytes: int | None,
     ) -> None:
         disk = self._layers.disk_of(home)
         if len(disk.layers) >= MAX_LAYERS:
@@ -136,6 +145,7 @@ class Snapshots:
             await asyncio.to_thread(self.remove_expired)
             room = int(budget_mb * MIB * share) - await asyncio.to_thread(self._layers.total_bytes)
             room = min(room, self._layers.free_bytes() - self._limits.free_mb * MIB)
+            room = room if most_bytes is None else min(room, most_bytes)
             self._layers.share(home, snapshot)
             try:
                 await self._layers.add(
@@ -146,7 +156,8 @@ class Snapshots:
                     raise
                 raise StorageError(
                     f"There is no room for the snapshot, within {budget_mb} MiB for all of them "
-                    "(snapshots_mb) and the free disk. Try again when older ones have expired."
+                    "(snapshots_mb), a client's share of that on a public server, and the free "
+                    "disk. Try again when older ones have expired."
                 ) from error
 
     def _path(self, snapshot_id: str) -> Path:
