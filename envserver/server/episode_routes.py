@@ -36,6 +36,7 @@ class SupersedeRequest(Request):
     run: str
     rank: int
     from_step: int
+    training_id: str | None = None
 
 
 def episode_routes(sessions: Sessions) -> APIRouter:
@@ -112,7 +113,7 @@ def episode_routes(sessions: Sessions) -> APIRouter:
     async def supersede_run(body: SupersedeRequest) -> dict[str, int]:
         """Label the episodes that a training run rolled back."""
         data = sessions.runtime.data
-        marked = await asyncio.to_thread(supersede, data, body.run, body.rank, body.from_step)
+        marked = await asyncio.to_thread(supersede, data, **body.model_dump())
         return {"superseded": marked}
 
     @router.post("/close")
