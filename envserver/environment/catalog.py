@@ -10,7 +10,7 @@ from typing import Any
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError, UnknownTaskError
 from envserver.environment.task import Task, TaskQuery, version_of
-from envserver.environment.task_source import TaskSource
+from envserver.environment.task_source import TaskFileError, TaskSource
 
 
 class Catalog:
@@ -30,11 +30,15 @@ class Catalog:
         self._indexed: dict[tuple[str | None, int | None], Mapping[str, Task]] = {}
         self.splits = [split for split in environment.splits if self._load(split, None)]
         """Those that have tasks. The first is the default."""
+        named = dict.fromkeys(source.splits.values() if source else ())
+        self.splits += [s for s in named if s not in environment.splits and self._load(s, None)]
         if source is not None and not source.was_read:
             raise DefinitionError(
                 f"{environment.__name__} does not read --tasks. In its `tasks`, return "
                 "`query.source.load(parse)` when `query.source` is set."
             )
+        if source is not None and source.left_out and not self.splits and not only:
+            raise TaskFileError(" ".join(list(source.left_out.values())[:10]))
         if only and not self.splits:
             raise DefinitionError(
                 f"{environment.__name__} has none of the listed tasks as they were checked. "
@@ -123,7 +127,7 @@ class Catalog:
             if not isinstance(offered, Sequence) or not all(isinstance(t, Task) for t in offered):
                 name = self._environment.__name__
                 raise DefinitionError(f"{name}.tasks must return a list of Task objects.")
-            tasks = [task for task in offered if _fits(task, split, level)]
+            tasks = [task for task in offered if self._fits(task, split, level)]
             if self._only is not None:
                 tasks = [task for task in tasks if self._only.get(task.id) == version_of(task)]
             for task_id, count in Counter(task.id for task in tasks).most_common(1):
@@ -133,6 +137,7 @@ class Catalog:
             self._loaded[split, level] = tasks
         return self._loaded[split, level]
 
-
-def _fits(task: Task, split: str, level: int | None) -> bool:
-    return task.split in (None, split) and (level is None or task.level in (None, level))
+    def _fits(self, task: Task, split: str, level: int | None) -> bool:
+        # A parser that forgets `row.split` must not put the user's test rows in training.
+        own = task.split or (self.source.splits.get(task.id) if self.source else None)
+        return own in (None, split) and (level is None or task.level in (None, level))

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from envserver.environment.task_folders import download
+from envserver.environment.task_rows import IGNORE
 from envserver.environment.task_source import TaskFileError, TaskSource
 from envserver.protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX
 from envserver.protocol.problems import describe_problems
@@ -48,6 +49,8 @@ class TaskChoice:
         if self.path is None or (listed := _read_list(self.path)) is None:
             return self
         columns, holdout = {**listed.columns, **self.columns}, self.holdout or listed.holdout
+        if IGNORE in listed.columns and IGNORE in self.columns:
+            columns[IGNORE] += f",{listed.columns[IGNORE]}"
         choice = replace(
             self, source=listed.source, columns=columns, holdout=holdout, only=listed.tasks
         )
@@ -64,7 +67,8 @@ class TaskChoice:
             offered = ", ".join(BUILTIN_PREFIX + each for each in task_sets) or "none"
             raise TaskFileError(f"{self.source}: no such set is built in. There are: {offered}.")
         path = self.path or task_sets.get(name) or download(self.source)
-        return TaskSource(path, self.columns, self.holdout, self.variables, self.addresses)
+        permitted = self.variables, self.addresses
+        return TaskSource(path, self.columns, self.holdout, *permitted, reports_left_out=True)
 
     def write_list(self, file: Path, versions: Mapping[str, str]) -> None:
         """Tasks that lie near the list are named by a relative path, so both can move together."""

@@ -14,7 +14,7 @@ from envserver.environment.task_cells import printable
 from envserver.environment.task_records import Place, Record, TaskFileError
 from envserver.sandbox.limits import MIB
 
-_FILE_TYPES = "JSON, JSON Lines, Parquet or CSV"
+FILE_TYPES = "JSON, JSON Lines, Parquet or CSV"
 _GZIP_MAGIC = b"\x1f\x8b"
 _PARQUET_MAGIC = b"PAR1"
 # A file may unpack to the larger of these. Real sets shrink to a tenth or so.
@@ -24,6 +24,9 @@ _ROW_BYTES = 500
 _CSV_DELIMITERS = ",;\t|"
 # Joining files with `cat` leaves byte-order marks between rows.
 _JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
+_NEXT_ROW = re.compile(r"\n(?=\ufeff?\{)")
+# More are a fault of the whole file, and each error costs a pass over it to find its line.
+_MOST_BROKEN = 100
 
 
 def read_records(path: Path) -> list[Record]:
@@ -70,7 +73,7 @@ def _read_by_type(path: Path, data: bytes) -> Iterator[Record]:
         return _read_toml(path, text)
     if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("[", "{")):
         return _read_json(path, text)
-    raise TaskFileError(f"{path}: is not a {_FILE_TYPES} file (a CSV file's name ends in .csv)")
+    raise TaskFileError(f"{path}: is not a {FILE_TYPES} file (a CSV file's name ends in .csv)")
 
 
 def _decode(path: Path, data: bytes) -> str:
@@ -80,7 +83,7 @@ def _decode(path: Path, data: bytes) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TaskFileError(
-            f"{path}, line {line}: is not UTF-8 text; save the file as {_FILE_TYPES} in UTF-8"
+            f"{path}, line {line}: is not UTF-8 text; save the file as {FILE_TYPES} in UTF-8"
         ) from error
 
 
@@ -104,23 +107,29 @@ def _read_parquet(path: Path, data: bytes) -> Iterator[Record]:
 def _read_json(path: Path, text: str) -> Iterator[Record]:
     """Read a run of objects or lists of objects, which covers both JSON and JSON Lines."""
     decoder = json.JSONDecoder()
-    rows_read, line, start, end = 0, 1, 0, 0
+    rows_read, broken, line, start, end = 0, 0, 1, 0, 0
     while found := _JSON_VALUE_START.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
-        where = str(path) if found[0] == "[" else str(Place(path, rows_read + 1, line))
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise TaskFileError(f"{where}: is not valid JSON: {error}") from error
+            if found[0] == "[" or broken == _MOST_BROKEN:
+                raise TaskFileError(f"{path}: is not valid JSON: {error}") from error
+            rows_read, broken = rows_read + 1, broken + 1
+            yield Record.broken(Place(path, rows_read, line), f"is not valid JSON: {error}")
+            following = _NEXT_ROW.search(text, start)
+            end = following.end() if following else len(text)
+            continue
 
         is_list = isinstance(value, list)
         for row in value if is_list else [value]:
             rows_read += 1
             place = Place(path, rows_read, None if is_list else line)
-            if not isinstance(row, dict):
-                raise TaskFileError(f"{place}: expected an object with fields, found {row!r:.40}")
-            yield Record.from_cells(place, row.items())
+            if isinstance(row, dict):
+                yield Record.from_cells(place, row.items())
+            else:
+                yield Record.broken(place, f"expected an object with fields, found {row!r:.40}")
 
 
 def _read_toml(path: Path, text: str) -> Iterator[Record]:
@@ -139,11 +148,13 @@ def _read_csv(path: Path, text: str) -> Iterator[Record]:
     _, header = next(lines, (None, []))
     for place, cells in lines:
         if len(cells) > len(header):
-            raise TaskFileError(
-                f"{place}: has {len(cells)} cells, but the header ({', '.join(header):.200}) has "
+            yield Record.broken(
+                place,
+                f"has {len(cells)} cells, but the header ({', '.join(header):.200}) has "
                 f"{len(header)}; start the file with its header, and put double quotes around "
-                "any cell that holds the delimiter"
+                "any cell that holds the delimiter",
             )
+            continue
         padding = [""] * (len(header) - len(cells))
         yield Record.from_cells(place, zip(header, cells + padding, strict=True))
 

@@ -1,20 +1,26 @@
 """Tasks in several files: a folder, or a data set on the Hugging Face Hub."""
 
 import contextlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar
 
-from envserver.environment.task_files import read_records
-from envserver.environment.task_records import Record, TaskFileError
+from envserver.environment.task_cells import is_blank
+from envserver.environment.task_files import FILE_TYPES, read_records
+from envserver.environment.task_records import Place, Record, TaskFileError
+from envserver.environment.task_splits import split_in, split_named, splits_of
 from envserver.protocol.addresses import HUB_PREFIX
 
-_ENDINGS = ("parquet", "json", "jsonl", "ndjson", "csv", "tsv")
-_DATA_FILE = re.compile(rf"(?!dataset_infos?\.).*\.({'|'.join(_ENDINGS)})(\.gz)?", re.IGNORECASE)
-_SPLIT = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test)(?![a-z])")
-# The Hub's name for a part of a split, such as MBPP's examples for prompts.
-_SHARD = re.compile(r"-\d+-of-\d+")
+_ENDINGS = ("parquet", "json", "jsonl", "ndjson", "csv", "tsv", "toml")
+_DATA_FILE = re.compile(
+    rf"(?!dataset_infos?\.|pyproject\.).*\.({'|'.join(_ENDINGS)})(\.gz)?", re.IGNORECASE
+)
+_OTHER_DATA_FILE = re.compile(
+    r".*\.((jsonl?|csv|tsv)\.(zst|zstd|bz2|xz|lz4|zip)|arrow|feather)", re.IGNORECASE
+)
+_MAY_BE_DATA = (".xlsx", ".xls", ".yaml", ".yml", ".xml", ".txt", ".pkl", ".zip")
 _ON_THE_HUB = re.compile(
     r"(datasets/)?(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[^/]+))?(/(?P<path>.*))?"
 )
@@ -23,64 +29,82 @@ P = TypeVar("P", bound=PurePath)
 
 
 def files_in(path: Path) -> list[Path]:
+    """The files that may hold tasks."""
     if not path.is_dir():
         return [path]
-    found = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
-    return [path / file for file in _choose(found, str(path))]
+    return [path / file for file in _choose(_visible_files(path), str(path))]
 
 
 def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
     """A row with no `split` takes the one in its file's name. Adds broken files to `left_out`."""
-    splits = {file: _split_of(file.relative_to(folder)) for file in files_in(folder)}
-    named = set(splits.values()) - {None}
+    visible = _visible_files(folder)
+    files = _choose(visible, str(folder))
+    for file in filter(_is_of_another_type, visible):
+        left_out[str(folder / file)] = f"{folder / file}: is not a {FILE_TYPES} file"
+    splits = dict(zip(files, splits_of(files), strict=True))
     # The Hub calls a data set with no splits `train`, and --holdout must still apply.
-    has_splits = named != {"train"}
+    unstated = (None,) if {"validation", "test"} & set(splits.values()) else (None, "train")
     records: list[Record] = []
-    for file in sorted(splits, key=lambda file: splits[file] is None):
+    for file in sorted(files, key=lambda file: splits[file] is None):
         try:
-            found = read_records(file)
+            found = read_records(folder / file)
         except TaskFileError as error:
-            left_out[str(file)] = str(error)
-            continue
-        if (
-            named
-            and not splits[file]
-            and (_SHARD.search(file.name) or not _adds_to(records, found))
-        ):
-            continue
-        for record in found if splits[file] and has_splits else ():
-            record.cells["split"] = record.cells.get("split") or splits[file]
+            found = [Record(Place(folder / file), {}, error)]
+        for record in found if splits[file] not in unstated else ():
+            if is_blank(record.cells.get("split")):
+                record.cells["split"] = splits[file]
         records += found
     return records
 
 
-def _adds_to(records: Sequence[Record], others: Sequence[Record]) -> bool:
-    """Beside the files of its splits, a data set may have a description, or all of them joined."""
-    columns = {name for record in records for name in record.cells}
-    first = {name: cell for name, cell in others[0].cells.items() if name != "split"}
-    is_known = any(all(r.cells.get(name) == cell for name, cell in first.items()) for r in records)
-    return first.keys() <= columns and not is_known
+def folders_with(name: str, top: Path) -> list[Path]:
+    """None inside another, since a task's own files may have any name."""
+    return [folder for folder, files in _walk(top, stop_at=name) if name in files]
+
+
+def folder_splits(files: Sequence[Path], top: Path) -> dict[Path, str]:
+    """For tasks with a folder each: the splits that the folders above those are named for."""
+    splits = {
+        file: split
+        for file in files
+        for part in file.relative_to(top).parts[:-2]
+        if (split := split_named(part))
+    }
+    return splits if set(splits.values()) != {"train"} else {}
+
+
+def _visible_files(top: Path) -> list[Path]:
+    files = (folder / name for folder, names in _walk(top) for name in names if name[0] != ".")
+    return [file.relative_to(top) for file in files if file.is_file()]
+
+
+def _walk(top: Path, stop_at: str | None = None) -> Iterator[tuple[Path, list[str]]]:
+    for folder, below, files in os.walk(top):
+        below[:] = [] if stop_at in files else sorted(each for each in below if each[0] != ".")
+        yield Path(folder), files
+
+
+def _is_of_another_type(file: Path) -> bool:
+    may_be_data = file.suffix.lower() in _MAY_BE_DATA and split_named(file.stem)
+    return bool(may_be_data or _OTHER_DATA_FILE.fullmatch(file.name))
 
 
 def _choose(files: Sequence[P], subject: str) -> list[P]:
     visible = [file for file in files if not any(part.startswith(".") for part in file.parts)]
     data = sorted(file for file in visible if _DATA_FILE.fullmatch(file.name))
     if not data:
-        raise TaskFileError(f"{subject}: holds no JSON, JSON Lines, Parquet or CSV file")
-    subsets = set(map(_subset_of, [file for file in data if _split_of(file)] or data))
+        raise TaskFileError(f"{subject}: holds no {FILE_TYPES} file")
+    # Subsets overlap, so that one's test rows may be another's training rows.
+    deciding = [file for file in data if file.suffix != ".toml"]
+    subsets = set(map(_subset_of, [file for file in deciding if split_in(file)] or deciding))
     if len(subsets) > 1:
         names = ", ".join(sorted(each or "." for each in subsets)[:20])
         raise TaskFileError(f"{subject}: has several subsets; add one to the path: {names}")
-    return [file for file in data if _subset_of(file) in subsets]
+    return data
 
 
 def _subset_of(file: PurePath) -> str:
-    return "/".join(part for part in file.parts[:-1] if not _SPLIT.fullmatch(part))
-
-
-def _split_of(file: PurePath) -> str | None:
-    found = _SPLIT.findall(str(file).lower())
-    return found[-1] if found else None
+    return "/".join(part for part in file.parts[:-1] if not split_named(part))
 
 
 def download(source: str) -> Path:

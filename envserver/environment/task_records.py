@@ -37,6 +37,12 @@ class Record:
 
     place: Place
     cells: dict[str, object]
+    problem: TaskFileError | None = None
+    """Why the row cannot be read, although the rest of its file can."""
+
+    @classmethod
+    def broken(cls, place: Place, problem: str) -> "Record":
+        return cls(place, {}, TaskFileError(f"{place}: {problem}"))
 
     @classmethod
     def from_cells(cls, place: Place, cells: Iterable[tuple[str, object]]) -> "Record":
@@ -44,7 +50,8 @@ class Record:
         for column, value in cells:
             name = normalize_name(column)
             if name in by_name:
-                raise TaskFileError(f"{place}, field {name!r}: two columns have this name")
+                problem = TaskFileError(f"{place}, field {name!r}: two columns have this name")
+                return cls(place, {}, problem)
             if not _is_row_number(name):
                 by_name[name] = value
         return cls(place, by_name)

@@ -1,24 +1,23 @@
 """Typed access to one row of a task file."""
 
+import difflib
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from envserver.environment.task_cells import as_number, as_text, fingerprint, is_blank, unpack
+from envserver.environment.task_columns import grading_part
 from envserver.environment.task_records import Record, TaskFileError, normalize_name
+from envserver.environment.task_splits import STANDARD, split_named
 from envserver.sandbox.network.rules import is_granted
 
 _ID_FIELDS = ("task_id", "id", "instance_id")
-_SPLITS = {
-    "train": "train",
-    "validation": "validation",
-    "valid": "validation",
-    "val": "validation",
-    "dev": "validation",
-    "test": "test",
-}
+IGNORE = "ignore"
+"""Given as a field, as in `--map ignore=a,b`, it names the columns to do without."""
+_SPLIT_NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Reading:
     """What the user has said about all rows. `TaskSource` explains each."""
 
     columns: Mapping[str, str]
+    ignored: Collection[str]
     holdout: float
     variables: Sequence[str]
     addresses: Sequence[str]
@@ -40,13 +40,18 @@ class Row:
     """
 
     def __init__(self, record: Record, reading: Reading) -> None:
-        self._record = record
+        self.record = record
+        self.given_id: str | None = None
+        """In place of an id that another row has too."""
         self._reading = reading
         self._columns = columns = reading.columns
         # A mapped column is renamed, not copied, so that its old name suggests no other format.
-        cells = {name: cell for name, cell in record.cells.items() if name not in columns.values()}
+        gone = {*columns.values(), *reading.ignored}
+        cells = {name: cell for name, cell in record.cells.items() if name not in gone}
+        self._shadowed = {name: cell for name, cell in cells.items() if name in columns}
         cells |= {field: record.cells.get(column) for field, column in columns.items()}
         self._values = {field: cell for field, cell in cells.items() if not is_blank(cell)}
+        self._used: set[str] = set()
 
     @property
     def id_field(self) -> str | None:
@@ -56,28 +61,43 @@ class Row:
     @property
     def id(self) -> str:
         """The `task_id`, `id` or `instance_id` field as text, or else a hash of the row."""
+        if self.given_id:
+            return self.given_id
         if self.id_field:
             return self.text(self.id_field).strip()
         # A task that moves to another split is still the same task.
         split_column = self._columns.get("split", "split")
-        cells = self._record.cells
+        cells = self.record.cells
         return fingerprint({name: cell for name, cell in cells.items() if name != split_column})
 
     @property
     def split(self) -> str:
-        """`train`, `validation` or `test`: the `split` field, or else what the holdout decides."""
+        """The `split` field, or else `train` or `test`, as the holdout decides."""
         if "split" not in self:
             is_held_out = _position_in_unit_interval(self.id) < self._reading.holdout
             return "test" if is_held_out else "train"
         name = self.text("split").strip()
-        if name.casefold() not in _SPLITS:
+        if standard := split_named(name):
+            return standard
+        if not _SPLIT_NAME.fullmatch(name) or _is_misspelt(name):
             raise self.error("split", f"expected train, validation or test, found {name!r:.60}")
-        return _SPLITS[name.casefold()]
+        return name
+
+    @property
+    def stated_split(self) -> str | None:
+        """As the row or its file's name gives it. Asking does not count as reading it."""
+        name = (as_text(self._values.get("split")) or "").strip()
+        return split_named(name) or name or None
+
+    @property
+    def fields_read(self) -> Collection[str]:
+        """Those that the parser has read or ignored so far."""
+        return self._used
 
     @property
     def folder(self) -> Path:
         """Where its file lies."""
-        return Path(os.path.abspath(self._record.place.path)).parent
+        return Path(os.path.abspath(self.record.place.path)).parent
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -135,11 +155,39 @@ class Row:
         """An error to raise, which puts the file, this row and `field` before `message`."""
         column = self._columns.get(normalize_name(field))
         mapped_from = "" if column is None else f" (column {column!r})"
-        return TaskFileError(f"{self._record.place}, field {field!r}{mapped_from}: {message}")
+        return TaskFileError(f"{self.record.place}, field {field!r}{mapped_from}: {message}")
+
+    def ignore(self, *fields: str) -> None:
+        """Say that the task is graded rightly without these fields, despite their names."""
+        self._used.update(map(normalize_name, fields))
+
+    def require_whole_grading(self) -> None:
+        """Raises `TaskFileError` if the parser has passed over tests, a checker or a limit."""
+        if self._used <= {*_ID_FIELDS, "split"}:  # it keeps the row, to read it later
+            return
+        unread = [
+            (self._columns.get(field, field), field, value)
+            for field, value in self._values.items()
+            if field not in self._used
+        ]
+        unread += [(name, name, value) for name, value in self._shadowed.items()]
+        lost = {
+            column: part
+            for column, field, value in unread
+            if (part := grading_part(column, value) or grading_part(field, value))
+        }
+        if lost:
+            listed = ", ".join(f"{column!r} ({part})" for column, part in lost.items())
+            raise TaskFileError(
+                f"{self.record.place}: the reward would be wrong, since nothing reads its column"
+                f"{'s' * (len(lost) > 1)} {listed}. Give a column to the field that it stands for "
+                f"with --map FIELD=COLUMN, or grade without it with --map {IGNORE}={','.join(lost)}"
+            )
 
     def _value(self, field: str) -> object:
         if field not in self:
             raise self.error(field, "is missing or empty")
+        self._used.add(normalize_name(field))
         return self._values[normalize_name(field)]
 
     def _as_text(self, field: str, value: object, expected: str) -> str:
@@ -152,6 +200,12 @@ class Row:
             # JSON can spell half a surrogate pair, which no file or socket will take later.
             raise self.error(field, f"holds {text[error.start]!r}, which is not Unicode") from error
         return text
+
+
+def _is_misspelt(split: str) -> bool:
+    name = split.casefold()
+    is_longer_name = name.startswith(STANDARD) and not name.isalpha()  # such as test_hard
+    return not is_longer_name and bool(difflib.get_close_matches(name, STANDARD, cutoff=0.75))
 
 
 def _position_in_unit_interval(task_id: str) -> float:

@@ -1,22 +1,24 @@
 """A user's file or folder of tasks."""
 
-import contextlib
+import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from envserver.environment.task_files import read_records
-from envserver.environment.task_folders import read_folder
+from envserver.environment.task_folders import folder_splits, folders_with, read_folder
+from envserver.environment.task_ids import Ids
+from envserver.environment.task_parsing import Parsing
 from envserver.environment.task_records import Place, Record, TaskFileError, normalize_name
-from envserver.environment.task_rows import Reading, Row
+from envserver.environment.task_rows import IGNORE, Reading, Row
+from envserver.environment.task_splits import STANDARD
 
 __all__ = ["Row", "TaskFileError", "TaskSource"]
 
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +28,24 @@ class TaskSource:
 
     path: Path
     columns: Mapping[str, str] = field(default_factory=dict)
-    """For each field that the file calls something else, the name of its column."""
+    """For each field that the file calls something else, the name of its column. Under
+    `ignore`, the columns to do without, separated by commas."""
     holdout: float = 0.0
     """The share, in [0, 1), of the rows without a `split` that go to the test split."""
     variables: Sequence[str] = ()
     """Those of the host that its tasks may read."""
     addresses: Sequence[str] = ()
     """The private addresses and ranges that its tasks may ask to reach."""
+    reports_left_out: bool = False
+    """Whether its owner tells the user of `left_out`, so that a file's broken rows may go there."""
     left_out: dict[str, str] = field(default_factory=dict, init=False, repr=False)
-    """Why each broken task or file of a folder did not load."""
+    """Why each broken task or file did not load."""
+    splits: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    """By id, the split that the user has put a task in."""
+    other_files: set[Path] = field(default_factory=set, init=False, repr=False)
+    """The files of a folder that turned out to hold something else."""
     _loaded: dict[object, Sequence[Any]] = field(default_factory=dict, init=False, repr=False)
+    _part_of: "_Whole | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 <= self.holdout < 1:
@@ -51,14 +61,21 @@ class TaskSource:
     def load(self, parse: Callable[[Row], T]) -> Sequence[T]:
         """What `parse` makes of each row, in the file's order and over all splits.
 
-        The result is remembered for each `parse`, so pass the same function every time. In a file,
-        the first problem raises `TaskFileError`, a pydantic error from `parse` included. In a
-        folder, what is broken is left out.
+        The result is remembered for each `parse`, so pass the same function every time. A row is
+        broken if `parse` raises `TaskFileError` or a pydantic error, or passes over its tests, its
+        checker or a limit. In a folder, or with `--tasks`, such a row is left out. Otherwise it
+        raises `TaskFileError`, as does a source with no row left.
         """
         if parse not in self._loaded:
             path = Path(self.path)
-            records = read_folder(path, self.left_out) if path.is_dir() else read_records(path)
-            self._loaded[parse] = self._parse_all(records, self._resolve_columns(records), parse)
+            try:
+                records = read_folder(path, self.left_out) if path.is_dir() else read_records(path)
+                self._loaded[parse] = self._parse_all(records, self.columns, parse)
+            except TaskFileError as error:
+                if not (self._part_of and self.reports_left_out):
+                    raise
+                self._part_of.source.left_out[str(path)] = str(error)
+                self._loaded[parse] = ()
         return self._loaded[parse]
 
     def load_folders(self, name: str, parse: Callable[[Row], T]) -> Sequence[T]:
@@ -69,10 +86,12 @@ class TaskSource:
         if (name, parse) not in self._loaded:
             top = Path(os.path.abspath(self.path))
             top = top.parent if top.name == name else top
-            ids = {each: str(each.relative_to(top)) for each in _folders_with(name, top)}
+            files = [folder / name for folder in folders_with(name, top)]
+            splits = folder_splits(files, top)
+            ids = [top.name if f.parent == top else str(f.parent.relative_to(top)) for f in files]
             records = [
-                Record(Place(folder / name), {"id": top.name if folder == top else task_id})
-                for folder, task_id in ids.items()
+                Record(Place(file), {"id": task_id, "split": splits.get(file)})
+                for file, task_id in zip(files, ids, strict=True)
             ]
             self._loaded[name, parse] = self._parse_all(records, {}, parse) if records else ()
         return self._loaded[name, parse]
@@ -80,66 +99,64 @@ class TaskSource:
     def files_named(self, name: str) -> Sequence["TaskSource"]:
         """A source for each such file below this folder, for rows that have a folder each."""
         if name not in self._loaded:
-            files = sorted(Path(self.path).rglob(name)) if Path(self.path).is_dir() else []
-            self._loaded[name] = [replace(self, path=file) for file in files]
+            top = Path(self.path)
+            files = sorted(top.rglob(name)) if top.is_dir() else []
+            whole = _Whole(self, Ids(top), folder_splits(files, top))
+            # Training rows come first, to keep their ids.
+            files.sort(key=lambda file: whole.splits.get(file, "train") != "train")
+            self._loaded[name] = [replace(self, path=file, _part_of=whole) for file in files]
         return self._loaded[name]
 
     def _parse_all(
         self, records: Sequence[Record], columns: Mapping[str, str], parse: Callable[[Row], T]
     ) -> Sequence[T]:
-        reading = Reading(columns, self.holdout, self.variables, self.addresses)
-        tasks: list[T] = []
-        first_places: dict[str, Place] = {}
-        for record in records:
-            row, name = Row(record, reading), str(record.place)
-            try:
-                with _as_file_error(row, record.place):
-                    if row.id in first_places:
-                        raise _repeated(row, record.place, first_places[row.id])
-                    name = row.id
-                    first_places[row.id] = record.place
-                    tasks.append(parse(row))
-            except TaskFileError as error:
-                if not Path(self.path).is_dir():
-                    raise
-                self.left_out[name] = str(error)
-        if not tasks:
-            raise TaskFileError(" ".join(list(self.left_out.values())[:10]))
-        return tuple(tasks)
+        path, whole = Path(self.path), self._part_of
+        if whole and path in whole.splits:
+            for record in records:
+                record.cells.setdefault("split", whole.splits[path])
+        reading = self._reading_of(records, columns)
+        rows = [Row(record, reading) for record in records]
+        parsing: Parsing[T] = Parsing(rows, path, whole.ids if whole else Ids(path))
+        parsing.run(parse)
+        if parsing.errors and not (parsing.tasks and (self.reports_left_out or path.is_dir())):
+            errors = sorted(parsing.errors.items(), key=lambda each: not each[0].record.problem)
+            reasons = [str(error) for _, error in errors[: 10 if path.is_dir() else 1]]
+            raise TaskFileError(" ".join(reasons))
+        parsing.require_training_rows()
+        (whole.source if whole else self)._account_for(parsing)
+        return tuple(parsing.tasks.values())
 
-    def _resolve_columns(self, records: Sequence[Record]) -> dict[str, str]:
+    def _account_for(self, parsing: Parsing[Any]) -> None:
+        for file, error in parsing.files_of_other_things().items():
+            logger.warning("Skipped, since it holds no tasks: %s", error)
+            self.other_files.add(file)
+        for row, error in parsing.errors.items():
+            if (place := row.record.place).path not in self.other_files:
+                self.left_out[row.given_id or str(place)] = str(error)
+        for row, task in parsing.tasks.items():
+            # To a parser that never asks, a column named `split` may mean something else.
+            is_split = row.stated_split in STANDARD or "split" in row.fields_read
+            if is_split or (self.holdout and "split" not in row):
+                self.splits[str(getattr(task, "id", row.id))] = row.stated_split or row.split
+
+    def _reading_of(self, records: Sequence[Record], given: Mapping[str, str]) -> Reading:
         present = dict.fromkeys(name for record in records for name in record.cells)
-        for name, column in self.columns.items():
-            if records and normalize_name(column) not in present:
+        columns = {normalize_name(name): normalize_name(to) for name, to in given.items()}
+        ignored = set(map(normalize_name, given.get(IGNORE, "").split(",")))
+        columns.pop(IGNORE, None)
+        for name, column in columns.items():
+            if present and column not in present:
                 raise TaskFileError(
                     f"{self.path}, field {name!r}: no row has the column {column!r} that it is "
                     f"mapped to; the columns are {', '.join(present)}"
                 )
-        return {normalize_name(name): normalize_name(to) for name, to in self.columns.items()}
+        return Reading(columns, ignored, self.holdout, self.variables, self.addresses)
 
 
-def _folders_with(name: str, top: Path) -> Iterator[Path]:
-    """None inside another, since a task's own files may have any name."""
-    for folder, below, files in os.walk(top):
-        below[:] = [] if name in files else sorted(each for each in below if each[0] != ".")
-        if name in files:
-            yield Path(folder)
+@dataclass(frozen=True)
+class _Whole:
+    """What the sources of `files_named` share."""
 
-
-def _repeated(row: Row, place: Place, first: Place) -> TaskFileError:
-    earlier = f"row {first.row}" if first.path == place.path else str(first)
-    if row.id_field:
-        return row.error(row.id_field, f"{row.id!r} is already the id of {earlier}")
-    return row.error("id", f"is missing, and the row repeats {earlier}; remove it or add ids")
-
-
-@contextlib.contextmanager
-def _as_file_error(row: Row, place: Place) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        problem = error.errors()[0]
-        name = ".".join(map(str, problem["loc"])) or error.title
-        raise row.error(name, f"{problem['msg']}, found {problem['input']!r:.60}") from error
-    except RecursionError as error:
-        raise TaskFileError(f"{place}: its values or its code are nested too deeply") from error
+    source: TaskSource
+    ids: Ids
+    splits: Mapping[Path, str]

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -52,8 +51,8 @@ _CONTEXT = TypeAdapter(list[tuple[Text, list[Text]]])
 _FACTS = TypeAdapter(list[tuple[Text, int]])
 
 
-@dataclass(frozen=True)
-class _Parsed:
+class _Parsed(BaseModel):
+    id: str
     fields: dict[str, Any]
     paragraphs: list[Paragraph]
 
@@ -62,7 +61,7 @@ class _Parsed:
 def read_questions(source: TaskSource) -> Sequence[Question]:
     rows = source.load(_parse)
     corpus = Corpus(paragraph for row in rows for paragraph in row.paragraphs)
-    return [ReadQuestion(corpus=corpus, **row.fields) for row in rows]
+    return [ReadQuestion(id=row.id, corpus=corpus, **row.fields) for row in rows]
 
 
 def _parse(row: Row) -> _Parsed:
@@ -79,14 +78,17 @@ def _parse(row: Row) -> _Parsed:
     aliases = row.texts("answer_aliases") if "answer_aliases" in row else []
     titles = list(dict.fromkeys(map(_tidy, evidence)))
     fields = {
-        "id": row.text("_id").strip() if "_id" in row else row.id,
         "text": row.text("question").strip(),
         "split": row.split,
         "level": level_for(len(titles)),
         "answers": [answer for answer in (row.text("answer"), *aliases) if answer.strip()],
         "evidence": titles,
     }
-    return _Parsed(fields, [(_tidy(title), _tidy(text)) for title, text in paragraphs])
+    return _Parsed(
+        id=row.text("_id").strip() if "_id" in row else row.id,
+        fields=fields,
+        paragraphs=[(_tidy(title), _tidy(text)) for title, text in paragraphs],
+    )
 
 
 def _read_musique(row: Row) -> tuple[list[Paragraph], list[str]]:

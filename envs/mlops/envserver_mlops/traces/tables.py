@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from envserver import Row, TaskSource
+from envserver import Row, TaskFileError, TaskSource
 from envserver_mlops.traces.spellings import POINT, as_elapsed_minutes, as_moments, as_numbers
 
 T = TypeVar("T")
@@ -24,6 +24,8 @@ class Table:
     def __init__(self, source: TaskSource, columns: Columns) -> None:
         self.path = Path(source.path)
         self.rows = source.load(_unparsed)
+        for problem in source.left_out.values():  # without a job, it would be another trace
+            raise TaskFileError(problem)
         present = {_bare(name): name for row in self.rows for name in row.fields}
         self._columns = {
             field: present[found[0]]

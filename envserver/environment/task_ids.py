@@ -1,0 +1,72 @@
+"""Tells apart the rows of different splits and files that have the same id."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from envserver.environment.task_cells import fingerprint, is_blank
+from envserver.environment.task_records import Place, TaskFileError
+from envserver.environment.task_rows import Row
+
+
+class Ids:
+    """The first row to ask keeps its id. A later one has its split, or else its file, put first."""
+
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._holders: dict[str, str | None] = {}
+        """The split of the row that has each id."""
+        self._asked: dict[tuple[str, str | None, Path], Place] = {}
+
+    def give(self, wanted: str, row: Row) -> str:
+        """Raises `TaskFileError` if the id repeats within one split of one file."""
+        split, place = row.stated_split, row.record.place
+        first = self._asked.setdefault((wanted, split, place.path), place)
+        if first != place:
+            raise _repeated(row, wanted, first)
+        choices = [wanted]
+        if wanted in self._holders:
+            file = (
+                place.path.name
+                if place.path == self._top
+                else os.path.relpath(place.path, self._top)
+            )
+            by_split = [split] if split and split != self._holders[wanted] else []
+            choices = [f"{start}/{wanted}" for start in (*by_split, file, f"{file}/{split}")]
+        for choice in choices:
+            if choice not in self._holders:
+                self._holders[choice] = split
+                return choice
+        raise row.error("id", f"{wanted!r} is already the id of a row in another file")
+
+
+def copies_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row]]:
+    """Each row that another file already has, with that row. Each is given with its id.
+
+    A data set often has its splits once more, joined or in another type of file.
+    """
+    by_id: defaultdict[str, list[Row]] = defaultdict(list)
+    for row_id, row in rows:
+        by_id[row_id].append(row)
+    for alike in (each for each in by_id.values() if len(each) > 1):
+        filled = [_filled_columns(row) for row in alike]
+        shared = set.intersection(*filled)
+        originals: dict[tuple[str, str | None], Row] = {}
+        for row, own in zip(alike, filled, strict=True):
+            names = shared if shared in filled else own  # a copy may have more columns
+            content = fingerprint({name: row.record.cells[name] for name in names})
+            original = originals.setdefault((content, row.stated_split), row)
+            originals.setdefault((content, None), row)
+            if original.record.place.path != row.record.place.path:
+                yield row, original
+
+
+def _filled_columns(row: Row) -> set[str]:
+    return {name for name, cell in row.record.cells.items() if not is_blank(cell)} - {"split"}
+
+
+def _repeated(row: Row, wanted: str, first: Place) -> TaskFileError:
+    if row.id_field or wanted != row.id:
+        return row.error(row.id_field or "id", f"{wanted!r} is already the id of row {first.row}")
+    return row.error("id", f"is missing, and the row repeats row {first.row}; remove it or add ids")

@@ -1,0 +1,55 @@
+"""The names that files, folders and cells give to splits."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+STANDARD = ("train", "validation", "test")
+_USUAL = {
+    "train": "train",
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    "test": "test",
+}
+_UNUSUAL = {
+    **dict.fromkeys(("training", "trainset"), "train"),
+    **dict.fromkeys(("validate", "validationset", "valset", "devset"), "validation"),
+    **dict.fromkeys(("testing", "testset", "eval", "evaluation", "holdout", "heldout"), "test"),
+}
+_WORD = re.compile(r"(?i:h[eo]ld[ _-]out)|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# How the Hub names a part of a split.
+_SHARD = re.compile(r"(.+?)-\d+-of-\d+")
+
+
+def split_named(name: str) -> str | None:
+    """One of `STANDARD`, if this is a name for it and nothing more."""
+    return _USUAL.get(name.casefold()) or _UNUSUAL.get(re.sub("[ _-]", "", name.casefold()))
+
+
+def split_in(file: PurePath) -> str | None:
+    """The last usual name of a split in the path."""
+    return _last_of(_USUAL, re.findall("[a-z]+", str(file).lower()))
+
+
+def splits_of(files: Sequence[PurePath]) -> list[str | None]:
+    """The split that each file of a data set stands for, if any."""
+    splits = [split_in(file) or _unusual_split_in(file) for file in files]
+    if "train" not in splits:  # then human-eval.jsonl is only a name
+        splits = list(map(split_in, files))
+    if not any(splits):
+        return splits
+    return [split or _other_split(file) for split, file in zip(splits, files, strict=True)]
+
+
+def _unusual_split_in(file: PurePath) -> str | None:
+    words = [re.sub("[ _-]", "", word.lower()) for word in _WORD.findall(str(file))]
+    return _last_of(_USUAL | _UNUSUAL, words)
+
+
+def _other_split(file: PurePath) -> str | None:
+    """Such as MBPP's `prompt`."""
+    shard = _SHARD.match(file.name)
+    return shard[1] if shard else None
+
+
+def _last_of(names: dict[str, str], words: Sequence[str]) -> str | None:
+    return next((names[word] for word in reversed(words) if word in names), None)
