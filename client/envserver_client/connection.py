@@ -152,6 +152,13 @@ class Connection:
     async def splits(self) -> list[str]:
         return await (await self.target.server()).splits()
 
+    async def grading_version(self) -> str | None:
+        server = await self.target.server()
+        try:
+            return str((await server.get("/grading"))["version"])
+        except (UnreachableError, RequestError):  # not every server has the route
+            return None
+
     async def tasks(self, split: str | None, level: int | None) -> list[Fields]:
         return await (await self.target.server()).tasks(split, level)
 

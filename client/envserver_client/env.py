@@ -163,6 +163,10 @@ class AsyncClient(_Client, Generic[StartT]):
         """Those that have tasks. The first is the default."""
         return await awaiting(self._connection.splits())
 
+    async def grading_version(self) -> str | None:
+        """It changes with the server's tests and reward settings. None if that does not say."""
+        return await awaiting(self._connection.grading_version())
+
     async def close(self, *, abandon: bool = False) -> None:
         """End the session, and a running episode unless you gave it a `resume_key`."""
         await awaiting(self._connection.close(abandon=abandon))

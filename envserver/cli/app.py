@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from envserver.cli.output import printable
+from envserver.cli.output import printable, write_streams_whole
 from envserver.errors import EnvserverError
 
 # Each is the name of a module here, and of its function or its group of commands.
@@ -49,6 +49,7 @@ def envserver(
 
 
 def main() -> None:
+    write_streams_whole()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         _app_for(sys.argv[1:])(prog_name="envserver")

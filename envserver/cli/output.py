@@ -1,10 +1,12 @@
 """Results go to standard output, and progress to standard error."""
 
 import contextlib
+import io
 import re
+import select
 import sys
 from collections.abc import Callable, Iterator
-from typing import TextIO
+from typing import Any, TextIO
 
 from pydantic_core import to_json
 
@@ -12,6 +14,25 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 _reserved: TextIO | None = None
+
+
+class _WaitingFile(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        """Any process that shares a pipe can make it non-blocking, at any time."""
+        while (written := super().write(data)) is None:
+            select.select([], [self], [])
+        return written
+
+
+def write_streams_whole() -> None:
+    """With PYTHONUNBUFFERED, Python's own streams drop whatever one `write` call leaves over."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        with contextlib.suppress(AttributeError, OSError):  # it is closed, or is no file
+            buffer = io.BufferedWriter(_WaitingFile(stream.fileno(), "w", closefd=False))
+            whole = io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)
+            stream.flush()
+            setattr(sys, name, whole)
 
 
 def reserve_standard_output() -> None:

@@ -126,4 +126,5 @@ def _harness_policy(choice: Choice, model: str) -> "HarnessPolicy":
         raise EnvserverError(str(error)) from error
     from envserver.rollout.harness.policy import HarnessPolicy
 
-    return HarnessPolicy(harnesses, choice.name, model, read_sampling(choice.sampling))
+    sampling = read_sampling(choice.sampling)
+    return HarnessPolicy(harnesses, choice.name, model, sampling, choice.grade_last_message)

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -130,8 +131,15 @@ def run(
             planned = Run(
                 connect, policy, plan, selection, group, concurrency, retries, grading, vary_tools
             )
+            progress = None
+            if continues:
+                version = await connect().grading_version() if url else None
+                progress = Progress(
+                    _file_of(planned, data), planned.fingerprint, version, fresh=fresh
+                )
+                _point_to_the_other_setting(planned, choice, load, data)
             started = time.monotonic()
-            groups = await _play(planned, data if continues else None, fresh)
+            groups = await _play(planned, progress)
             return summarize(groups, time.monotonic() - started, backend_name)
 
     summary = run_until_stopped(play_all())
@@ -166,13 +174,26 @@ async def _own_server(
         yield url_of(listener), token, runtime.backend.name
 
 
-async def _play(planned: Run, data: Path | None, fresh: bool) -> list[list[Outcome]]:
+def _file_of(planned: Run, data: Path) -> Path:
+    return prepare_data_folder(data) / "runs" / f"{planned.fingerprint}.jsonl"
+
+
+def _point_to_the_other_setting(
+    planned: Run, choice: policies.Choice, load: Callable[[], LoadedEnvironment], data: Path
+) -> None:
+    """Rewards with and without last messages must not be mixed, nor an interrupted run missed."""
+    other = replace(choice, grade_last_message=not choice.grade_last_message)
+    policy, _ = policies.policy_for(other, load, rules_out_harness=False)
+    if _file_of(replace(planned, policy=policy), data).exists():
+        flag = "--grade-last-message" if other.grade_last_message else "--no-grade-last-message"
+        warn(f"The same run was interrupted with {flag}. It is kept: give that to continue it.")
+
+
+async def _play(planned: Run, progress: Progress | None) -> list[list[Outcome]]:
     groups = []
     async with contextlib.AsyncExitStack() as stack:
-        progress = None
-        if data is not None:
-            path = prepare_data_folder(data) / "runs" / f"{planned.fingerprint}.jsonl"
-            progress = stack.enter_context(Progress(path, planned.fingerprint, fresh=fresh))
+        if progress is not None:
+            stack.enter_context(progress)
             if progress.done or progress.replies:
                 done = counted(len(progress.done), "episode")
                 warn(f"Continuing an interrupted run after {done}. --fresh would start over.")

@@ -19,6 +19,8 @@ def print_summary(summary: Summary) -> None:
     if summary.prompt_tokens or summary.completion_tokens:
         say(f"Tokens: {summary.prompt_tokens:,} read, {summary.completion_tokens:,} written.")
     say(f"CPU in sandboxes: {summary.cpu_s:.1f} s.")
+    for hint in summary.hints:
+        say(hint)
     say("`envserver show TRAJECTORY` shows an episode.")
 
 

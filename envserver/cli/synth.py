@@ -18,7 +18,7 @@ from envserver.cli.policies import Sampling, read_sampling
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.errors import EnvserverError
 from envserver.lake.location import open_journal
-from envserver.rollout.endpoint import Endpoint
+from envserver.llm.endpoint import Endpoint
 from envserver.synth.agent.briefs import from_description, from_trajectory
 from envserver.synth.agent.judge import WRITERS_KEY, judge_at
 from envserver.synth.agent.making import Commission, write_tasks

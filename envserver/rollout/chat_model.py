@@ -2,17 +2,18 @@
 
 import contextlib
 import itertools
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from envserver.environment.tools import SUBMIT
+from envserver.llm.completions import Completion, ToolCall, for_next_request, read_completion
+from envserver.llm.controls import control_of
+from envserver.llm.endpoint import Endpoint
+from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.protocol.replies import ToolDescription
 from envserver.protocol.text import without_pixels
-from envserver.rollout.completions import Completion, ToolCall, for_next_request, read_completion
-from envserver.rollout.endpoint import Endpoint, RefusedConversationError
-from envserver.rollout.policy import Memory, PassingError, Rollout
+from envserver.rollout.policy import Memory, Rollout
 from envserver_client import AsyncEnv, RequestError
 from envserver_client.results import encoded_images
 
@@ -26,8 +27,8 @@ class ChatModel:
         url: Such as `http://localhost:8001/v1`.
         api_key: By default OPENAI_API_KEY, and if empty none. It is never recorded.
         sampling: Fields for every request, such as `temperature` and `max_tokens`.
-        grade_last_message: If the model stops without `submit`, submit its last message.
-            Otherwise the episode is graded as it stands.
+        grade_last_message: Whether a message with no tool call is submitted as the answer.
+            Otherwise the episode is then graded as it stands.
         vision: Whether the model is shown a result's images.
     """
 
@@ -60,15 +61,18 @@ class ChatModel:
     async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
         rollout.messages = [*self._opening, {"role": "user", "content": prompt}]
         tools = [ToolDescription(**tool).as_function() for tool in await env.tools()]
+        can_submit = any(tool["function"]["name"] == SUBMIT for tool in tools)
+        submits_text = self._grade_last_message and can_submit
         steps = _Steps(env, rollout)
         try:
             while rollout.status == "running":
                 completion = await self._take_turn(env, tools, rollout, memory)
                 if not completion.tool_calls:
-                    if self._grade_last_message:
-                        answer = completion.text
-                        await steps.run(ToolCall(None, SUBMIT, json.dumps({"answer": answer})))
-                    break
+                    if not submits_text:
+                        break
+                    following = await steps.submit(completion.text)
+                    if rollout.status == "running":  # a task of several steps
+                        rollout.messages.append({"role": "user", "content": following})
                 for call in completion.tool_calls:
                     rollout.messages.append(_answer_to(call, await steps.run(call)))
                 if (images := steps.take_images()) and self._vision:
@@ -92,15 +96,15 @@ class ChatModel:
         is_new = turn >= len(memory.replies)
         if is_new:
             messages = list(map(for_next_request, rollout.messages))
-            reply = await self._endpoint.complete(
-                {**self._request, "messages": messages, "tools": tools}
-            )
+            request = {**self._request, "messages": messages, "tools": tools}
+            reply = await self._endpoint.complete(request, control_of(request))
         else:
             reply = memory.replies[turn]
         completion = read_completion(reply, turn)
         completion.model_call.message_index = len(rollout.messages)
         rollout.messages.append(completion.message)
         rollout.model_calls.append(completion.model_call)
+        rollout.calls_in_text += completion.has_call_in_text
         if is_new:
             memory.keep(reply)
             # One at a time: each holds the whole conversation's ids, and all would not fit.
@@ -125,14 +129,21 @@ class _Steps:
         return [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
 
     async def run(self, call: ToolCall) -> str:
+        # The start of the arguments is malformed, which makes them a mistake like any other.
+        return await self._step(call.name, call.arguments, if_too_large=call.arguments[:100])
+
+    async def submit(self, text: str) -> str:
+        """Unchanged, since only the server reads answers."""
+        return await self._step(SUBMIT, {"answer": text}, if_too_large={})
+
+    async def _step(self, name: str, arguments: object, if_too_large: object) -> str:
         if self._rollout.status != "running":
             return TOO_LATE
-        action = {"tool_name": call.name, "metadata": {"step": next(self._numbers)}}
+        action = {"tool_name": name, "metadata": {"step": next(self._numbers)}}
         try:
-            step = await self._env.step({**action, "arguments": call.arguments})
+            step = await self._env.step({**action, "arguments": arguments})
         except RequestError:
-            # Too large to send. Its start is malformed, which makes it a mistake like any other.
-            step = await self._env.step({**action, "arguments": call.arguments[:100]})
+            step = await self._env.step({**action, "arguments": if_too_large})
         self._rollout.count(step)
         self._images += encoded_images(step)
         return step.text

@@ -64,9 +64,11 @@ async def rollouts(
     plan = await plan_on(connect(), selection, curriculum)
     grading = (environment, own.read_bytes() if isinstance(own, Path) else own)
     run = Run(connect, model, plan, selection, group, concurrency, retries, grading, vary_tools)
-    with (
-        Progress(Path(progress), run.fingerprint) if progress else contextlib.nullcontext() as kept
-    ):
+    file = None
+    if progress:
+        version = await connect().grading_version() if url else None
+        file = Progress(Path(progress), run.fingerprint, version)
+    with file or contextlib.nullcontext() as kept:
         async with contextlib.aclosing(run.groups(kept)) as groups:
             async for finished in groups:
                 yield finished

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from envserver.errors import EnvserverError
 from envserver.protocol.replies import Status, reaches
 from envserver.protocol.requests import ModelCall
 from envserver_client import AsyncEnv, StepResult
@@ -28,6 +27,8 @@ class Rollout(BaseModel):
     """In the episode's sandboxes, grading included."""
     messages: list[dict[str, Any]] = []
     model_calls: list[ModelCall] = []
+    calls_in_text: int = 0
+    """How many replies had a tool call that the endpoint left in their text."""
 
     def count(self, step: StepResult[Any]) -> None:
         """Take in a step's reward, and the ending if it is the last."""
@@ -60,11 +61,10 @@ class Policy(Protocol):
         """All that decides how it plays. They are kept with each trajectory."""
 
     async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
-        """Give each step to `rollout.count`. An episode that is left running is graded as it is."""
+        """Give each step to `rollout.count`. An episode that is left running is graded as it is.
+
+        Raises PassingError to have it played again, and another EnvserverError to stop the run.
+        """
 
     async def close(self) -> None:
         """Release what playing took. It can play again afterwards."""
-
-
-class PassingError(EnvserverError):
-    """A policy could not play this episode, through no fault of the model. Another try may work."""

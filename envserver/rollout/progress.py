@@ -18,6 +18,8 @@ class _Header(BaseModel):
     format: int
     settings: str
     """A hash of all that decides the run."""
+    grading: str | None = None
+    """Another server's hash of its tests and reward settings."""
     run: str = Field(default_factory=lambda: secrets.token_hex(6))
     secret: str = Field(default_factory=lambda: secrets.token_urlsafe(18))
     """The start of each episode's resume key."""
@@ -33,12 +35,14 @@ class _Line(BaseModel):
 
 
 class Progress:
-    def __init__(self, path: Path, settings: str, *, fresh: bool = False) -> None:
+    def __init__(
+        self, path: Path, settings: str, grading: str | None = None, *, fresh: bool = False
+    ) -> None:
         self.path = path
         self.done: dict[int, Rollout] = {}
         self.replies: defaultdict[int, dict[int, list[Any]]] = defaultdict(dict)
         """By slot and attempt, for the conversations that were half finished."""
-        self._header = _Header(format=FORMAT, settings=settings)
+        self._header = _Header(format=FORMAT, settings=settings, grading=grading)
         self._fresh = fresh
 
     def __enter__(self) -> Self:
@@ -88,7 +92,15 @@ class Progress:
             if header.format > FORMAT:
                 raise EnvserverError(f"{self.path} has format {header.format}. Upgrade envserver.")
             if header.settings != self._header.settings:
-                raise EnvserverError(f"{self.path} belongs to a run with other settings or tasks.")
+                raise EnvserverError(
+                    f"{self.path} belongs to a run with other settings or tasks. If that run did "
+                    "not grade last messages, continue it with grade_last_message=False."
+                )
+            if len({header.grading, self._header.grading} - {None}) > 1:
+                raise EnvserverError(
+                    f"The server's tests or rewards have changed since the run in {self.path} "
+                    "began. Put them back, or start over with --fresh or by deleting that file."
+                )
             for line in lines[1:]:
                 self._take_in(_Line.model_validate_json(line))
         except ValidationError as error:

@@ -6,23 +6,25 @@ import hashlib
 import logging
 import random
 import secrets
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import to_json
 
+from envserver.episodes.rewards import JUDGE_FAILED
 from envserver.errors import EnvserverError
+from envserver.llm.errors import PassingError
 from envserver.rollout.plans import Plan
-from envserver.rollout.policy import Memory, PassingError, Policy, Rollout
+from envserver.rollout.policy import Memory, Policy, Rollout
 from envserver.rollout.pool import map_concurrently
 from envserver.rollout.progress import Progress
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv, CapacityError, EpisodeLostError, StepResult
 
 # So many in a row mean that something is down, and the rest of the run would be wasted too.
-POLICY_FAILURES_TO_STOP = 8
+FAILURES_TO_STOP = 8
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +42,7 @@ class Run:
     """What else decides the rewards: the environment, its tests and limits, or its server."""
     vary_tools: bool = False
     _name: str = field(default_factory=lambda: secrets.token_hex(6))
-    _policy_failed: deque[bool] = field(
-        default_factory=lambda: deque(maxlen=POLICY_FAILURES_TO_STOP)
-    )
+    _failures_in_a_row: int = 0
     _has_warned: bool = False
 
     @functools.cached_property
@@ -112,10 +112,12 @@ class Run:
             policy_failed = await self._play(rollout, memory, {"labels": labels, "resume_key": key})
             if rollout.reward is not None:
                 break
-        self._policy_failed.append(policy_failed)
-        if sum(self._policy_failed) == POLICY_FAILURES_TO_STOP:
+        judge_failed = rollout.reward is None and JUDGE_FAILED in rollout.explanation
+        self._failures_in_a_row = (self._failures_in_a_row + 1) * (policy_failed or judge_failed)
+        if self._failures_in_a_row >= FAILURES_TO_STOP:
+            who = "model" if policy_failed else "judge"
             raise EnvserverError(
-                f"The run stops, since the model keeps failing. {rollout.explanation}"
+                f"The run stops, since the {who} keeps failing. {rollout.explanation}"
             )
         return rollout
 

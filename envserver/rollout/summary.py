@@ -9,6 +9,14 @@ from envserver.protocol.replies import Status
 from envserver.rollout.policy import Rollout
 
 Z_95 = 1.96
+CALLS_IN_TEXT = (
+    "Replies with a tool call left in the text: {}. Start the endpoint with the model's "
+    "--tool-call-parser, and vLLM also with --enable-auto-tool-choice."
+)
+CUT_REPLIES = (
+    "Replies cut at the length limit: {}. Raise --sampling max_tokens=N, or the endpoint's context "
+    "length."
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class Outcome:
     completion_tokens: int = 0
     cpu_s: float = 0.0
     success: bool = False
+    calls_in_text: int = 0
+    cut_replies: int = 0
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,11 @@ class Summary:
     completion_tokens: int
     cpu_s: float
     backend: str | None
+    calls_in_text: int
+    """Replies with a tool call that the endpoint did not parse."""
+    cut_replies: int
+    hints: list[str]
+    """What to do about those two."""
     outcomes: list[Outcome]
 
 
@@ -60,6 +75,8 @@ def outcome_of(rollout: Rollout) -> Outcome:
         completion_tokens=sum(call.completion_tokens or 0 for call in calls),
         cpu_s=rollout.cpu_s,
         success=rollout.success,
+        calls_in_text=rollout.calls_in_text,
+        cut_replies=sum(call.finish_reason == "length" for call in calls),
     )
 
 
@@ -69,6 +86,9 @@ def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str 
     scored = [[each.success for each in group if each.reward is not None] for group in groups]
     size = max(map(len, groups))
     ks = sorted({size, *(2**power for power in range(size.bit_length()))})
+    calls_in_text = sum(outcome.calls_in_text for outcome in outcomes)
+    cut_replies = sum(outcome.cut_replies for outcome in outcomes)
+    faults = [(CALLS_IN_TEXT, calls_in_text), (CUT_REPLIES, cut_replies)]
     return Summary(
         episodes=len(outcomes),
         mean_reward=statistics.fmean(rewards) if rewards else None,
@@ -79,6 +99,9 @@ def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str 
         completion_tokens=sum(outcome.completion_tokens for outcome in outcomes),
         cpu_s=sum(outcome.cpu_s for outcome in outcomes),
         backend=backend,
+        calls_in_text=calls_in_text,
+        cut_replies=cut_replies,
+        hints=[hint.format(count) for hint, count in faults if count],
         outcomes=outcomes,
     )
 

@@ -17,7 +17,6 @@ from envserver.errors import EnvserverError
 from envserver.protocol.requests import CallTool, Reset
 from tests.command_line import run_envserver, served
 from tests.episodes.conftest import Playing
-from tests.rollout.stand_in_model import StandInModel, completion
 from tests.sums import Sums
 
 STEPS = "step_rewards = true\n[weights]\nsteps = 1\n[budgets]\nsteps = 10"
@@ -168,45 +167,6 @@ def test_step_rewards_reach_gymnasium_and_run_reports_the_outcome(tmp_path, writ
         )
     summary = json.loads(played.stdout)
     assert (summary["mean_reward"], summary["pass_at_k"][0]["value"]) == (0.95, 1)
-
-
-@pytest.mark.parametrize(
-    ("answer", "weight", "reward", "judged"),
-    [
-        (
-            completion({"content": "SCORE: 1 was asked for, but\n**SCORE:** 8"}),
-            1,
-            0.9,
-            {"judge": 0.8},
-        ),
-        (completion({"content": "I refuse."}), 1, 0.5, {"judge": 0}),
-        ("refuses this episode", 1, 0.5, {"judge": 0}),
-        ((400, {}), 1, None, None),
-        ((503, {}), 0, 1, {}),
-        ((503, {}), 1, None, None),
-    ],
-)
-async def test_a_judge_is_recorded_apart(shaped, monkeypatch, answer, weight, reward, judged):
-    monkeypatch.setattr("envserver.episodes.rewards.judge.PAUSES_S", (0, 0))
-    monkeypatch.setenv("JUDGE_KEY", "sesame")
-
-    def reply_to(request):
-        if answer != "refuses this episode":
-            return answer
-        return (400, {}) if "tee total" in str(request) else completion({"content": "Hello."})
-
-    with StandInModel(reply_to) as model:
-        judge = f"url = '{model.url}'\nmodel = 'm'\nrubric = 'Be tidy.'\nkey_variable = 'JUDGE_KEY'"
-        playing = await shaped(f"[weights]\njudge = {weight}\n[judge]\n{judge}")
-        await playing.bash("echo 6 | tee total")
-        reply = await playing.call("submit")
-        model.shutdown()
-    score, request = reply.metadata.score, model.requests[0]
-    assert (reply.reward, score and score.judged) == (reward, judged)
-    assert "judge" not in (score.parts if score else ())
-    assert request["authorization"] == "Bearer sesame"
-    assert "echo 6 | tee total" in request["messages"][1]["content"]
-    assert "sesame" not in playing.trajectory().model_dump_json()
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from envserver.environment.loading import load_environment
 from envserver.environment.task_choice import TaskChoice
 from envserver.episodes.rewards import RewardSettings
 from envserver.lake import Lake
+from envserver.llm.endpoint import Endpoint
+from envserver.llm.errors import EndpointError, PassingError
 from envserver.protocol.requests import Reset
-from envserver.rollout.endpoint import Endpoint, EndpointError
 from envserver.rollout.harness.definition import HarnessError, load_harnesses
-from envserver.rollout.policy import PassingError
 from envserver.sandbox import SandboxError
 from tests.command_line import run_envserver
 from tests.harness.engine import DONE, KEY, SOLVE, as_sampled, shell
@@ -112,7 +112,7 @@ async def test_the_only_way_out_is_to_the_model(play, start_engine):
 async def test_a_request_that_breaks_the_endpoint_is_no_way_out_of_a_reward(
     play, start_engine, monkeypatch
 ):
-    monkeypatch.setattr("envserver.rollout.endpoint.FIRST_PAUSE_S", 0)
+    monkeypatch.setattr("envserver.llm.transport.FIRST_PAUSE_S", 0)
     call = "print(post('/v1/chat/completions', {'messages': messages, 'seed': 13}))"
     fragile = start_engine(lambda request: (500, {}) if "seed" in request else DONE)
     played = await play(fragile, agent(f"turn()\n{call}"))
@@ -188,3 +188,39 @@ def test_an_unknown_harness_gets_the_choices(tmp_path):
     options = ["--harness=minii", "--policy=http://127.0.0.1:1", "--model=m"]
     result = run_envserver(tmp_path, "run", "coding", *options)
     assert (result.returncode, "mini-swe-agent, pi" in result.stderr) == (2, True)
+
+
+ANSWER = {"role": "assistant", "content": "<think>Easy.</think>```python\ndef f(): return 1\n```"}
+
+
+async def test_the_last_message_of_the_conversation_is_the_answer(play, start_engine):
+    engine = start_engine(lambda request: ANSWER if "tools" in request else DONE)
+    title = "post('/v1/responses', {'input': 'A title?', 'model': 'x'})"
+    played = await play(engine, agent(f"turn(); {title}"))
+    assert (played.end.answer, played.end.score.reward) == (ANSWER["content"], 1)
+
+
+@pytest.mark.parametrize("refusal", [(400, "credit balance is too low"), (200, {"choices": []})])
+async def test_a_refusal_on_turn_two_is_graded_only_if_the_conversation_caused_it(
+    play, start_engine, refusal
+):
+    def refusing(word):
+        script = shell("echo poison")
+        return start_engine(lambda request: refusal if word in str(request) else script(request))
+
+    with pytest.raises(EndpointError):
+        await play(refusing("tool_call_id"), agent())
+    assert (await play(refusing("poison"), agent())).end.score.reward == 0
+
+
+async def test_a_harness_that_gives_up_on_an_outage_is_not_graded(play, start_engine):
+    replies = iter([shell("true")({"messages": []}), (503, {}, {"Retry-After": "60"})])
+    engine = start_engine(lambda request: next(replies, (503, {})))
+    with pytest.raises(PassingError, match="HTTP 503"):
+        await play(engine, agent("turn(); import socket; socket.setdefaulttimeout(2); turn()"))
+
+
+def test_last_messages_can_be_left_ungraded(tmp_path, tasks, start_engine):
+    options = ["--tasks", tasks, "--harness=command", "--command", agent(), "--model=m", "--policy"]
+    options += [start_engine(lambda request: ANSWER).url, "--no-grade-last-message"]
+    assert "mean reward 0.000" in run_envserver(tmp_path, "run", "coding", *options).stdout

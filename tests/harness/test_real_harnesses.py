@@ -51,3 +51,14 @@ def test_they_solve_a_task_and_the_stored_ids_are_the_sampled_ones(
     }
     seen = json.dumps([request["messages"] for request in engine.requests])
     assert ("OPENAI_API_KEY=unused" in seen, KEY in seen) == (True, False)
+
+
+@pytest.mark.exhaustive
+def test_a_prompt_longer_than_an_argument_reaches_the_model_whole(tmp_path, start_engine):
+    prompt, tasks = "Return 1. é" + "Really. " * 20_000 + "The end.", tmp_path / "long.json"
+    tasks.write_text(json.dumps([{"id": "long", "prompt": prompt, "tests": "assert f() == 1"}]))
+    engine = start_engine(shell(SOLVE))
+    options = ["--harness=mini-swe-agent", "--policy", engine.url, "--model=tiny"]
+    result = run_envserver(tmp_path / "data", "run", "coding", "--tasks", tasks, *options)
+    assert "mean reward 1.000" in result.stdout, result.stderr
+    assert prompt in engine.requests[0]["messages"][1]["content"]

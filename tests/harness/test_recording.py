@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from envserver.rollout.endpoint import Endpoint
+from envserver.llm.endpoint import Endpoint
 from tests.harness.engine import KEY
 from tests.rollout.stand_in_model import tool_call
 

@@ -17,13 +17,13 @@ def completion(message, *, top=None, **choice):
 
 
 class StandInModel(ThreadingHTTPServer):
-    """`answer(request)` gives a completion, or a status with its body."""
+    """`answer(request)` gives a completion, or a status with its body and perhaps headers."""
 
     request_queue_size = 128
 
-    def __init__(self, answer):
+    def __init__(self, answer, route="/v1/chat/completions"):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer = answer
+        self.answer, self.route = answer, route
         self.requests = []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -37,10 +37,11 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         request["authorization"] = self.headers["authorization"]
         self.server.requests.append(request)
-        answer = self.server.answer(request) if self.path == "/v1/chat/completions" else (404, {})
-        status, body = answer if isinstance(answer, tuple) else (200, answer)
+        answer = self.server.answer(request) if self.path == self.server.route else (404, {})
+        status, body, *headers = answer if isinstance(answer, tuple) else (200, answer)
         self.send_response(status)
-        self.send_header("Retry-After", "0")
+        for name, value in ({"Retry-After": "0"} | dict(*headers)).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 

@@ -36,6 +36,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def url(folder):
     arguments = ["coding", "--tasks", folder / "tasks.json", "--limit=steps=5"]
+    arguments += ["--limit=message_mb=1"]
     with served(folder / "data", *arguments) as server:
         yield server.url
 
@@ -152,11 +153,33 @@ async def test_a_model_that_never_stops_meets_the_step_budget(play):
     assert (rollout.status, rollout.reward, len(requests)) == ("truncated", 0, 5)
 
 
-@pytest.mark.parametrize(("grade_last_message", "reward"), [(False, 0), (True, 1)])
-async def test_plain_text_is_graded_only_on_request(play, grade_last_message, reward):
-    message = {"role": "assistant", "content": f"<think>Hm.</think>Here:\n```python\n{RIGHT}\n```"}
-    rollout, _ = await play(message, model_options={"grade_last_message": grade_last_message})
+@pytest.mark.parametrize(("options", "reward"), [({"grade_last_message": False}, 0), ({}, 1)])
+async def test_plain_text_is_submitted_unchanged_by_default(play, folder, options, reward):
+    text = f"<think>Hm.</think>Here:\n```python\n{RIGHT}\n```"
+    rollout, _ = await play({"role": "assistant", "content": text}, model_options=options)
+    steps = open_journal(folder / "data").read(rollout.trajectory_id).steps
+    assert [step.intent.arguments for step in steps] == [{"answer": text}] * reward
     assert rollout.reward == reward
+
+
+@pytest.mark.parametrize(
+    ("said", "reward"),
+    [
+        ({"content": None, "reasoning_content": RIGHT}, 0),
+        ({"content": [{"type": "thinking", "thinking": []}, {"type": "text", "text": RIGHT}]}, 1),
+        ({"content": f"{RIGHT}  # \ud800"}, 1),
+        ({"content": f"{RIGHT}\nTAG = '<tool_call>'"}, 1),
+    ],
+)
+async def test_only_the_text_of_a_reply_is_its_answer(play, said, reward):
+    assert (await play({"role": "assistant", **said}))[0].reward == reward
+
+
+@pytest.mark.parametrize("megabytes", [2, 5])
+async def test_a_last_message_that_is_too_large_to_send_is_graded_as_it_stands(play, megabytes):
+    write = tool_call("write_file", {"path": "solution.py", "content": RIGHT})
+    rollout, _ = await play(write, {"role": "assistant", "content": "x" * (megabytes << 20)})
+    assert rollout.reward == 1
 
 
 async def test_a_full_context_is_graded_as_it_stands(play):
@@ -165,7 +188,7 @@ async def test_a_full_context_is_graded_as_it_stands(play):
     assert rollout.reward == 1
     assert "maximum context length" in rollout.explanation
     with pytest.raises(EnvserverError, match="maximum context length"):
-        await play((400, {"message": "This model's maximum context length is 9"}))
+        await play(*[(400, {"message": "This model's maximum context length is 9"})] * 6)
 
 
 async def test_a_reply_that_the_engine_aborted_is_no_wrong_answer(play):
@@ -193,7 +216,7 @@ async def test_rate_limits_and_unscored_episodes_are_retried_within_bounds(play,
 )
 async def test_a_refusal_that_cannot_pass_stops_the_run_at_once(play, status, words):
     with pytest.raises(EnvserverError, match=words):
-        await play((status, {}))
+        await play(*[(status, {})] * 6)
 
 
 async def test_groups_come_as_they_end_and_none_waits_for_the_slowest(url, start_model):

@@ -82,7 +82,7 @@ class Bounds(_Table):
 
 
 class Judge(_Table):
-    url: str = Field(pattern=r"^https?://([^/]*@)?(\[[^/]+\]|[^/:]+)(:\d{1,5})?(/.*)?$")
+    url: str = Field(pattern=r"^https?://([^/]*@)?(\[[^/]+\]|[^/:?]+)(:\d{1,5})?([/?].*)?$")
     model: str
     rubric: str
     key_variable: str | None = None

@@ -110,9 +110,15 @@ def _from_messages(trajectory: Trajectory, messages: list[Message]) -> Conversat
         for _ in range(0 if calls else turn.said["content"].count("<tool_call>")):
             if waiting and turn.answers:  # one that the endpoint could not parse
                 turn.steps.append(waiting.popleft())
+        if not (calls or turn.steps) and waiting and _submits(waiting[0], turn.said["content"]):
+            turn.steps.append(waiting.popleft())
     if turns and [step.intent.tool_name for step in waiting] == [SUBMIT]:
         turns[-1].steps.append(waiting.pop())  # its last message was submitted for it
     return Conversation(trajectory, opening, turns) if opening and turns and not waiting else None
+
+
+def _submits(step: Step, text: str) -> bool:
+    return step.intent.tool_name == SUBMIT and step.intent.arguments == {"answer": text}
 
 
 def _match_calls(conversation: Conversation) -> None:

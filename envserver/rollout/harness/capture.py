@@ -9,7 +9,9 @@ import httpx
 from openenv.core.harness.capture.server import create_app
 
 from envserver.errors import EnvserverError
-from envserver.rollout.endpoint import Endpoint
+from envserver.llm.completions import read_completion
+from envserver.llm.endpoint import Endpoint
+from envserver.rollout.harness.conversation import last_call_of_conversation, reply_of
 from envserver.rollout.harness.recording import Recording, recording_of
 from envserver.rollout.harness.requests import storable
 from envserver.rollout.harness.upstream import Upstream
@@ -35,8 +37,12 @@ class Capture:
         return self._upstream.failure
 
     @property
-    def has_replied(self) -> bool:
-        return bool(self._upstream.answered)
+    def calls_in_text(self) -> int:
+        return self._upstream.calls_in_text
+
+    @property
+    def calls(self) -> int:
+        return len(self._upstream.answered)
 
     @property
     def limit_reached(self) -> str | None:
@@ -66,6 +72,18 @@ class Capture:
         if self.failure or self.limit_reached:
             self.is_over.set()
         return response
+
+    async def check_endpoint(self) -> None:
+        """For when the harness has ended. It may have given up on an endpoint that is down."""
+        await self._upstream.check_if_unanswered()
+
+    def last_message(self, since: int) -> str:
+        """The conversation's last reply, if that is plain text and came after `since` calls."""
+        last = last_call_of_conversation(self._session.graph.nodes(), since)
+        if last is None:
+            return ""
+        completion = read_completion({"choices": [{"message": reply_of(last)}]}, 0)
+        return "" if completion.tool_calls else completion.text
 
     def recording(self) -> Recording:
         """For when no more calls come. It blocks, for seconds after a long episode."""

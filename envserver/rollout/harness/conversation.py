@@ -8,9 +8,14 @@ from openenv.core.harness.capture.graph import TurnNode
 from envserver.journal.messages import Message, in_template_form
 
 
-def last_call_of_conversation(calls: Sequence[TurnNode]) -> TurnNode | None:
-    """Of the requests whose assistant turns were all sampled, the one with the most."""
-    ranked = sorted(calls, key=lambda call: (-len(_turns_in(call)), not call.n_tools, call.index))
+def last_call_of_conversation(calls: Sequence[TurnNode], since: int = 0) -> TurnNode | None:
+    """Of the requests whose assistant turns were all sampled, the one with the most.
+
+    The first `since` calls are passed over.
+    """
+    ranked = sorted(
+        calls[since:], key=lambda call: (-len(_turns_in(call)), not call.n_tools, call.index)
+    )
     first = next((call for call in ranked if _was_sampled(call, calls)), None)
     if first is None:
         return None

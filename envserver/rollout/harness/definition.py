@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from envserver.environment.paths import may_escape
 from envserver.errors import EnvserverError
@@ -58,10 +58,12 @@ class Harness(BaseModel):
     """A command that prints what the sandbox lacks, if anything."""
     variables: dict[Variable, Text] = {}
     files: dict[FilePath, str] = {}
+    revision: str | None = Field(default=None, exclude=True)
+    """In place of a hash of the rest, so that an edit that changes no episode restarts no run."""
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        return self.revision or hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
 
 def load_harnesses(names: Sequence[str], command: str | None = None) -> list[Harness]:

@@ -61,11 +61,13 @@ async def install(runtime: Runtime, harnesses: Sequence[Harness]) -> None:
             )
 
 
-async def play(episode: Episode, harness: Harness, capture: Capture) -> Played:
+async def play(
+    episode: Episode, harness: Harness, capture: Capture, grade_last_message: bool = True
+) -> Played:
     """To its end. Raises HarnessError or the endpoint's error, and then leaves it running."""
     episode.annotate(Annotation(labels={"harness": harness.name}))
     try:
-        exit_code = await _play_steps(episode, harness, capture)
+        exit_code = await _play_steps(episode, harness, capture, grade_last_message)
     finally:
         # Shielded, so that the calls are journalled however often this is cancelled.
         recording = await asyncio.shield(in_thread(_record, episode, capture))
@@ -88,25 +90,32 @@ def _record(episode: Episode, capture: Capture) -> Recording:
     return recording
 
 
-async def _play_steps(episode: Episode, harness: Harness, capture: Capture) -> int | None:
+async def _play_steps(
+    episode: Episode, harness: Harness, capture: Capture, grade_last_message: bool
+) -> int | None:
     prompt, exit_code = episode.start.prompt, None
     action = CallTool(tool_name=HARNESS_STEP, arguments={"command": harness.command.strip()})
     while episode.end is None:
         lacks: list[str] = []
+        calls_before = capture.calls
         run = functools.partial(_run, harness, prompt + NO_TOOLS, capture, episode, lacks)
         observation = await _step(episode, action, run)
         exit_code = getattr(observation.result, "exit_code", None)
         if lacks:
             raise HarnessError(f"The harness {harness.name} needs {lacks[0]} in its sandbox.")
+        if episode.end is None:
+            await capture.check_endpoint()
         if capture.failure and episode.end is None:
             raise capture.failure
         if reason := capture.limit_reached:
             episode.truncate(reason)
             await episode.finish()
-        elif not capture.has_replied and (how := _failure_in(observation)):
+        elif not capture.calls and (how := _failure_in(observation)):
             raise HarnessError(f"The harness {harness.name} failed before any model call, {how}")
         elif episode.end is None:  # a task of several steps answers with the next
-            following = (await _step(episode, CallTool(tool_name=SUBMIT))).result
+            text = await in_thread(capture.last_message, calls_before) if grade_last_message else ""
+            submit = CallTool(tool_name=SUBMIT, arguments={"answer": text} if text else {})
+            following = (await _step(episode, submit)).result
             prompt = following.text if following else prompt
     return exit_code
 

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from envserver.episodes.runtime import Runtime
-from envserver.rollout.endpoint import Endpoint
+from envserver.llm.endpoint import Endpoint
+from envserver.llm.errors import PassingError
 from envserver.rollout.harness.capture import Capture
 from envserver.rollout.harness.definition import Harness
 from envserver.rollout.harness.playing import install, play
-from envserver.rollout.policy import Memory, PassingError, Rollout
+from envserver.rollout.policy import Memory, Rollout
 from envserver_client import AsyncEnv
 
 logger = logging.getLogger(__name__)
@@ -21,12 +22,18 @@ class HarnessPolicy:
     """It needs the episodes' own runtime, since no route leads into a sandbox."""
 
     def __init__(
-        self, harnesses: Sequence[Harness], url: str, model: str, sampling: Mapping[str, object]
+        self,
+        harnesses: Sequence[Harness],
+        url: str,
+        model: str,
+        sampling: Mapping[str, object],
+        grade_last_message: bool,
     ) -> None:
         self._harnesses = harnesses
         self._endpoint = Endpoint(url, os.environ.get("OPENAI_API_KEY"))
         self._model = model
         self._sampling = sampling
+        self._grade_last_message = grade_last_message
         self._played: Counter[str] = Counter()
         self._has_warned = False
         self.labels: Mapping[str, object] = {
@@ -34,6 +41,7 @@ class HarnessPolicy:
             "model": model,
             "sampling": dict(sampling),
             "harnesses": {each.name: each.digest for each in harnesses},
+            **({"grade_last_message": True} if grade_last_message else {}),
         }
 
     async def prepare(self, runtime: Runtime) -> None:
@@ -50,7 +58,9 @@ class HarnessPolicy:
         dice = random.Random(f"{rollout.seed} {rollout.task_id} {self._played[rollout.task_id]}")
         most_calls = self._runtime.limits.steps
         capture = Capture(self._endpoint, self._model, self._sampling, most_calls)
-        recording = (await play(episode, dice.choice(self._harnesses), capture)).recording
+        harness = dice.choice(self._harnesses)
+        recording = (await play(episode, harness, capture, self._grade_last_message)).recording
+        rollout.calls_in_text = capture.calls_in_text
         rollout.model_calls = [
             call.model_copy(update={"prompt_token_ids": None, "messages": None})
             for annotation in recording.annotations

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from envserver.llm.transport import storable_json
 from envserver.protocol.requests import LongList
-from envserver.rollout.endpoint import storable_json
 
 DEEPEST = 64
 

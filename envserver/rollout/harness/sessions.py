@@ -3,6 +3,7 @@
 import atexit
 import concurrent.futures
 import contextlib
+import functools
 import os
 import random
 from collections import defaultdict
@@ -25,9 +26,9 @@ from envserver.episodes.errors import OutOfTurnError
 from envserver.episodes.runtime import Runtime
 from envserver.errors import EnvserverError
 from envserver.journal.records import End
+from envserver.llm.endpoint import Endpoint
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool, Reset
-from envserver.rollout.endpoint import Endpoint
 from envserver.rollout.harness.capture import Capture
 from envserver.rollout.harness.definition import Harness
 from envserver.rollout.harness.playing import Played, install, play
@@ -42,20 +43,24 @@ STOPPED = 124
 class Session(ResourceSession):  # type: ignore[misc]
     """Its methods block, and may be called from any thread."""
 
-    def __init__(self, episode: Episode, harness: Harness, capture: Capture) -> None:
+    def __init__(
+        self, episode: Episode, harness: Harness, capture: Capture, grade_last_message: bool
+    ) -> None:
         self._episode = episode
-        self._harness = harness
-        self._capture = capture
+        self._play = functools.partial(play, episode, harness, capture, grade_last_message)
         self._playing: concurrent.futures.Future[Played] | None = None
 
     def wait_for_completion(self, timeout_s: float | None = None) -> int:
         """After TimeoutError, the episode has been graded as it stood."""
-        self._playing = self._playing or begin(play(self._episode, self._harness, self._capture))
+        self._playing = self._playing or begin(self._play())
         try:
             exit_code = self._playing.result(timeout_s).exit_code
         except TimeoutError:
             blocking(self._stop(f"The trainer stopped it after {timeout_s:g} s."))
             self._playing.result()
+            raise
+        except EnvserverError as error:  # so that a later `verify` gives no reward for it
+            blocking(self._episode.abandon(End(status="error", reason=str(error))))
             raise
         return STOPPED if exit_code is None else exit_code
 
@@ -142,7 +147,8 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         )
         capture = Capture(self._endpoint, self.model, self._sampling, self._runtime.limits.steps)
         episode = blocking(self._runtime.open_episode(self._loaded, reset))
-        return Session(episode, dice.choice(self._settings.harnesses), capture)
+        harness = dice.choice(self._settings.harnesses)
+        return Session(episode, harness, capture, self._settings.grade_last_message)
 
     def close(self) -> None:
         atexit.unregister(self.close)

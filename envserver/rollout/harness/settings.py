@@ -31,6 +31,7 @@ class SessionSettings:
     split: str | None
     limits: Limits
     labels: Mapping[str, object]
+    grade_last_message: bool
 
     def __call__(self, sampling: Mapping[str, object] | None = None) -> Any:
         from envserver.rollout.harness.sessions import SessionFactory
@@ -62,6 +63,7 @@ def harness_sessions(
     split: str | None = None,
     limits: Mapping[str, float] | None = None,
     labels: Mapping[str, object] | None = None,
+    grade_last_message: bool = True,
 ) -> SessionSettings:
     """The `harness_session_factory` of TRL's `HarnessAsyncGRPOTrainer`.
 
@@ -71,6 +73,7 @@ def harness_sessions(
         tasks, columns, holdout: A task file, as `trl.dataset` was given it.
         split: As for `trl.dataset`: by default the first that has tasks.
         limits: By name, such as `{"episode_s": 600}`.
+        grade_last_message: Whether the model's last message, if plain text, is the answer.
     """
     require("openenv", "openenv")
     harnesses = load_harnesses([harness] if isinstance(harness, str) else harness, command)
@@ -79,7 +82,9 @@ def harness_sessions(
         bounds = Limits.model_validate(limits or {})
     except ValidationError as error:
         raise EnvserverError(f"Bad limit. {describe_problems(error.errors())}.") from error
-    return SessionSettings(environment, url, model, harnesses, choice, split, bounds, labels or {})
+    return SessionSettings(
+        environment, url, model, harnesses, choice, split, bounds, labels or {}, grade_last_message
+    )
 
 
 def _variable(name: str) -> str | None:

@@ -1,7 +1,6 @@
 """How OpenEnv's capture application reaches the model: by our endpoint, which holds the key."""
 
 import copy
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 from openenv.core.harness.capture.upstream import InferenceClient, UpstreamHTTPError
 
 from envserver.errors import EnvserverError
-from envserver.protocol.requests import ModelCall
-from envserver.rollout.completions import read_completion
-from envserver.rollout.endpoint import Endpoint, RefusedConversationError
+from envserver.llm.completions import read_completion
+from envserver.llm.controls import Message, control_after
+from envserver.llm.endpoint import Endpoint
+from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.rollout.harness.requests import is_plain_chat, samples_freely
 
 # An engine or a provider takes others that fetch addresses, search the web or run a template.
@@ -20,8 +20,6 @@ PASSED_FIELDS = {
     *("max_tokens", "max_completion_tokens", "stop", "seed", "reasoning_effort", "temperature"),
     *("top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"),
 }
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,21 @@ class Upstream(InferenceClient):  # type: ignore[misc]
         self.failure: EnvserverError | None = None
         """Of the endpoint, and so through no fault of the model."""
         self.answered: list[Answered] = []
+        self.calls_in_text = 0
         self._endpoint = endpoint
         self._sampling = sampling
-        self._harmless: dict[str, Any] | None = None
-        """The first request, which was made before the model had any say."""
+        self._first: dict[str, Any] = {}
+        """The only request that is surely the harness's, since the model had had no say."""
+        self._replies: list[Message] = []
+        self._unanswered = 0
+
+    async def check_if_unanswered(self) -> None:
+        if self._unanswered and self.failure is None:
+            self._unanswered = 0
+            try:
+                await self._endpoint.check(control_after(self._first, self._replies))
+            except EnvserverError as error:
+                self.failure = error
 
     async def _post(self, path: str, body: dict[str, Any]) -> Any:
         if not is_plain_chat(body):
@@ -54,38 +63,33 @@ class Upstream(InferenceClient):  # type: ignore[misc]
         for name in body.keys() - PASSED_FIELDS:
             del body[name]
         body |= self._sampling  # in place, since the capture records what was asked for
-        try:
-            reply, call = await self._complete(body)
-        except RefusedConversationError as error:
-            raise UpstreamHTTPError(400, str(error)) from error
-        except EnvserverError as error:
-            self.failure = error
-            raise UpstreamHTTPError(502, "The model cannot be reached.") from error
+        reply = await self._complete(body)
+        completion = read_completion(reply, len(self.answered))
+        call = completion.model_call
+        # Without the fields that a harness may not send back.
+        said = {key: completion.message.get(key) for key in ("content", "tool_calls")}
+        self._replies.append(copy.deepcopy(said))
+        self.calls_in_text += bool(body.get("tools")) and completion.has_call_in_text
         self.answered.append(
             Answered(call.prompt_tokens, call.completion_tokens, samples_freely(body))
         )
         reply["choices"][0]["token_ids"] = call.completion_token_ids  # it knows only this spelling
         return reply
 
-    async def _complete(self, body: dict[str, Any]) -> tuple[Any, ModelCall]:
-        """An agent must not escape its reward by a request that breaks the endpoint."""
+    async def _complete(self, body: dict[str, Any]) -> Any:
+        is_harnesses_own = not self._replies
+        if is_harnesses_own:
+            self._first = copy.deepcopy(body)
+        self._unanswered += 1
         try:
-            return await self._ask(body)
-        except EnvserverError as failure:
-            if self._harmless is None:
-                raise
-            try:
-                await self._ask(self._harmless)
-            except RefusedConversationError:
-                raise failure from None
-        try:
-            return await self._ask(body)
+            reply = await self._endpoint.complete(body, control_after(self._first, self._replies))
+        except RefusedConversationError as error:
+            self._unanswered -= 1
+            if is_harnesses_own:
+                self.failure = PassingError(str(error))
+            raise UpstreamHTTPError(400, str(error)) from error
         except EnvserverError as error:
-            logger.warning("The endpoint works, but fails on one request of a harness. %s", error)
-            raise RefusedConversationError("The model fails on this request.") from error
-
-    async def _ask(self, body: dict[str, Any]) -> tuple[Any, ModelCall]:
-        reply = await self._endpoint.complete(body)
-        call = read_completion(reply, len(self.answered)).model_call
-        self._harmless = self._harmless or copy.deepcopy(body)
-        return reply, call
+            self.failure = error
+            raise UpstreamHTTPError(502, "The model cannot be reached.") from error
+        self._unanswered -= 1
+        return reply

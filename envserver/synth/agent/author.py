@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from envserver.llm.completions import ToolCall, for_next_request, read_completion
+from envserver.llm.controls import control_of
+from envserver.llm.endpoint import Endpoint
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.text import without_reasoning
-from envserver.rollout.completions import ToolCall, for_next_request, read_completion
-from envserver.rollout.endpoint import Endpoint
 from envserver.synth.agent.briefs import Brief
 from envserver.synth.agent.drafts import Draft
 from envserver.synth.agent.trials import SOLVING_S
@@ -67,9 +68,8 @@ class Author:
 
     async def write(self) -> Draft:
         """Raises RejectedError for a reply that is no task, and what `Endpoint.complete` does."""
-        reply = await self._endpoint.complete(
-            {**self._request, "messages": self._messages, "tools": [TOOL]}
-        )
+        request = {**self._request, "messages": self._messages, "tools": [TOOL]}
+        reply = await self._endpoint.complete(request, control_of(request))
         completion = read_completion(reply, len(self._messages))
         self._messages.append(for_next_request(completion.message))
         self._calls = completion.tool_calls

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from envserver.errors import EnvserverError
-from envserver.rollout.endpoint import Endpoint, RefusedConversationError
-from envserver.rollout.policy import PassingError
+from envserver.llm.endpoint import Endpoint
+from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.synth.agent.author import Author
 from envserver.synth.agent.briefs import Brief, transcript_of
 from envserver.synth.agent.judge import WRITERS_KEY, Judge

@@ -6,13 +6,16 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from envserver.protocol.requests import ModelCall
 from envserver.protocol.text import without_reasoning
-from envserver.rollout.policy import PassingError
 
-_UNPARSED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
+# After a quotation mark, the tag is part of an answer's code or words.
+_UNPARSED_CALL = re.compile(r"""(?<!["'`])<tool_call>(.*?)(?:</tool_call>|$)""", re.DOTALL)
+# How the model families write a call, when no parser of the endpoint's takes it out.
+_CALL_IN_TEXT = re.compile(
+    r"<tool_call>|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<.tool▁call"
+    r'|to=functions\.|```tool_c|"name":\s?"[\w.-]{1,64}",\s{0,9}"(arguments|parameters)":'
+)
 _NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
 LONGEST_NAME = 255
 
@@ -34,23 +37,30 @@ class Completion:
 
     @property
     def text(self) -> str:
-        return str(self.message.get("content") or "")
+        """Without the reasoning that the endpoint has set apart."""
+        return _text_of(self.message)
+
+    @property
+    def has_call_in_text(self) -> bool:
+        said = without_reasoning(self.text)
+        return "tool_calls" not in self.message and bool(_CALL_IN_TEXT.search(said))
 
 
 def read_completion(response: Any, turn: int) -> Completion:
+    """Raises ValueError if it is none."""
     try:
         choice = response["choices"][0]
-        if choice.get("finish_reason") in ("abort", "error"):  # as when weights are updated
-            raise PassingError("The endpoint broke off the model's reply.")
-        message = {
-            key: value for key, value in choice["message"].items() if value not in (None, [])
-        }
+        if choice.get("finish_reason") == "error" or choice.get("error") or response.get("error"):
+            raise ValueError("The endpoint broke off the model's reply.")
+        was_withheld = choice.get("finish_reason") == "content_filter" and not choice.get("message")
+        given = {} if was_withheld else choice["message"]
+        message = {key: value for key, value in given.items() if value not in (None, [])}
         message = {"role": "assistant", "content": "", **message}
         for number, call in enumerate(message.get("tool_calls", ())):
             call["id"] = call.get("id") or f"call_{turn}_{number}"
         return Completion(message, _tool_calls(message), _model_call(response, choice))
-    except (LookupError, TypeError, AttributeError, ValidationError) as error:
-        raise PassingError(f"The model's reply is no chat completion: {response!r:.200}") from error
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("The reply is no chat completion.") from error
 
 
 def for_next_request(message: dict[str, Any]) -> dict[str, Any]:
@@ -66,6 +76,12 @@ def for_next_request(message: dict[str, Any]) -> dict[str, Any]:
     return {**message, "tool_calls": calls}
 
 
+def _text_of(message: dict[str, Any]) -> str:
+    if isinstance(content := message["content"], str):
+        return content
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
 def _tool_calls(message: dict[str, Any]) -> list[ToolCall]:
     if calls := message.get("tool_calls"):
         return [
@@ -73,7 +89,7 @@ def _tool_calls(message: dict[str, Any]) -> list[ToolCall]:
             for call in calls
         ]
     # vLLM and SGLang leave a call in the text when its JSON is malformed.
-    said = without_reasoning(str(message["content"]))
+    said = without_reasoning(_text_of(message))
     return [_unparsed_call(text) for text in _UNPARSED_CALL.findall(said)]
 
 
