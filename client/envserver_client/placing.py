@@ -23,7 +23,7 @@ async def placed(link: Link, wish: Mapping[str, object]) -> Link:
     if link.member == place.member and link.is_open:
         return link
     await link.close()
-    member = Server(place.url, gateway.token)
+    member = Server(place.url, place.get("token") or gateway.token)
     if _may_go_directly(gateway, member):
         with contextlib.suppress(ClientError):
             return await Link.to_member(gateway, place.member, member, DIRECT_WITHIN_S)

@@ -11,6 +11,7 @@ import hashlib
 import json
 import multiprocessing
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -99,19 +100,27 @@ class PrivateServer:
     def _join(self) -> socket.socket:
         if sys.platform != "linux":
             raise UnreachableError("A private server needs Linux. Pass the URL of one that has it.")
-        name = _shared_name()
+        # If another user holds the shared name, this process gets a server to itself.
+        lifeline = self._join_at(_shared_name()) or self._join_at(_name_for(secrets.token_hex()))
+        if lifeline is None:
+            raise UnreachableError("The private server's socket does not answer. Pass a URL.")
+        return lifeline
+
+    def _join_at(self, name: str) -> socket.socket | None:
         deadline = time.monotonic() + JOIN_WITHIN_S
         while time.monotonic() < deadline:
-            with socket.socket(socket.AF_UNIX) as listener:
+            with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as line:
                 elected = _try_to_listen(listener, name)
-                lifeline = socket.socket(socket.AF_UNIX)
-                if lifeline.connect_ex(name) == 0 and is_same_user(lifeline):
+                line.setblocking(False)  # or a full backlog would hold us for ever
+                if line.connect_ex(name) == 0:
+                    if not is_same_user(line):
+                        return None
                     if elected:
                         self._start(listener)
-                    return lifeline
-                lifeline.close()
+                    line.setblocking(True)
+                    return line.dup()
             time.sleep(0.01)  # another has bound the name, and is about to listen
-        raise UnreachableError("Another user holds the private server's name. Pass a URL.")
+        return None
 
     def _start(self, listener: socket.socket) -> None:
         # In its own session, so that a notebook's interrupt does not reach it. -P keeps the user's
@@ -141,6 +150,10 @@ def _shared_name() -> str:
         job = [os.environ.get(name) for name in ("MASTER_ADDR", "MASTER_PORT", "SLURM_JOB_ID")]
     else:
         job = [multiprocessing.current_process().authkey.hex()]
+    return _name_for(job)
+
+
+def _name_for(job: object) -> str:
     digest = hashlib.sha256(repr((os.geteuid(), sys.prefix, job)).encode()).hexdigest()
     return f"\0envserver-{digest[:32]}"  # no file backs it, so none can be left behind
 

@@ -5,12 +5,16 @@ import logging
 import re
 import time
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from envserver_client.errors import AccessDeniedError, UnreachableError
 from envserver_client.server import Server
 
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi, SpaceInfo
+
 WAKE_WITHIN_S = 900
+ASK_WITHIN_S = 30
 LONGEST_POLL_S = 5
 FAILED_STAGES = (
     "BUILD_ERROR",
@@ -64,7 +68,9 @@ class Space:
         is_the_hubs = (self.token or "").startswith("hf_")
         hub_token = self.token if is_the_hubs else get_token()
         try:
-            info = HfApi().space_info(self.name, token=hub_token or False, timeout=30)
+            hub = HfApi(token=hub_token or False)
+            info = hub.space_info(self.name, timeout=ASK_WITHIN_S)
+            is_private = visibility_of(info, hub) == "private"
         except errors.RepositoryNotFoundError as error:
             raise AccessDeniedError(
                 f"The Hub shows no Space {self.name}. If it is private, run `hf auth login` or set "
@@ -75,9 +81,19 @@ class Space:
         stage = info.runtime.raw["stage"] if info.runtime else "unknown"
         if not info.host:
             raise UnreachableError(f"The Space {self.name} has no address ({stage}).")
-        # A public Space runs a stranger's code, which must never see the Hub's token.
+        # Any other Space may run a stranger's code, which must never see the Hub's token.
         own_token = None if is_the_hubs else self.token
-        return Server(info.host.rstrip("/"), hub_token if info.private else own_token), stage
+        return Server(info.host.rstrip("/"), hub_token if is_private else own_token), stage
+
+
+def visibility_of(info: "SpaceInfo", hub: "HfApi") -> str:
+    """The Hub also calls a protected Space `private`, though anyone can reach its server."""
+    if not info.private:
+        return "public" if info.visibility in (None, "private") else str(info.visibility)
+    if info.visibility is None:
+        info = hub.space_info(info.id, expand=["visibility"], timeout=ASK_WITHIN_S)
+    # A Hub that names none even when asked has only the two.
+    return info.visibility or "private"
 
 
 async def _answers(server: Server) -> bool:

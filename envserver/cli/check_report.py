@@ -51,6 +51,7 @@ def write_report(report: SoundnessReport, loaded: LoadedEnvironment, out: Path) 
         *_findings("Warnings", report.warnings),
         *_table("Trials", ("Trial", "Tasks that passed it"), list(passed.items())),
     ]
+    (out / REPORT).touch(mode=0o600)  # its findings quote the tests
     (out / REPORT).write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +19,11 @@ from envserver.environment.loading import installed_environments, name_of
 from envserver.episodes.rewards import read_reward_settings
 from envserver.episodes.runtime import open_runtime
 from envserver.errors import EnvserverError
+
+TOKEN_NOTICE = (
+    "This system cannot say which user is calling, so the server asks for a token. It is also the "
+    "password in a browser.\nexport ENVSERVER_TOKEN={}"
+)
 
 Names = Annotated[
     list[str] | None,
@@ -78,20 +84,28 @@ def serve(
     """Serve environments over OpenEnv, until Ctrl-C."""
     # Imported here, so that the other commands start without FastAPI.
     from envserver.server.logs import log_as_json
-    from envserver.server.serving import listen, serving, url_of
+    from envserver.server.serving import listen, serving, token_if_needed, url_of
 
     log_as_json(log_level)
     limits = options.read_limits(limit, max_episodes=max_episodes, lease_s=lease)
     if store and not member:
         raise EnvserverError("--store is an option of `envserver fleet up`.")
 
+    made: dict[str, str] = {}
+
+    def open_door() -> tuple[socket.socket, str | None]:
+        listener = listen(host, port, token, public=public)
+        if not token and not public and (new := token_if_needed(listener)):
+            made["token"] = new
+        return listener, made.get("token", token)
+
     def announce(served: dict[str, Any]) -> None:
-        print_json(served) if as_json else _describe(served, data)
+        print_json(served | made) if as_json else _describe(served | made, data)
 
     if workers > 1:
         if public:
             raise EnvserverError("--public counts quotas in one process. Leave out --workers.")
-        through = serve_through_workers(workers, listen(host, port, token), token, limits, announce)
+        through = serve_through_workers(workers, *open_door(), limits, announce)
         run_until_stopped(through, stopping_is_normal=True)
         return
     shaping = read_reward_settings(rewards)
@@ -108,7 +122,7 @@ def serve(
         else options.load_with_tasks(place, None, None, 0)
         for name, place in places.items()
     ]
-    listener = listen(host, port, token, public=public)
+    listener, token = open_door()
 
     async def serve_for_ever() -> None:
         async with (
@@ -146,6 +160,8 @@ def _describe(served: dict[str, Any], data: Path) -> None:
         address = url if name == served["environments"][0] else f"{url}/{name}"
         say(f"Serving {name} ({counted(count, 'task')}) at {address}")
     say(f"Play in a browser at {url}/web, and see the episodes at {url}/web/lake/")
+    if "token" in served:
+        say(TOKEN_NOTICE.format(served["token"]))
     say(f"Sandboxes: {served['backend']}. Data: {data}. Ctrl-C stops the server.")
 
 

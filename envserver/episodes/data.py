@@ -8,6 +8,8 @@ from pathlib import Path
 from envserver.errors import EnvserverError
 from envserver.sandbox.images.store import ImageStore
 
+_PRIVATE = ("journal", "blobs", "runs", "episodes", "keys", "snapshots", "layers", "images")
+
 
 def prepare_data_folder(folder: Path) -> Path:
     """Make it if need be, for its owner alone, and prove that it can be written."""
@@ -15,7 +17,7 @@ def prepare_data_folder(folder: Path) -> Path:
         folder = Path(os.path.expanduser(folder)).resolve()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # They hold parts of the tests, and the folder above may have been made by the user.
-        for name in ("journal", "blobs", "runs", "episodes", "keys", "snapshots", "layers"):
+        for name in _PRIVATE:
             (folder / name).mkdir(mode=0o700, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from envserver.episodes.manifests import layer_name
 from envserver.sandbox import Disk
 from envserver.sandbox.folders import remove_tree
 
@@ -38,6 +39,8 @@ class Layers:
         os.link(pin, unfinished / "pin")
         size = await write(unfinished / "files")
         pin.write_text(str(size))
+        name = await layer_name(name, unfinished)
+        pin.rename(user / f"{pin.name.partition('-')[0]}-{name}")
         unfinished.rename(self._folder / name)
 
     def total_bytes(self) -> int:

@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 
 from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.admission import Admission
 from envserver.episodes.choosing import request_digest
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import (
@@ -24,15 +23,8 @@ from envserver.journal.records import End
 from envserver.protocol.replies import Metadata, Reply, State, ToolDescription, ToolsObservation
 from envserver.protocol.requests import Annotation, CallTool, ListTools, Reset
 
-Admission = Callable[[Reset], AbstractContextManager[Callable[[str], None]]]
-"""Surrounds the start of an episode. It may refuse, and is told the new trajectory's id."""
-
 # A reset that is sent again must find the episode that the first is still opening.
 _key_turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-
-
-def admit_all(reset: Reset) -> AbstractContextManager[Callable[[str], None]]:
-    return contextlib.nullcontext(lambda trajectory_id: None)
 
 
 class Session:
@@ -87,7 +79,7 @@ class Session:
 
     async def step(self, action: CallTool | ListTools) -> Reply:
         if isinstance(action, CallTool):
-            return self._signed(await (await self.episode()).step(action))
+            return self._signed(await self._admission.step(await self.episode(), action))
         episode = await self._held()
         self._tool_listings += 1
         variety = action.variety
@@ -101,11 +93,12 @@ class Session:
         )
 
     async def finish(self) -> Reply:
-        return self._signed(await (await self.episode()).finish())
+        self._admission.playing(episode := await self.episode())
+        return self._signed(await episode.finish())
 
     async def snapshot(self) -> str:
         episode, custody = await self.episode(), self._runtime.custody
-        snapshot = await episode.snapshot(self._runtime.limits.snapshot_s)
+        snapshot = await self._admission.snapshot(episode, self._runtime.limits.snapshot_s)
         if custody:
             # A fork has the work of these steps, so its parent must never come to have lost it.
             if episode.guard and not await episode.checkpoint():
@@ -114,7 +107,7 @@ class Session:
         return snapshot
 
     async def annotate(self, annotation: Annotation) -> None:
-        (await self.episode()).annotate(annotation)
+        self._admission.annotate(await self.episode(), annotation)
 
     async def state(self) -> State:
         episode = await self._held()
@@ -163,13 +156,14 @@ class Session:
 
     async def _resume(self, trajectory_id: str, reset: Reset) -> Episode:
         episode = await self._runtime.resume(self._loaded, trajectory_id)
-        if episode.start.request != request_digest(reset):
+        if episode.start.request not in (None, request_digest(reset)):  # a power cut can take it
             raise ResumeError(
                 "The resume_key belongs to a reset with other arguments. Send the same ones, or "
                 "use a new key for a new episode."
             )
         self._require_open()
         self._runtime.attach(episode, self)
+        self._admission.playing(episode)
         previous = self._episode
         if previous is not None and previous is not episode and previous.holder is self:
             await previous.abandon("The session was reset.")
@@ -182,15 +176,16 @@ class Session:
         if self._runtime.custody and reset.snapshot:
             await self._runtime.custody.bring_snapshot(self._loaded, reset.snapshot)
         self._runtime.opener.choose(self._loaded, reset)
+        self._admission.check(reset)
         # First, or a full server would wait for the place that this session holds.
         await self._end_episode(End(status="abandoned", reason="The session was reset."))
         self._episode = None
         self._require_open()
         try:
-            with self._admission(reset) as admitted:
+            with self._admission.opening(reset) as admitted:
                 async with asyncio.timeout(None) as self._waiting_to_start:
                     episode = await self._runtime.open_episode(self._loaded, reset)
-                admitted(episode.start.trajectory_id)
+                admitted(episode)
         except TimeoutError:
             self._require_open()
             raise

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import recovery
+from envserver.episodes.admission import ADMIT_ALL, Admission
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import UnknownSessionError
 from envserver.episodes.keys import digest_of, key_for
 from envserver.episodes.runtime import Runtime
-from envserver.episodes.session import Admission, Session, admit_all
+from envserver.episodes.session import Session
 from envserver.journal.records import End
 from envserver.protocol.replies import State
 
@@ -23,11 +24,11 @@ class Sessions:
     """
 
     def __init__(
-        self, runtime: Runtime, loaded: LoadedEnvironment, admission: Admission = admit_all
+        self, runtime: Runtime, loaded: LoadedEnvironment, admission: Admission = ADMIT_ALL
     ) -> None:
         self.runtime = runtime
         self.loaded = loaded
-        self._admission = admission
+        self.admission = admission
         self._sessions: dict[str, Session] = {}
         self._closing: set[str] = set()
         self._holders: dict[str, int] = {}
@@ -59,6 +60,7 @@ class Sessions:
 
     async def share(self, episode: Episode) -> str:
         """A secret for `shared_episode`, which also works after a restart."""
+        self.admission.sharing()
         member = self.runtime.member
         secret = f"{member.id if member else ''}{secrets.token_hex(24)}"[:48]
         key = self._shared_key(secret)
@@ -100,7 +102,7 @@ class Sessions:
 
     def _add(self, session_id: str, *, durable: bool) -> str:
         self._sessions[session_id] = Session(
-            session_id, self.runtime, self.loaded, self._admission, durable=durable
+            session_id, self.runtime, self.loaded, self.admission, durable=durable
         )
         self._start_lease(session_id)
         return session_id

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from envserver.episodes.errors import ExpiredError, ResumeError, StorageError
+from envserver.episodes.errors import DamagedError, ExpiredError, ResumeError, StorageError
 from envserver.episodes.homes import Home
 from envserver.episodes.layers import Layers
 from envserver.episodes.limits import Limits
@@ -33,6 +33,7 @@ class _Manifest(BaseModel):
     format: int = FORMAT
     origin: Origin
     expires: float
+    layers: int | None = None
 
 
 class Snapshots:
@@ -96,6 +97,8 @@ class Snapshots:
             raise ExpiredError("The snapshot has expired (snapshot_s). Take another.")
         if manifest is None:
             raise ResumeError("No snapshot has this id. It must come from this server's /snapshot.")
+        if manifest.layers not in (None, len(self.layers_of(snapshot_id))):
+            raise DamagedError("The snapshot's files")
         return manifest.origin
 
     def fill(self, home: Path, snapshot_id: str) -> None:
@@ -118,6 +121,7 @@ class Snapshots:
         try:
             building = Home.create(self._path(snapshot_id))
             await fill(building.folder)
+            manifest.layers = len(self._layers.disk_of(building.folder).layers)
             (building.folder / "snapshot.json").write_text(manifest.model_dump_json())
         except BaseException as error:
             if building is not None:

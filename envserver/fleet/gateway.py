@@ -37,7 +37,8 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, hops: Hops, limits: Limits) -> None:
+    def __init__(self, hops: Hops, limits: Limits, members_token: str | None) -> None:
+        self._members_token = members_token
         self._roster = Roster()
         self._queue = Queue(self._roster, limits.wait_s)
         self._router = Router(self._roster, self._queue, hops)
@@ -102,7 +103,8 @@ class Gateway:
         wish = Wish.model_validate(parse_message(body or b"{}", self._limits.message_mb))
         placing = patiently(lambda: self._router.place(prefix, wish, client_of(request)))
         status = (await unless_client_leaves(request, placing)).status
-        return JSONResponse(Placement(member=status.id, url=status.url + prefix).model_dump())
+        placement = Placement(member=status.id, url=status.url + prefix, token=self._members_token)
+        return JSONResponse(placement.model_dump())
 
     async def _supersede(self, body: bytes) -> Response:
         """Each site has its own list of a run's episodes."""
@@ -130,16 +132,21 @@ def _summed(all_counts: Iterable[dict[str, Any]]) -> dict[str, Any]:
 
 @contextlib.asynccontextmanager
 async def serving_gateway(
-    source: Source, listener: socket.socket, token: str | None, limits: Limits
+    source: Source,
+    listener: socket.socket,
+    token: str | None,
+    limits: Limits,
+    members_token: str | None = None,
 ) -> AsyncIterator[None]:
-    async with contextlib.aclosing(Hops(token)) as hops:
-        gateway = Gateway(hops, limits)
+    """Its members ask for `members_token`, or else for the same token as it does."""
+    async with contextlib.aclosing(Hops(members_token or token)) as hops:
+        gateway = Gateway(hops, limits, members_token)
         gateway.update(await source())
         following = asyncio.create_task(gateway.follow(source))
         most_bytes = limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT
-        app = AccessControl(gateway, token, any_host=False)
+        app = AccessControl(gateway, token)
         try:
-            async with running(app, listener, ws_max_size=most_bytes, proxy_headers=False):
+            async with running(app, listener, ws_max_size=most_bytes):
                 yield
         finally:
             following.cancel()

@@ -165,13 +165,13 @@ class Workers:
 
 @contextlib.asynccontextmanager
 async def run_workers(
-    arguments: Sequence[Sequence[str]], host: str, token: str | None
+    arguments: Sequence[Sequence[str]], host: str, token: str
 ) -> AsyncIterator[Workers]:
     """`arguments` are those of each one's `serve`. Raises EnvserverError if one cannot start."""
     own = ["--member", "--workers=1", f"--host={host}", "--port=0", "--json"]
     serve = [sys.executable, "-P", "-m", "envserver", "serve"]
     # Not as an argument, which other users could see.
-    variables = os.environ | ({"ENVSERVER_TOKEN": token} if token else {})
+    variables = os.environ | {"ENVSERVER_TOKEN": token}
     async with contextlib.aclosing(Hops(token)) as hops:
         workers = Workers([_Worker([*serve, *each, *own], variables, hops) for each in arguments])
         try:

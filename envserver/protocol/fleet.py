@@ -73,3 +73,5 @@ class Wish(Request):
 class Placement(BaseModel):
     member: str
     url: str
+    token: str | None = Field(default=None, repr=False)
+    """The member's, if it is not the gateway's own."""

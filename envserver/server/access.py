@@ -4,26 +4,37 @@ import base64
 import binascii
 import re
 import secrets
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from envserver.protocol.addresses import is_loopback
+from envserver.server.proxies import came_through_proxy, is_page_behind_proxy, trusted_proxies
 from envserver.server.refusals import RefusalError
 
+_NEEDS_A_TOKEN = "To let others in, start the server with --token, and give them that token."
 # The address of a shared episode is its own secret.
-_NEEDS_NO_TOKEN = re.compile(r"/health|(/[\w.-]+)?/mcp/[0-9a-f]{48}")
+_OPEN_TO_ALL = re.compile(r"/health|(/[\w.-]+)?/mcp/[0-9a-f]{48}")
+
+IS_OWNERS = "is_owners"
+"""In a connection's state: a function that says whether the server's own user has made it."""
 
 
 class AccessControl:
-    def __init__(self, app: ASGIApp, token: str | None, *, any_host: bool) -> None:
-        self._any_host = any_host
-        self._app = app
+    """Without a token it admits only its own user and root, unless it is public."""
+
+    def __init__(self, app: ASGIApp, token: str | None, *, public: bool = False) -> None:
+        # Behind the checks, which must see the true peer and not whom a header names.
+        self._app: Any = ProxyHeadersMiddleware(cast(Any, app), trusted_proxies())
         self._token = token
+        self._is_for_owner = token is None and not public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Headers(scope=scope), scope["path"])
+        headers = Headers(scope=scope)
+        refusal = self._refuse_page(scope, headers) or self._refuse_caller(scope, headers)
         if refusal is None:
             await self._app(scope, receive, send)
             return
@@ -34,24 +45,37 @@ class AccessControl:
             response.headers["WWW-Authenticate"] = 'Basic realm="envserver"'
         await response(scope, receive, send)
 
-    def _refusal(self, headers: Headers, path: str) -> RefusalError | None:
+    def _refuse_page(self, scope: Scope, headers: Headers) -> RefusalError | None:
         host, origin = headers.get("host", ""), headers.get("origin")
-        if origin is not None and origin.lower().partition("://")[2] != host.lower():
-            message = (
-                f"The Origin {origin!r:.100} is refused: only the server's own pages may call."
-            )
-            return RefusalError("FORBIDDEN", 403, message)
-        if self._token is None:
-            # A page whose own name was made to resolve to loopback still sends that name.
-            if not self._any_host and not is_loopback(_without_port(host)):
-                message = f"The Host {host!r:.100} is refused. Use localhost, or set --token."
-                return RefusalError("FORBIDDEN", 403, message)
-        elif not _NEEDS_NO_TOKEN.fullmatch(path) and not secrets.compare_digest(
-            _given(headers), self._token.encode()
-        ):
+        # A page whose own name was made to resolve to loopback still sends that name.
+        if self._is_for_owner and not is_loopback(_without_port(host)):
+            return _forbidden(f"The Host {host!r:.100} is refused. Use localhost, or set --token.")
+        if origin is None or origin.lower().partition("://")[2] == host.lower():
+            return None
+        is_trusted = (scope["client"] or [None])[0] in self._app.trusted_hosts
+        if is_trusted and not self._is_for_owner and is_page_behind_proxy(headers):
+            return None
+        return _forbidden(
+            f"The Origin {origin!r:.100} is refused: only the server's own pages may call. Behind "
+            "a proxy, set --token, name the proxy in FORWARDED_ALLOW_IPS, and have it send "
+            "X-Forwarded-Host."
+        )
+
+    def _refuse_caller(self, scope: Scope, headers: Headers) -> RefusalError | None:
+        if _OPEN_TO_ALL.fullmatch(scope["path"]):
+            return None
+        if self._token and not secrets.compare_digest(_given(headers), self._token.encode()):
             message = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
             return RefusalError("UNAUTHORIZED", 401, message)
+        if self._is_for_owner and came_through_proxy(headers):
+            return _forbidden(f"A proxy hides who is calling, so it is refused. {_NEEDS_A_TOKEN}")
+        if self._is_for_owner and not scope["state"][IS_OWNERS]():
+            return _forbidden(f"This server serves only the user who runs it. {_NEEDS_A_TOKEN}")
         return None
+
+
+def _forbidden(message: str) -> RefusalError:
+    return RefusalError("FORBIDDEN", 403, message)
 
 
 def _given(headers: Headers) -> bytes:

@@ -8,8 +8,8 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Router
 
 from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.admission import Admission
 from envserver.episodes.runtime import Runtime
-from envserver.episodes.session import Admission
 from envserver.episodes.sessions import Sessions
 from envserver.errors import EnvserverError
 from envserver.server.description_routes import description_routes

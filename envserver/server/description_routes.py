@@ -1,10 +1,14 @@
 """What an environment and its server say about themselves."""
 
+import functools
+import hashlib
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
+from envserver.environment.task import version_of
 from envserver.episodes.sessions import Sessions
 from envserver.protocol.replies import ResetObservation, State, StepObservation, ToolsObservation
 from envserver.protocol.requests import Action
@@ -37,6 +41,14 @@ def description_routes(sessions: Sessions, environment_names: list[str]) -> APIR
             "author": None,
             "documentation_url": None,
         }
+
+    @router.get("/grading")
+    @functools.cache
+    def grading() -> dict[str, str]:
+        """One hash of all the tasks and the reward settings. A continued run compares it."""
+        tasks = sorted(map(version_of, loaded.catalog.across_splits().values()))
+        deciding = [loaded.definition.version, tasks, sessions.runtime.resources.rewards]
+        return {"version": hashlib.sha256(to_json(deciding)).hexdigest()[:16]}
 
     @router.get("/schema")
     async def schema() -> dict[str, Any]:

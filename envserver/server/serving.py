@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import errno
+import functools
 import re
+import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
@@ -15,14 +17,17 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.admission import ADMIT_ALL
 from envserver.episodes.runtime import Runtime
-from envserver.episodes.session import admit_all
 from envserver.errors import EnvserverError
 from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
-from envserver.server.access import AccessControl
+from envserver.server.access import IS_OWNERS, AccessControl
 from envserver.server.app import Site
 from envserver.server.heads import BoundedHttp
+from envserver.server.hub_gate import watch_gate
+from envserver.server.peers import is_owners, kernel_knows_owners
+from envserver.server.proxies import space_hosts
 from envserver.server.public import Quotas
 from envserver.server.viewer import PATH, Viewer
 
@@ -61,6 +66,11 @@ def listen(
     return listener
 
 
+def token_if_needed(listener: socket.socket) -> str | None:
+    """For a server that was given none: a new one, where it could not tell its user from others."""
+    return None if kernel_knows_owners(listener) else secrets.token_urlsafe(24)
+
+
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -77,23 +87,21 @@ async def serving(
 ) -> AsyncIterator[Site]:
     """Serve each under its name, and the first also at the root. On leaving, all sessions end."""
     quotas = Quotas(runtime) if public else None
-    site = Site(runtime, quotas.admit if quotas else admit_all)
+    site = Site(runtime, quotas or ADMIT_ALL)
     names = [loaded.name for loaded in environments]
     for loaded in environments:
         root = [""] if loaded is environments[0] else []
         site.offer(loaded, [f"/{loaded.name}", *root], names)
     viewer = Viewer(runtime.data, None, runtime.stats, is_closed=public and token is None)
     site.routes.insert(0, viewer.mount())
-    app = AccessControl(quotas.around(site) if quotas else site, token, any_host=public)
-    options: dict[str, Any] = {
-        # Behind a proxy on loopback, or one that FORWARDED_ALLOW_IPS names, clients differ by this.
-        "proxy_headers": public,
-        "ws_max_size": runtime.limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT,
-    }
+    app = AccessControl(quotas.around(site) if quotas else site, token, public=public)
+    most_bytes = runtime.limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT
     with contextlib.ExitStack() as stack:
+        if quotas and (hosts := space_hosts()):
+            stack.callback(asyncio.create_task(watch_gate(hosts[0], quotas.set_guarded)).cancel)
         stack.callback(viewer.close)
         stack.callback(site.end_sessions, STOPPED)
-        async with running(app, listener, **options):
+        async with running(app, listener, ws_max_size=most_bytes):
             try:
                 yield site
             finally:
@@ -107,7 +115,7 @@ async def serving_viewer(
 ) -> AsyncIterator[None]:
     with contextlib.closing(Viewer(data, lake)) as viewer:
         pages = Router([viewer.mount(), Route("/", RedirectResponse(f".{PATH}/"))])
-        async with running(AccessControl(pages, token, any_host=False), listener):
+        async with running(AccessControl(pages, token), listener):
             yield
 
 
@@ -121,7 +129,8 @@ async def running(app: ASGIApp, listener: socket.socket, **options: Any) -> Asyn
         access_log=False,
         log_config=None,
         log_level="warning",
-        http=BoundedHttp,
+        proxy_headers=False,
+        http=_Http,
         ws="websockets-sansio",
         ws_per_message_deflate=False,
         # A trainer that is busy for minutes answers no ping, and must keep its episode.
@@ -142,6 +151,16 @@ async def running(app: ASGIApp, listener: socket.socket, **options: Any) -> Asyn
     finally:
         server.should_exit = True
         await task
+
+
+class _Http(BoundedHttp):
+    def connection_made(self, transport: Any) -> None:
+        """The kernel is asked at most once a connection, and a WebSocket inherits the answer."""
+        super().connection_made(transport)
+        ask = functools.cache(
+            lambda: bool(self.client and self.server and is_owners(self.client, self.server))
+        )
+        self.app_state = {**self.app_state, IS_OWNERS: ask}
 
 
 class _Server(uvicorn.Server):

@@ -40,7 +40,7 @@ async def answer_in_session(sessions: Sessions, request: Request, message: objec
     if session_id := request.headers.get(SESSION_HEADER):
         try:
             with sessions.hold(session_id) as session:
-                return await answer(session.episode, message)
+                return await answer(sessions, session.episode, message)
         except UnknownSessionError as error:
             return JSONResponse(error_reply(None, refusal_for(error)), 404)
 
@@ -50,7 +50,7 @@ async def answer_in_session(sessions: Sessions, request: Request, message: objec
             await session.reset(_reset_in(request.query_params))
             return await session.episode()
 
-        response = await answer(begin, message)
+        response = await answer(sessions, begin, message)
         if (await session.state()).trajectory_id is None:
             sessions.close(session.id, "Its first reset failed.")
         else:
@@ -65,13 +65,15 @@ def _reset_in(query: Mapping[str, Any]) -> Reset:
     return Reset(**query)
 
 
-async def answer(find: Callable[[], Awaitable[Episode]], message: object) -> Response:
+async def answer(
+    sessions: Sessions, find: Callable[[], Awaitable[Episode]], message: object
+) -> Response:
     call_id = None
     try:
         call = read_call(message)
         if (call_id := call.id) is None:
             return Response(status_code=202)  # a notification
-        result = await _result_of(call, await find())
+        result = await _result_of(sessions, call, await find())
     except (UnknownSessionError, ExpiredError) as error:
         return JSONResponse(error_reply(call_id, refusal_for(error)), 404)
     except Exception as error:
@@ -79,7 +81,7 @@ async def answer(find: Callable[[], Awaitable[Episode]], message: object) -> Res
     return JSONResponse({"jsonrpc": "2.0", "id": call_id, "result": result})
 
 
-async def _result_of(call: Call, episode: Episode) -> object:
+async def _result_of(sessions: Sessions, call: Call, episode: Episode) -> object:
     parameters = call.params or {}
     match call.method:
         case "initialize":
@@ -98,7 +100,7 @@ async def _result_of(call: Call, episode: Episode) -> object:
             try:
                 tool = ToolParameters.model_validate(parameters)
                 action = CallTool(tool_name=tool.name, arguments=tool.arguments or {})
-                return _as_result(await episode.step(action))
+                return _as_result(await sessions.admission.step(episode, action))
             except ValidationError as error:
                 raise RefusalError.invalid(error.errors()) from error
             except OutOfTurnError:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from envserver.sandbox.images.wheels import has_credentials
+from envserver_hub.archives import contents_of
 from envserver_hub.errors import PushError
 
 MARK = ".envserver-space"
@@ -57,23 +59,35 @@ def copy_folder(
 def copy_file(file: Path, copy: Path) -> None:
     copy.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(file, copy)
+    copy.chmod(0o755 if is_executable(file) else 0o644)
+
+
+def is_executable(path: Path) -> bool:
+    return path.is_file() and bool(path.stat().st_mode & stat.S_IXUSR)
 
 
 def refuse_secrets(space: Path, secrets: Sequence[str], written_by_hand: Path) -> None:
     """Raises PushError. More is looked for below `written_by_hand`."""
     wanted = [secret.encode() for secret in secrets if len(secret) >= SHORTEST_SECRET]
     for file in filter(Path.is_file, space.rglob("*")):
-        content = file.read_bytes()
+        # Other people's packages have made-up tokens in their tests.
+        patterns = [] if file.suffix == ".whl" else [HUB_TOKEN]
         is_by_hand = file.is_relative_to(written_by_hand) and file.suffix != ".whl"
-        if (
-            HUB_TOKEN.search(content)
-            or any(secret in content for secret in wanted)
-            or (is_by_hand and (OTHER_KEY.search(content) or _has_package_log_in(file)))
-        ):
+        patterns += [OTHER_KEY] if is_by_hand else []
+        if _holds(file, wanted, patterns) or (is_by_hand and _has_package_log_in(file)):
             raise PushError(
                 f"{file.relative_to(space)} holds a token or a secret, so nothing was published. "
                 "Read it from a variable instead, and set that with --secret."
             )
+
+
+def _holds(file: Path, secrets: Sequence[bytes], patterns: Sequence[re.Pattern[bytes]]) -> bool:
+    with file.open("rb") as opened:
+        return any(
+            any(secret in content for secret in secrets)
+            or any(pattern.search(content) for pattern in patterns)
+            for content in contents_of(opened, file.name)
+        )
 
 
 def _has_package_log_in(file: Path) -> bool:

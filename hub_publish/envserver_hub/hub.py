@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping
 
-from envserver_client.spaces import FAILED_STAGES
+from envserver_client.spaces import FAILED_STAGES, visibility_of
 from envserver_hub.contents import MARK
 from envserver_hub.errors import PushError
 from envserver_hub.repository import HubRepository
@@ -22,6 +22,19 @@ class HubSpace(HubRepository):
     mark = MARK
     reveals = "the tests and solutions"
     sdk = "docker"
+
+    def visibility(self) -> str:
+        return visibility_of(self._api.space_info(self.name), self._api)
+
+    def open_to_all(self, report: Callable[[str], None]) -> None:
+        """A protected one is open already, and its owner has chosen to hide its files."""
+        with self._explaining("Looking it up"):
+            is_protected = self.visibility() == "protected"
+        if is_protected:
+            report("It stays protected: anyone can play it, and its files are hidden.")
+        else:
+            report("With --public, anyone can play it, and read its tests and solutions.")
+            self.make_public()
 
     def configure(self, variables: Mapping[str, str], secrets: Mapping[str, str]) -> None:
         with self._explaining("Setting its variables"):

@@ -58,13 +58,13 @@ def publish(loaded: LoadedEnvironment, publication: Publication, report: Report)
         arguments = write_space(loaded, folder, publication.plan(space.name), report)
         copy = _Copy(folder, arguments, publication, report)
         copy.prove()
+        space.require_safe_to_replace(may_be_public=publication.public)  # the check may take hours
         report(f"Uploading to {space.name}.")
         space.create()
         space.configure(publication.variables, publication.secrets)
         commit = space.upload(folder, folder.rglob("*"))
         if publication.public:
-            report("With --public, anyone can play it, and read its tests and solutions.")
-            space.make_public()
+            space.open_to_all(report)
         space.wait_until_running(commit, report)
         copy.play_on(space, loaded.catalog.tasks()[0])
     return {"space": space.name, "url": space.url, "commit": commit}

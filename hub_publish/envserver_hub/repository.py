@@ -44,17 +44,23 @@ class HubRepository:
         self.name = name if "/" in name else f"{user}/{name}"
         self.url = f"{self._api.endpoint}/{self.kind}s/{self.name}"
 
+    def visibility(self) -> str:
+        """Only `private` keeps strangers out. It raises the library's errors."""
+        is_private = self._api.repo_info(self.name, repo_type=self.kind).private
+        return "private" if is_private else "public"
+
     def require_safe_to_replace(self, *, may_be_public: bool) -> None:
         with self._explaining("Looking it up"):
             try:
-                is_private = self._api.repo_info(self.name, repo_type=self.kind).private
+                visibility = self.visibility()
             except RepositoryNotFoundError:
                 return
             files = set(self._api.list_repo_files(self.name, repo_type=self.kind))
-        if not is_private and not may_be_public:
+        if visibility != "private" and not may_be_public:
+            harm = f"publish {self.reveals}" if visibility == "public" else "open it to anyone"
             raise PushError(
-                f"{self.name} is public, so this would publish {self.reveals}. Give "
-                "--public, or make it private in its settings."
+                f"{self.name} is {visibility}, so this would {harm}. Give --public, or make it "
+                "private in its settings."
             )
         if self.mark not in files and (others := files - {".gitattributes", "README.md"}):
             raise PushError(

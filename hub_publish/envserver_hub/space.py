@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -30,6 +31,7 @@ from envserver_hub.own_copy import own_packages, write_own_copy
 
 ENVIRONMENT, TASKS, WHEELS = "environment", "tasks", "wheels"
 TASK_LIST = ".sound.json"
+EXECUTABLES = "executables.txt"
 
 
 @dataclass(frozen=True)
@@ -79,13 +81,19 @@ def _write(
         arguments = [f"./{ENVIRONMENT}"]
     arguments += _carry_tasks(loaded, space)
     (space / "requirements.txt").write_text("".join(f"{line}\n" for line in server_packages))
+    folders = [each for each in (ENVIRONMENT, TASKS) if (space / each).exists()]
+    # The Hub keeps no modes, so the build sets them again.
+    files = sorted(file for each in folders for file in (space / each).rglob("*"))
+    executables = [f"{f.relative_to(space)}\n" for f in files if contents.is_executable(f)]
+    if executables:
+        (space / EXECUTABLES).write_bytes(os.fsencode("".join(executables)))
     (space / "Dockerfile").write_text(
         render(
             "Dockerfile",
             python="{}.{}".format(*sys.version_info),
-            folders=[each for each in (ENVIRONMENT, TASKS) if (space / each).exists()],
+            folders=folders,
+            executables=EXECUTABLES if executables else None,
             has_wheels=(space / WHEELS).exists(),
-            public=plan.public,
             command=json.dumps(["envserver", "serve", *arguments, "--host=0.0.0.0", "--public"]),
         ),
         encoding="utf-8",
@@ -141,6 +149,8 @@ def _carry_tasks(loaded: LoadedEnvironment, space: Path) -> list[str]:
     if source is not None and is_copied:
         is_folder = source.path.is_dir()
         for file in files_in(source.path):
+            if file in source.other_files or str(file) in source.left_out:
+                continue
             name = file.relative_to(source.path) if is_folder else file.name
             contents.copy_file(file, space / TASKS / name)
         place = TASKS if is_folder else f"{TASKS}/{source.path.name}"
@@ -177,4 +187,4 @@ def _replace(out: Path, space: Path) -> None:
         if old.name not in (".git", ".gitattributes"):
             shutil.rmtree(old) if old.is_dir() and not old.is_symlink() else old.unlink()
     shutil.copytree(space, out, dirs_exist_ok=True)
-    out.chmod(0o755)
+    out.chmod(0o700)  # it holds the tests and solutions

@@ -25,6 +25,8 @@ LARGE_BYTES = 1024 * 1024
 @dataclass
 class Repository:
     private: bool = True
+    visibility: str | None = None
+    """If it is neither private nor public."""
     files: dict = field(default_factory=lambda: {".gitattributes": b""})
     variables: dict = field(default_factory=dict)
     secrets: dict = field(default_factory=dict)
@@ -119,6 +121,9 @@ def _app(hub):
     def describe_space(request: Request):
         name, found = find(request)
         running = {"host": hub.space(name).url, "runtime": hub.space(name).runtime}
+        if "visibility" in request.query_params.getlist("expand"):
+            usual = "private" if found.private else "public"
+            return {"id": name, "visibility": found.visibility or usual}
         return {"id": name, "private": found.private, "sha": found.sha, **running}
 
     @app.get("/api/spaces/{owner}/{name}/runtime")

@@ -82,7 +82,8 @@ class RunningSpace:
             head = client.recv(1 << 16)
             tokens = re.findall(r"(?im)^authorization: Bearer (\S+)", head.decode("latin-1"))
             self.tokens_seen.update(tokens)
-            if self._repository.private and tokens != [self._token]:
+            is_closed = self._repository.private and not self._repository.visibility
+            if is_closed and tokens != [self._token]:
                 client.sendall(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n")
             elif self.runtime["stage"] != "RUNNING":
                 if self.runtime["stage"] == "SLEEPING":

@@ -9,6 +9,7 @@ from typing import Any
 from envserver.episodes.errors import StoreError
 from envserver.errors import EnvserverError
 from envserver.lake.location import S3, normalised
+from envserver.lake.privacy import make_private
 
 
 class SharedStore:
@@ -35,7 +36,7 @@ class SharedStore:
                     self.place, client_options=options, retry_config=retries
                 )
             else:
-                Path(self.place).mkdir(mode=0o700, parents=True, exist_ok=True)
+                make_private(Path(self.place))
                 self._objects = obstore.store.LocalStore(self.place, automatic_cleanup=True)
 
     async def create(self, path: str, content: bytes) -> bool:

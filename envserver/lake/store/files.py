@@ -16,6 +16,7 @@ import pyarrow.fs
 
 from envserver.lake.errors import LakeError
 from envserver.lake.location import S3
+from envserver.lake.privacy import make_private
 from envserver.lake.store.schema import FORMAT
 from envserver.lake.store.segments import PATH, TABLES, Segment, Table
 from envserver.sandbox.folders import lock_folder
@@ -70,6 +71,8 @@ class Store:
         with self._explaining("write"):
             if self.is_local:
                 Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
+                for name in (*TABLES, "blobs"):  # the user may have made the folder above
+                    make_private(Path(self._root, name))
             if not self.exists():
                 with tempfile.TemporaryDirectory() as folder:
                     (mark := Path(folder, MARK)).write_text(json.dumps({"format": FORMAT}) + "\n")

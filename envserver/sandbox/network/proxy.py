@@ -5,12 +5,12 @@ import contextlib
 import re
 import socket
 from dataclasses import dataclass
-from ipaddress import ip_address
+from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.frames import CHUNK_BYTES
-from envserver.sandbox.network.rules import AllowList
+from envserver.sandbox.network.rules import Address, AllowList, is_public
 from envserver.sandbox.streams import Listener, Stream
 from envserver.sandbox.threads import in_thread
 
@@ -22,6 +22,12 @@ VARIABLES = _SETTINGS | {name.upper(): value for name, value in _SETTINGS.items(
 MAX_CONNECTIONS = 32
 MAX_HEAD_BYTES = 64 * 1024
 PATIENCE_S = 30
+RELAYED = 0x0C
+"""A traffic class for local use. By it a server of ours tells a sandbox's calls from its user's."""
+_TRAFFIC_CLASS = {
+    4: (socket.IPPROTO_IP, socket.IP_TOS),
+    6: (socket.IPPROTO_IPV6, socket.IPV6_TCLASS),
+}
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _NOT_PASSED_ON = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
 
@@ -133,8 +139,24 @@ async def _connect(
     for address in addresses:
         with contextlib.suppress(OSError):
             async with asyncio.timeout(PATIENCE_S / 3):
-                return await asyncio.open_connection(str(address), port)
+                return await _open(address, port)
     raise _RefusalError("502 Bad Gateway", f"{host}:{port} does not answer.")
+
+
+async def _open(address: Address, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    if isinstance(address, IPv6Address):
+        address = address.ipv4_mapped or address
+    outside = socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
+    try:
+        outside.setblocking(False)
+        if not is_public(address):
+            with contextlib.suppress(OSError):  # a kernel that lacks it names no owners either
+                outside.setsockopt(*_TRAFFIC_CLASS[address.version], RELAYED)
+        await asyncio.get_running_loop().sock_connect(outside, (str(address), port))
+        return await asyncio.open_connection(sock=outside)
+    except BaseException:
+        outside.close()
+        raise
 
 
 async def _relay(
