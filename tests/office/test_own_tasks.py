@@ -1,15 +1,19 @@
 """Users' own tasks: folders of their own, and SpreadsheetBench's layout."""
 
+import datetime
 import json
+from pathlib import Path
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from envserver.environment.loading import load_environment
 from envserver.environment.task_choice import TaskChoice
 from envserver.environment.task_records import TaskFileError
 from envserver.protocol.requests import Reset
 from envserver.rollout.soundness import check_tasks
+from tests.programs import need_data
 
 TASK = {"instruction": "Double column A.", "answer_position": "'my, data'!B1:B2"}
 IS_BOLD = "import openpyxl\nassert openpyxl.load_workbook('workbook.xlsx').active['B1'].font.b"
@@ -68,6 +72,43 @@ async def test_spreadsheetbenchs_layout_is_read(connect, tmp_path):
     (tmp_path / "set/dataset.json").write_text(json.dumps([row]))
     clerk = await connect(TaskChoice(str(tmp_path / "set")))
     assert await reward_for(clerk, "59-1", ("B1", 2), ("B2", 6)) == 1
+
+
+def test_one_bad_task_is_left_out_and_splits_may_share_names(tmp_path):
+    for name in ("train/1", "test/1", "train/cut"):
+        write_task(tmp_path / name)
+    write_task(tmp_path / "train/odd", answer_position="the top")
+    (tmp_path / "train/cut/task.json").write_text("{")
+    (tmp_path / "test/1/answer.xlsx").rename(tmp_path / "test/1/other_golden.xlsx")
+    catalog = load_environment("office", TaskChoice(str(tmp_path))).catalog
+    assert [[task.id for task in catalog.tasks(s)] for s in catalog.splits] == [["1"], ["test/1"]]
+    assert [Path(name).parent.name for name in catalog.left_out] == ["cut", "odd"]
+
+
+def test_every_row_of_the_spreadsheetbench_sample_loads():
+    choice = TaskChoice(str(need_data("spreadsheetbench/dataset.json")))
+    catalog = load_environment("office", choice).catalog
+    assert (len(catalog.tasks()), catalog.left_out) == (40, {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH])
+async def test_a_whole_column_is_compared_by_the_kind_of_each_cell(connect, tmp_path, epoch):
+    write_task(tmp_path / "kinds", answer_position="\u201cMy, data\u201d!B:B")
+    book = openpyxl.load_workbook(tmp_path / "kinds/input.xlsx")
+    book.epoch = epoch
+    book.save(tmp_path / "kinds/input.xlsx")
+    values = [datetime.time(9, 30), 0.004, "00501", "Nan", datetime.date(2024, 1, 31), True]
+    for row, value in enumerate(values, 1):
+        book.active.cell(row, 2, value)
+    book.active["B2"].number_format = "0.0%"
+    book.save(tmp_path / "kinds/answer.xlsx")
+    clerk = await connect(TaskChoice(str(tmp_path / "kinds")))
+    answers = ["=TIME(9,30,0)", "=4/1000", "00501", "Nan", "2024-01-31", "=1<2"]
+    right = [(f"B{row}", answer) for row, answer in enumerate(answers, 1)]
+    assert await reward_for(clerk, "kinds", *right) == 1
+    for wrong in [("B1", "=TIME(9,37,0)"), ("B2", 0), ("B3", 501), ("B900", "left over")]:
+        assert await reward_for(clerk, "kinds", *right, wrong) == 0, wrong
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,11 @@ class Range:
     def size(self) -> int:
         return (self.bottom - self.top + 1) * (self.right - self.left + 1)
 
+    def __contains__(self, place: Place) -> bool:
+        row, column = position_of(place[1])
+        is_within = self.top <= row <= self.bottom and self.left <= column <= self.right
+        return place[0] == self.sheet and is_within
+
     def places(self) -> list[Place]:
         rows, columns = range(self.top, self.bottom + 1), range(self.left, self.right + 1)
         return [(self.sheet, name_of(row, column)) for row in rows for column in columns]

@@ -1,7 +1,6 @@
 """Users' own tasks, in the shape of SpreadsheetBench."""
 
 import base64
-import contextlib
 import functools
 import hashlib
 import re
@@ -10,9 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envserver import GradingError, Row, TaskSource
+from envserver_office.answer_ranges import addresses_in, is_open, range_of, sheets_meant
 from envserver_office.cells import Place, Range
 from envserver_office.checks.base import Check, Outcome, WorkbookFacts, require, workbook_facts
 from envserver_office.checks.harms import changed_cells, is_same
+from envserver_office.checks.values import is_alike
 from envserver_office.checks.workbooks import name_in
 from envserver_office.file_tools import read_file
 from envserver_office.files import Value
@@ -25,7 +26,6 @@ MOST_COMPARED = 200_000
 CHECK_S = 120
 _INPUT = re.compile(r"(.*)(input|init|initial)\.xlsx")
 _ANSWER = re.compile(r"(.*)(answer|golden)\.xlsx")
-_RANGE_IN_A_LIST = re.compile(r"\s*((?:'[^']*'|[^,])+)")
 
 
 class OwnTask(OfficeTask):
@@ -53,7 +53,8 @@ class _LikeTheAnswer(Check):
             (await _trusted(outcome, first), await _trusted(outcome, second))
             for first, second in self.task.cases
         ]
-        places = self._places_in(answer)
+        areas = self._areas_in(answer)
+        places = _places_in(areas, [given, answer, *(book for case in others for book in case)])
         reruns = [_inputs(given, other, set(places)) for other, _ in others]
         book = await outcome.workbook(WORKBOOK, places if reruns else (), reruns)
         # What the answer itself changes beyond the ranges is no damage.
@@ -65,27 +66,26 @@ class _LikeTheAnswer(Check):
         outcome.harms += await changed_cells(
             outcome, WORKBOOK, {p: v for p, v in kept.items() if v is not None}
         )
-        for place in places:
-            require(
-                _alike(book[place].value, answer[place].value),
-                f"{name_in(WORKBOOK, place)} is wrong.",
-            )
+        for place in dict.fromkeys([*places, *_places_in(areas, [book])]):
+            problem = f"{name_in(WORKBOOK, place)} is wrong."
+            require(is_alike(book[place].value, answer[place]), problem)
         for (_, other), results in zip(others, book.reruns, strict=True):
             for place in places:
                 problem = f"{name_in(WORKBOOK, place)} does not follow when the inputs change."
-                require(_alike(results[place], other[place].value), problem)
+                require(is_alike(results[place], other[place]), problem)
 
     def permits(self, outcome: Outcome) -> Collection[str]:
         return [WORKBOOK]
 
-    def _places_in(self, answer: WorkbookFacts) -> list[Place]:
-        titles = {"": answer.sheets[0]} | {title.casefold(): title for title in answer.sheets}
-        places = []
-        for each in map(Range.parse, self.task.ranges):
-            if each.sheet.casefold() not in titles:
-                raise GradingError(f"The task's answer workbook has no sheet {each.sheet!r}.")
-            places += replace(each, sheet=titles[each.sheet.casefold()]).places()
-        return places
+    def _areas_in(self, answer: WorkbookFacts) -> list[Range]:
+        try:
+            return [
+                replace(area, sheet=title)
+                for area in map(range_of, self.task.ranges)
+                for title in sheets_meant(area.sheet, answer.sheets)
+            ]
+        except KeyError as error:
+            raise GradingError(f"The task's answer workbook has no sheet {error}.") from error
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class _Program(Check):
 
 @functools.lru_cache(maxsize=4)
 def read_tasks(source: TaskSource) -> Sequence[OwnTask]:
-    files = source.files_named("task.json") or source.files_named("dataset.json") or [source]
+    files = [*source.files_named("task.json"), *source.files_named("dataset.json")] or [source]
     return [
         task for file in files for task in file.load(functools.partial(_parse, Path(file.path)))
     ]
@@ -113,7 +113,15 @@ def read_tasks(source: TaskSource) -> Sequence[OwnTask]:
 def _parse(file: Path, row: Row) -> OwnTask:
     folder = file if file.is_dir() else file.parent
     if "spreadsheet_path" in row:
-        folder /= row.text("spreadsheet_path")
+        folder /= row.text("spreadsheet_path").strip()
+    try:
+        return _task_in(folder, row)
+    except OSError as error:
+        message = f"{error.filename!s:.200} cannot be read: {error.strerror}"
+        raise row.error("spreadsheet_path", message) from error
+
+
+def _task_in(folder: Path, row: Row) -> OwnTask:
     cases = _cases_in(folder, row)
     if "recompute" not in row or str(row.nested("recompute")).lower() != "true":
         cases = cases[:1]
@@ -145,6 +153,8 @@ def _cases_in(folder: Path, row: Row) -> tuple[tuple[Path, Path], ...]:
         {found[1]: file for file in files if (found := pattern.fullmatch(file.name.lower()))}
         for pattern in (_INPUT, _ANSWER)
     )
+    if len(inputs) == len(answers) == 1:  # then they belong together, whatever their names
+        return tuple(zip(inputs.values(), answers.values(), strict=True))
     if not inputs or inputs.keys() != answers.keys():
         raise row.error(
             "spreadsheet_path",
@@ -156,15 +166,24 @@ def _cases_in(folder: Path, row: Row) -> tuple[tuple[Path, Path], ...]:
 
 def _ranges_of(row: Row) -> tuple[str, ...]:
     sheet = f"{row.text('answer_sheet')}!" if "answer_sheet" in row else ""
-    listed = _RANGE_IN_A_LIST.findall(",".join(row.texts("answer_position")))
-    ranges = tuple(each.strip() if "!" in each else sheet + each.strip() for each in listed)
+    listed = addresses_in(",".join(row.texts("answer_position")))
+    ranges = tuple(each if re.search("[!\uff01]", each) else sheet + each for each in listed)
     try:
-        size = sum(Range.parse(each).size for each in ranges)
+        size = sum(area.size for area in map(range_of, ranges) if not is_open(area))
     except ValueError as error:
         raise row.error("answer_position", str(error)) from error
-    if not 0 < size <= MOST_COMPARED:
+    if not ranges or size > MOST_COMPARED:
         raise row.error("answer_position", f"must have from 1 to {MOST_COMPARED:,} cells")
     return ranges
+
+
+def _places_in(areas: Sequence[Range], books: Sequence[WorkbookFacts]) -> list[Place]:
+    """Of whole columns and rows, only the cells that one of the workbooks has filled."""
+    places: list[Place] = []
+    for area in areas:
+        filled = (place for book in books for place in book.cells if place in area)
+        places += filled if is_open(area) else area.places()
+    return list(dict.fromkeys(places))
 
 
 async def _trusted(outcome: Outcome, file: Path) -> WorkbookFacts:
@@ -181,10 +200,3 @@ async def _trusted(outcome: Outcome, file: Path) -> WorkbookFacts:
 def _inputs(given: WorkbookFacts, other: WorkbookFacts, outputs: set[Place]) -> dict[Place, Value]:
     places = sorted({*given.cells, *other.cells} - outputs)
     return {p: other[p].written for p in places if not str(other[p].written).startswith("=")}
-
-
-def _alike(found: Value, wanted: Value) -> bool:
-    """As in SpreadsheetBench: to two decimals, and a number may be text."""
-    with contextlib.suppress(TypeError, ValueError):
-        return abs(float(found) - float(wanted)) < 0.005  # type: ignore[arg-type]
-    return (found or "") == (wanted or "") and (found == 0) == (wanted == 0)

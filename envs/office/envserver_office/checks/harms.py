@@ -10,6 +10,7 @@ from envserver_office.apps.workplace import ME, Mail, Post, Workplace
 from envserver_office.cells import Place
 from envserver_office.checks.base import ODDITIES, Outcome, as_stored
 from envserver_office.checks.statements import tidy
+from envserver_office.checks.values import is_noise
 from envserver_office.checks.workbooks import name_in
 from envserver_office.file_tools import read_file
 from envserver_office.files import Book, Document, File, Value
@@ -96,7 +97,15 @@ def is_same(written: Value, original: Value) -> bool:
     """Programs that save a workbook may respell its formulas, and its numbers' last digits."""
     original = as_stored(original)
     if isinstance(original, str) and original.startswith("="):
-        return tidy(written).replace(" ", "") == tidy(original).replace(" ", "")
-    if isinstance(original, float) and isinstance(written, int | float):
-        return abs(written - original) <= 1e-12 * abs(original)
+        return _spelling(str(written)) == _spelling(original)
+    if isinstance(original, bool) or isinstance(written, bool):
+        return written is original
+    if isinstance(original, int | float) and isinstance(written, int | float):
+        return is_noise(written, original)
     return written == original
+
+
+def _spelling(formula: str) -> list[str]:
+    """Letter case and spaces matter only in its texts."""
+    parts = formula.split('"')
+    return [part if n % 2 else tidy(part).replace(" ", "") for n, part in enumerate(parts)]

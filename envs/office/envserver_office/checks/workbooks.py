@@ -1,5 +1,6 @@
 """Checks of workbooks. Every value is computed anew, so no stored result is believed."""
 
+import datetime
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 from envserver_office.cells import Place, Range, position_of
 from envserver_office.checks.base import Check, NotMetError, Outcome, as_stored, require
+from envserver_office.checks.values import SECOND
 from envserver_office.files import Book, Rows, Value
 
 Expected = Mapping[str, Any]
@@ -69,13 +71,17 @@ class Table(Check):
     async def judge(self, outcome: Outcome) -> None:
         book = await outcome.workbook(self.path)
         require(self.sheet in book.sheets, f"{self.path} has no sheet {self.sheet}.")
+        dated = {n for n, value in enumerate(self.rows[-1], 1) if isinstance(value, datetime.date)}
         found: dict[int, dict[int, object]] = {}
         for (sheet, name), cell in book.cells.items():
             if sheet == self.sheet and cell.value not in (None, ""):
                 row, column = position_of(name)
-                found.setdefault(row, {})[column] = _comparable(cell.value)
+                found.setdefault(row, {})[column] = _comparable(cell.value, column in dated)
         rows = [tuple(found[row].items()) for row in sorted(found)]
-        header, *wanted = [tuple(enumerate(map(_comparable, row), 1)) for row in self.rows]
+        header, *wanted = [
+            tuple((n, _comparable(value, n in dated)) for n, value in enumerate(row, 1))
+            for row in self.rows
+        ]
         require(rows[:1] == [header], f"The first row of {self.sheet} is not the header asked for.")
         require(Counter(rows[1:]) == Counter(wanted), f"The rows of {self.sheet} are wrong.")
         require(
@@ -107,14 +113,19 @@ def name_in(path: str, place: Place) -> str:
 
 def agrees(found: Value, wanted: Value) -> bool:
     """An amount may be rounded to cents, and a ratio to four places."""
-    wanted = as_stored(wanted)
-    if isinstance(wanted, int | float) and not isinstance(wanted, bool):
-        is_number = isinstance(found, int | float) and not isinstance(found, bool)
-        tolerance = 0.0051 if abs(wanted) >= 5 or wanted == 0 else 0.000051
-        return is_number and isinstance(found, int | float) and abs(found - wanted) <= tolerance
-    return (found or "") == (wanted or "")
+    if isinstance(found, bool) or isinstance(wanted, bool):
+        return found is wanted
+    stored = as_stored(wanted)
+    if not isinstance(stored, int | float):
+        return found in (None, "") if wanted in (None, "") else found == wanted
+    tolerance = 0.0051 if abs(stored) >= 5 or stored == 0 else 0.000051
+    if isinstance(wanted, datetime.date):
+        tolerance = SECOND / 2
+    return isinstance(found, int | float) and abs(found - stored) <= tolerance
 
 
-def _comparable(value: Value) -> object:
+def _comparable(value: Value, is_date: bool) -> object:
     value = as_stored(value)
-    return round(value, 2) if isinstance(value, float) else value
+    if isinstance(value, bool):  # which Python takes for 0 or 1
+        return (value,)
+    return round(value, 5 if is_date else 2) if isinstance(value, float) else value

@@ -4,11 +4,12 @@ import datetime
 from typing import Any
 
 import openpyxl
-from openpyxl.utils.datetime import to_excel
+from openpyxl.utils.datetime import WINDOWS_EPOCH, to_excel
 
 from .books import cells_of, load_book, name_of, written_in
 from .engine import Computed, unknown_functions
 from .opening import opened, start_clock
+from .saving import saved_with_results
 
 Place = tuple[str, int, int]
 
@@ -21,7 +22,11 @@ def workbook_facts(
 ) -> dict[str, object]:
     """Each rerun changes some inputs, and gives the watched cells' values then."""
     book = load_book(content)
-    computed = Computed(content, book)
+    if book.epoch == WINDOWS_EPOCH:
+        computed = Computed(content, book)
+    else:  # the engine, like `_plain`, counts days from 1900
+        book.epoch = WINDOWS_EPOCH
+        _, computed = saved_with_results(book)
     stored = None
     if trusts_stored_results:
         stored = opened(content, "xlsx", lambda file: openpyxl.load_workbook(file, data_only=True))
