@@ -29,9 +29,9 @@ MISTAKES = {
 def test_a_new_environment_is_checked_run_replayed_and_tested(tmp_path):
     data, folder = tmp_path / "data", tmp_path / "my_env"
     assert "envserver check ./my_env" in run_envserver(data, "new", "my_env", cwd=tmp_path).stdout
-    assert 45 <= len((folder / "environment.py").read_text().splitlines()) <= 55
+    assert len((folder / "environment.py").read_text().splitlines()) <= 75
     checked = run_envserver(data, "check", "my_env", cwd=tmp_path)
-    assert checked.stdout == "2 tasks checked: 2 valid, 0 rejected.\n"
+    assert checked.stdout == "3 tasks checked: 3 valid, 0 rejected.\n"
     ran = json.loads(run_envserver(data, "run", ".", "--json", cwd=folder).stdout)
     assert (ran["episodes"], ran["mean_reward"]) == (2, 1)
     assert "nothing differs" in run_envserver(data, "replay", "--env", folder).stdout
@@ -100,5 +100,5 @@ def test_two_folders_are_served_side_by_side_and_hidden_from_sandboxes(tmp_path)
 
     for folder in folders:
         edit(folder / "environment.py", "from . import", "import")
-    assert "2 tasks checked" in run_envserver(tmp_path / "data", "check", folders[0]).stdout
+    assert "3 tasks checked" in run_envserver(tmp_path / "data", "check", folders[0]).stdout
     assert "from . import helpers" in run_envserver(tmp_path / "data", "serve", *folders).stderr

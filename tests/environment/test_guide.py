@@ -4,7 +4,7 @@ import shlex
 from tests.command_line import run_envserver, served
 from tests.guide import GUIDE, guides_code, install_sums
 
-SOUND = "1 task checked: 1 valid, 0 rejected.\n"
+SOUND = "2 tasks checked: 2 valid, 0 rejected.\n"
 
 
 def test_the_guides_commands_work_on_its_code(tmp_path, monkeypatch):
