@@ -5,35 +5,34 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from envserver.environment.task_cells import fingerprint, is_blank
+from envserver.environment.task_cells import as_text, fingerprint, is_blank
 from envserver.environment.task_records import Place, TaskFileError
 from envserver.environment.task_rows import Row
 
 
 class Ids:
-    """The first row to ask keeps its id. A later one has its split, or else its file, put first."""
+    """The first row to ask keeps its id. Others get their split, subset or file before it."""
 
     def __init__(self, top: Path) -> None:
         self._top = top
         self._holders: dict[str, str | None] = {}
         """The split of the row that has each id."""
-        self._asked: dict[tuple[str, str | None, Path], Place] = {}
+        self._asked: dict[tuple[object, ...], Place] = {}
 
     def give(self, wanted: str, row: Row) -> str:
-        """Raises `TaskFileError` if the id repeats within one split of one file."""
+        """Raises `TaskFileError` if the id repeats within one split and subset of a file."""
         split, place = row.stated_split, row.record.place
-        first = self._asked.setdefault((wanted, split, place.path), place)
+        subset = as_text(row.record.cells.get("subset"))
+        first = self._asked.setdefault((wanted, split, subset, place.path), place)
         if first != place:
             raise _repeated(row, wanted, first)
         choices = [wanted]
         if wanted in self._holders:
-            file = (
-                place.path.name
-                if place.path == self._top
-                else os.path.relpath(place.path, self._top)
-            )
-            by_split = [split] if split and split != self._holders[wanted] else []
-            choices = [f"{start}/{wanted}" for start in (*by_split, file, f"{file}/{split}")]
+            folder = self._top.parent if place.path == self._top else self._top
+            file = os.path.relpath(place.path, folder)
+            other_split = split if split != self._holders[wanted] else None
+            starts = (other_split, subset, file, f"{file}/{split}/{subset}")
+            choices = [f"{start}/{wanted}" for start in starts if start]
         for choice in choices:
             if choice not in self._holders:
                 self._holders[choice] = split

@@ -68,4 +68,4 @@ def test_a_private_server_takes_one_too(hub, tmp_path):
     )
     environment = variables(tmp_path / "data", **hub.variables())
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert printed == "['train', 'test']\n"
+    assert printed == "['train', 'test', 'prompt']\n"
