@@ -29,7 +29,8 @@ from envserver.episodes.errors import (
     UnavailableError,
 )
 from envserver.episodes.failures import failure
-from envserver.episodes.grading import graded
+from envserver.episodes.faults import INTERRUPTED, LOST_PROCESSES
+from envserver.episodes.grading import ending_on_filled_disk, graded
 from envserver.episodes.history import (
     Past,
     cut_off,
@@ -44,9 +45,12 @@ from envserver.episodes.rewards import Ledger
 from envserver.episodes.stage import Stage
 from envserver.episodes.stopwatch import Stopwatch
 from envserver.journal import EpisodeLog, JournalError, Trajectory
-from envserver.journal.records import End, Intent, Note, Origin
+from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
+from envserver.journal.records import End, Intent, Note, Origin, Record
+from envserver.lake.errors import DamagedFileError
 from envserver.protocol.replies import (
     Metadata,
+    PastStep,
     Reply,
     ResetObservation,
     Status,
@@ -82,6 +86,9 @@ class Episode:
         self.resumable = False
         self.holder: object = None
         """The session that may play it."""
+        self.keeps_outputs = True
+        """Whether the journal gets its commands' whole output, or only the size."""
+        self.when_ended: Callable[[], None] = lambda: None
         self.last_used = time.monotonic()
         self.guard: Guard | None = None
         """In a fleet with a store, for an episode that can be resumed."""
@@ -99,6 +106,10 @@ class Episode:
         self._past = Past(resources.journal, self.start.trajectory_id)
         self._due_ending = self._ending_after(trajectory.steps[-1].intent) if self.steps else None
         """How the episode must end as soon as it can."""
+        self._was_ending = self._due_ending is not None
+        """Whether the agent had played its last step before this server took it up."""
+        last = trajectory.steps[-1].result if self.steps else None
+        self._was_interrupted = last is not None and last.interrupted
         self.clock = Stopwatch(
             self._limits.episode_s, trajectory.checkpoint.elapsed_s, self._time_up
         )
@@ -116,6 +127,10 @@ class Episode:
         due = self._due_ending
         return self.end is None and due is not None and due.status != "abandoned"
 
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self.berth and self.berth.stage and self.berth.stage.processes)
+
     def metadata(self) -> Metadata:
         return metadata_of(self.start, self.end, self.steps, self._lost_steps)
 
@@ -126,9 +141,10 @@ class Episode:
         async with self._in_turn():
             await self._rebuild()
             await self._end_if_due()
+            history = self._history()
             metadata = self.metadata()
             metadata.tools, metadata.variety = list(self._tools), self.start.variety
-            metadata.history = self._past.steps() if self.steps else []
+            metadata.history = history
             self.ending_delivered = self.end is not None
             return Reply(
                 observation=ResetObservation(
@@ -166,12 +182,12 @@ class Episode:
             await self._end_if_due()
             return self._reply(StepObservation(tool_name=SUBMIT, result=SUBMITTED))
 
-    async def snapshot(self, lifetime_s: float) -> str:
+    async def snapshot(self, lifetime_s: float, most_bytes: int | None = None) -> str:
         async with self._in_turn():
             if self.berth is None or self._due_ending is not None:
                 raise OutOfTurnError("The episode has ended, and its files have gone.")
             origin = Origin(trajectory_id=self.start.trajectory_id, steps=self.steps)
-            return await self.berth.snapshot(origin, lifetime_s)
+            return await self.berth.snapshot(origin, lifetime_s, most_bytes=most_bytes)
 
     async def checkpoint(self) -> bool:
         """Says whether a fleet's store now has its files."""
@@ -216,6 +232,13 @@ class Episode:
             if self.berth is not None:
                 await self.berth.park_if_nothing_is_lost()
 
+    async def is_quiet(self) -> bool:
+        """Whether it would lose nothing by being released."""
+        async with self._turn:
+            self.last_used = time.monotonic()
+            loses_work = await self.berth.would_lose_work() if self.berth else False
+            return not (self.has_jobs if loses_work is None else loses_work)
+
     async def release(self, lease_s: float, patience_s: float) -> None:
         """Leave it on disk for any server to resume. A step is interrupted after `patience_s`."""
         self.is_released = True
@@ -255,12 +278,19 @@ class Episode:
             raise UnavailableError(STOPPING)
 
     async def _rebuild(self) -> None:
-        """A replay can fail, and a resume should say so before the model is asked to go on."""
-        if self.berth is not None and self.berth.replays and self._due_ending is None:
+        """It can fail, and a resume should say so before the model is asked to go on."""
+        if self.berth is not None and self._due_ending is None:
             async with self._ending_on_failure(lambda: False):
                 with contextlib.suppress(TimeoutError):
                     async with self._until_interrupted():
-                        await self.berth.wake()
+                        await (self.berth.wake if self.berth.replays else self.berth.verify_files)()
+
+    def _history(self) -> list[PastStep]:
+        try:
+            return self._past.steps() if self.steps else []
+        except (DamagedJournalError, DamagedFileError, UnknownTrajectoryError) as error:
+            self._close(failure(error))
+            return []
 
     def _may_take(self, action: CallTool) -> bool:
         """An ending that came between steps goes to the next, and again if its reply was lost."""
@@ -299,27 +329,50 @@ class Episode:
         if self.start.shown is not None:
             own = dict(in_own_names(action, self._tools))
             intent = intent.model_copy(update={**own, "seen": intent.as_written})
-        self._log.append(intent)
-        self.steps = intent.step
+        self._record(intent)
+        self.steps, self._was_interrupted = intent.step, False
         self._past.forget()
 
         observation = await self._observe(stage, action, arguments, work)
         notice = notice_of(self._untold_loss, lost_processes=self.berth.lost_processes)
-        self.berth.lost_processes = False
         shorten(observation, self._limits.text_kb * KIB)
         add_notice(observation, notice)
-        result = await stage.result_of(intent.step, observation, time.monotonic() - started)
+        seconds = time.monotonic() - started
+        result = await stage.result_of(intent.step, observation, seconds, self.keeps_outputs)
         result.notice, result.elapsed_s = notice, self.clock.elapsed_s
         if self._due_ending is None:
             self._due_ending = self._ending_after(intent)
         else:
             self._due_ending.step = intent.step
+        if self._due_ending is not None or action.tool_name == SUBMIT:
+            self._note_untold_losses(stage, steps=intent.step - 1)
+        self.berth.lost_processes = self.berth.replayed_processes = False
+        result.host_fault = stage.faults.reason
         self._ledger.count(intent, result)
         if self._due_ending is None:
             self._untold_loss = []
             result.reward = self._ledger.pay(stage.environment.earned())
-        self._log.append(result)
+        self._record(result)
         return observation
+
+    def _note_untold_losses(self, stage: Stage, steps: int) -> None:
+        """For work that is about to be judged, after so many steps."""
+        assert self.berth is not None
+        if self._was_interrupted:
+            stage.faults.note(INTERRUPTED)
+        has_lost = self.berth.lost_processes or self.berth.replayed_processes
+        # A fork begins without them, which its agent could count on.
+        has_own_steps = steps > (self.start.parent.steps if self.start.parent else 0)
+        would_have_ended = self._was_ending and not stage.environment.task.services
+        if has_lost and has_own_steps and not would_have_ended:
+            stage.faults.note(LOST_PROCESSES)
+
+    def _record(self, record: Record) -> None:
+        try:
+            self._log.append(record)
+        except JournalError:
+            self._resources.host_disk.release_reserve()
+            self._log.append(record)
 
     async def _observe(
         self,
@@ -392,8 +445,12 @@ class Episode:
                 with contextlib.suppress(TimeoutError):
                     async with self._until_interrupted():
                         stage = await self.berth.wake()
+                        self._note_untold_losses(stage, self.steps)
                         ending = await graded(stage, due, self._ledger, self._resources)
             ending = ending or self._due_ending or due
+            berth = self.berth
+            if berth and berth.faults.agent_filled_disk and self._resources.host_disk.is_full:
+                await berth.clear()  # or there would be no room to record its score
             self._close(ending.model_copy(update={"step": due.step}))
 
     @contextlib.asynccontextmanager
@@ -404,9 +461,23 @@ class Episode:
             raise
         except BaseException as error:
             step = self.steps if answers_a_step() else None
-            self._close(failure(error).model_copy(update={"step": step}))
+            ending = failure(error)
+            try:
+                if isinstance(error, Exception) and await self._failed_by_own_files(ending):
+                    ending = ending_on_filled_disk(self._ledger)
+            finally:
+                self._close(ending.model_copy(update={"step": step}))
             if not isinstance(error, Exception):
                 raise
+
+    async def _failed_by_own_files(self, ending: End) -> bool:
+        """If so they are deleted, to make room for its ending."""
+        berth = self.berth
+        if berth is None or not await berth.faults.check_disk(ending.reason or ""):
+            return False
+        if berth.faults.agent_filled_disk:
+            await berth.clear()
+        return berth.faults.agent_filled_disk
 
     def _close(self, ending: End) -> None:
         berth, self.berth = self.berth, None
@@ -416,12 +487,13 @@ class Episode:
         self.end = ending
         self._past.forget()
         try:
-            self._log.append(ending)
+            self._record(ending)
         except JournalError as error:
             # A reward with no record behind it could never be accounted for.
             self.end = End(status="error", reason=str(error), step=ending.step)
         self._resources.background.start(berth.clear())
         self._on_end(self)
+        self.when_ended()
 
     def _reply(self, observation: StepObservation, paid: float = 0.0) -> Reply:
         self.ending_delivered = self.end is not None

@@ -57,3 +57,10 @@ class StoreError(StorageError):
 
 class LabelError(EnvserverError):
     """A label of the reset that the server reads has a value that it cannot use."""
+
+
+class DamagedError(ResumeError):
+    """What was stored of an episode or a snapshot is no longer whole."""
+
+    def __init__(self, subject: str) -> None:
+        super().__init__(f"{subject} are incomplete or damaged, as after a power cut.")

@@ -14,6 +14,7 @@ from envserver.environment.errors import GradingError
 from envserver.environment.score import Score
 from envserver.environment.task import success_at
 from envserver.episodes.calls import describe_refusal
+from envserver.episodes.faults import FILLED_DISK, STALLED
 from envserver.episodes.resources import Resources
 from envserver.episodes.rewards import JudgeError, Ledger
 from envserver.episodes.stage import Stage
@@ -23,6 +24,7 @@ from envserver.protocol.replies import ScoreReport
 from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError, SandboxError
 from envserver.sandbox.errors import is_refusal
+from envserver.sandbox.stalls import stalled_s
 from envserver.toolkit.answers import final_answer
 
 logger = logging.getLogger(__name__)
@@ -36,12 +38,23 @@ class Unscored:
 
 async def graded(stage: Stage, due: End, ledger: Ledger, resources: Resources) -> End:
     """The ending that is due, with its verdict."""
-    task = stage.environment.task
+    task, faults = stage.environment.task, stage.faults
+    faults.watch_disk(True)
+    await faults.check_disk()
     submitted_files = await stage.stop_agent()
     async with resources.graders.turn():
-        started = time.monotonic()
+        started, stalled_before_s = time.monotonic(), stalled_s()
         limit_s = resources.limits.with_wishes(task.limits).grading_s
         verdict = await grade(stage.environment, due.answer, limit_s)
+    if stalled_s() > stalled_before_s:
+        faults.note(STALLED)
+    cause = verdict.reason if isinstance(verdict, Unscored) else verdict.explanation
+    had_trouble = await faults.check_disk(cause, verdict.output)
+    if isinstance(verdict, Unscored) and had_trouble and faults.agent_filled_disk:
+        verdict = Score(0, explanation=FILLED_DISK)
+    # No fault can have taken anything from a full reward.
+    if faults.reason and (isinstance(verdict, Unscored) or verdict.reward < 1):
+        return End(status="error", reason=faults.reason, paid=ledger.paid, answer=due.answer)
     status, reason, score = due.status, due.reason, None
     if isinstance(verdict, Unscored):
         status, reason = "error", encodable(verdict.reason)
@@ -61,6 +74,12 @@ async def graded(stage: Stage, due: End, ledger: Ledger, resources: Resources) -
         answer=due.answer,
         submitted_files=submitted_files,
     )
+
+
+def ending_on_filled_disk(ledger: Ledger) -> End:
+    """For an episode that has left no room to go on, or to be graded."""
+    score = _report_of(Score(0, explanation=FILLED_DISK))
+    return End(status="truncated", reason=FILLED_DISK, score=score, paid=ledger.paid)
 
 
 async def grade(environment: Environment[Any], answer: str, limit_s: float) -> Score | Unscored:

@@ -11,6 +11,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from envserver.episodes.errors import ResumeError
+from envserver.episodes.manifests import Manifest
 from envserver.sandbox.folders import lock_folder, remove_tree
 from envserver.sandbox.programs import run_program
 
@@ -24,6 +25,9 @@ class Lease(BaseModel):
     boot: str
     expires: float | None
     """None while a server has the episode, and so also when that server has died."""
+    manifest: Manifest | None = None
+    was_awake: bool = False
+    """Whether it may have written files of which there is no manifest."""
 
     @property
     def is_over(self) -> bool:
@@ -31,12 +35,15 @@ class Lease(BaseModel):
 
     @property
     def was_cut_by_a_reboot(self) -> bool:
-        return self.expires is None and self.boot != _boot_id()
+        return (self.expires is None or self.was_awake) and self.boot != _boot_id()
 
 
 class Home:
     def __init__(self, folder: Path, lock: int) -> None:
         self.folder = folder
+        self.manifest: Manifest | None = None
+        """It is read and written with the lease."""
+        self.has_lease = False
         self._lock: int | None = lock
 
     @classmethod
@@ -70,12 +77,23 @@ class Home:
             return None
         if lease.format > FORMAT:
             raise ResumeError(f"{self.folder} has format {lease.format}. Upgrade envserver.")
+        self.manifest, self.has_lease = lease.manifest, True
         return lease
 
     def write_lease(self, expires: float | None) -> None:
         unfinished = self.folder / "lease.new"
-        unfinished.write_text(Lease(boot=_boot_id(), expires=expires).model_dump_json())
+        lease = Lease(
+            boot=_boot_id(), expires=expires, manifest=self.manifest, was_awake=not self.manifest
+        )
+        unfinished.write_text(lease.model_dump_json())
         unfinished.replace(self.folder / "lease.json")
+        self.has_lease = True
+
+    def set_manifest(self, manifest: Manifest | None) -> None:
+        """For the server that has the episode. Raises OSError."""
+        self.manifest = manifest
+        if self.has_lease:
+            self.write_lease(None)
 
     def let_go(self) -> None:
         lock, self._lock = self._lock, None

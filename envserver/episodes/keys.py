@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from envserver.journal.store import is_id
+
 SHARDS = 256
 
 
@@ -29,8 +31,13 @@ class Keys:
         self._swept_at = time.monotonic()
 
     def find(self, key: str) -> str | None:
+        path = self._path(key)
+        if not os.path.lexists(path):
+            return None
         with contextlib.suppress(FileNotFoundError):
-            return os.readlink(self._path(key))
+            if path.is_symlink() and is_id(trajectory_id := os.readlink(path)):
+                return trajectory_id
+            path.unlink()  # a power cut has taken its target
         return None
 
     def add(self, key: str, trajectory_id: str) -> None:

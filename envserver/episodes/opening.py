@@ -14,11 +14,18 @@ from envserver.environment.task import Task, success_at, version_of
 from envserver.episodes.berth import Berth
 from envserver.episodes.choosing import choose_task, request_digest, task_of
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
+from envserver.episodes.errors import (
+    DamagedError,
+    ExpiredError,
+    ResumeError,
+    StartError,
+    StorageError,
+)
 from envserver.episodes.failures import failure
 from envserver.episodes.homes import Home
 from envserver.episodes.resources import Resources
 from envserver.journal import EpisodeLog, JournalError, Trajectory
+from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
 from envserver.journal.records import End, Origin, Ready, Start
 from envserver.protocol.requests import Reset
 from envserver.sandbox.limits import MIB
@@ -54,7 +61,10 @@ class Opener:
         if reset.snapshot is None:
             return Choice(*choose_task(loaded, reset))
         origin = self._resources.snapshots.origin_of(reset.snapshot)
-        parent = self._resources.journal.read_up_to(origin)
+        try:
+            parent = self._resources.journal.read_up_to(origin)
+        except (DamagedJournalError, UnknownTrajectoryError) as error:
+            raise DamagedError("The snapshot's records") from error
         task = task_of(loaded, parent.start)
         if reset.task_id not in (None, task.id) or reset.seed not in (None, parent.start.seed):
             raise ResumeError(
@@ -70,10 +80,11 @@ class Opener:
         resources = self._resources
         choice = self.choose(loaded, reset)
         resources.rewards.progress_in(reset.labels)
-        if resources.layers.free_bytes() < resources.limits.free_mb * MIB:
+        is_low = resources.layers.free_bytes() < resources.limits.free_mb * MIB
+        if is_low or resources.host_disk.is_full:
             raise StorageError(
-                f"The server's disk has under {resources.limits.free_mb} MiB free (free_mb), so no "
-                "episode can start. Running ones go on."
+                f"The server's disk has under {resources.limits.free_mb} MiB free (free_mb), or no "
+                "free inodes, so no episode can start. Running ones go on."
             )
         await resources.capacity.take()
         log = berth = None
@@ -92,7 +103,7 @@ class Opener:
             else:
                 resources.background.start(berth.clear())
             ending = self._record_failure(log, error)
-            if isinstance(error, Exception):
+            if isinstance(error, Exception) and not isinstance(error, DamagedError):
                 raise StartError(f"The episode could not start. {ending.reason}") from error
             raise
         steps = choice.parent.steps if choice.parent else []
@@ -116,7 +127,7 @@ class Opener:
         key = (definition, start.task_version, start.image_digest, start.seed)
         if key in self._set_ups:
             snapshot = await asyncio.shield(self._set_ups[key])
-            with contextlib.suppress(ExpiredError):
+            with contextlib.suppress(ExpiredError, DamagedError):
                 if snapshot is not None:
                     return await self._begin_from(snapshot, None, berth, log)
             return await _set_up(berth, log)
@@ -143,6 +154,7 @@ class Opener:
         snapshots = self._resources.snapshots
         source = source or self._resources.journal.read_up_to(snapshots.origin_of(snapshot))
         assert source.ready is not None
+        await self._resources.layer_checks.require_whole(snapshots.layers_of(snapshot))
         snapshots.fill(berth.home.folder, snapshot)
         log.append(source.ready)
         await berth.wake()
@@ -189,6 +201,7 @@ class Opener:
             image_digest=digest,
             packages=packages,
             limits=self._resources.limits.with_wishes(task.limits).model_dump(),
+            free_bytes=self._resources.host_disk.free_bytes,
             **_tools_of(loaded, reset, choice),
             labels=_inherited_labels(parent) | reset.labels,
         )

@@ -13,7 +13,7 @@ from envserver.episodes.calls import SUBMITTED, failed
 from envserver.episodes.history import action_of
 from envserver.episodes.homes import Home, Lease
 from envserver.errors import EnvserverError
-from envserver.journal import Journal, JournalError, Trajectory
+from envserver.journal import Journal, Trajectory, repair
 from envserver.journal.records import Checkpoint, End, Result
 from envserver.protocol.replies import StepObservation
 
@@ -32,15 +32,17 @@ logger = logging.getLogger(__name__)
 
 def settle(journal: Journal, home: Home, on_end: OnEnd) -> Trajectory:
     """Bring a home that nobody owned to a state from which it can go on, or end its episode."""
-    trajectory = journal.read(home.folder.name)
+    trajectory, lease = repair.read_if_whole(journal, home.folder.name), home.read_lease()
+    size = journal.log_of(home.folder.name).size
+    if trajectory is None or (home.manifest and size < home.manifest.journal_bytes):
+        return _end_damaged(journal, home.folder.name, on_end)
     if trajectory.end is not None:
         return trajectory
-    lease = home.read_lease()
     log = journal.reopen(home.folder.name)
     if trajectory.steps and trajectory.steps[-1].result is None:
         trajectory.steps[-1].result = result = _interrupted(trajectory)
         log.append(result)
-    if ending := _ending_for(lease):
+    if ending := _ending_for(home, lease):
         log.append(ending)
         trajectory.end = ending
         on_end(ending, home.folder.name)
@@ -50,8 +52,20 @@ def settle(journal: Journal, home: Home, on_end: OnEnd) -> Trajectory:
     return trajectory
 
 
-def sweep(journal: Journal, homes: Path, own: Container[str], on_end: OnEnd) -> int:
-    """End and remove what cannot be resumed, and count the rest. It blocks while it deletes."""
+def read_ended(journal: Journal, trajectory_id: str, on_end: OnEnd) -> Trajectory:
+    """For an episode that has no home. Raises UnknownTrajectoryError if it has been deleted."""
+    journal.records_of(trajectory_id)
+    trajectory = repair.read_if_whole(journal, trajectory_id)
+    if trajectory is None or trajectory.end is None:
+        return _end_damaged(journal, trajectory_id, on_end)
+    return trajectory
+
+
+def sweep(journal: Journal, homes: Path, own: Container[str], on_end: OnEnd, thorough: bool) -> int:
+    """End and remove what cannot be resumed, and count the rest. It blocks while it deletes.
+
+    A `thorough` one, as a server starts, also reads every journal.
+    """
     waiting = 0
     for folder in homes.iterdir():
         if folder.name in own:
@@ -59,7 +73,7 @@ def sweep(journal: Journal, homes: Path, own: Container[str], on_end: OnEnd) -> 
         with contextlib.suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
             home = Home.claim(folder)
             try:
-                if _is_worth_keeping(journal, home, on_end):
+                if _is_worth_keeping(journal, home, on_end, thorough):
                     waiting += 1
                 else:
                     home.remove()
@@ -67,6 +81,8 @@ def sweep(journal: Journal, homes: Path, own: Container[str], on_end: OnEnd) -> 
                 logger.warning("%s is left as it is. %s", folder, error)
             finally:
                 home.let_go()
+    if thorough:
+        _end_homeless(journal, homes, on_end)
     return waiting
 
 
@@ -75,21 +91,39 @@ def expired(lease_s: float | None = None) -> End:
     return End(status="abandoned", reason=f"Its lease{length} expired (--lease).", expired=True)
 
 
-def _is_worth_keeping(journal: Journal, home: Home, on_end: OnEnd) -> bool:
+def _is_worth_keeping(journal: Journal, home: Home, on_end: OnEnd, thorough: bool) -> bool:
     lease = home.read_lease()
-    if lease is not None and lease.expires is not None and not lease.is_over:
+    if lease is not None and lease.expires is not None and not lease.is_over and not thorough:
         return True
-    if not journal.has(home.folder.name):
+    if lease is None and not journal.has(home.folder.name):
         return time.time() - home.folder.stat().st_mtime < NEWBORN_S
-    try:
-        return settle(journal, home, on_end).end is None
-    except JournalError:
-        if lease is None and time.time() - home.folder.stat().st_mtime >= NEWBORN_S:
-            return False  # even its start was torn
-        raise
+    return settle(journal, home, on_end).end is None
 
 
-def _ending_for(lease: Lease | None) -> End | None:
+def _end_homeless(journal: Journal, homes: Path, on_end: OnEnd) -> None:
+    """An episode whose records have no ending would never reach the lake."""
+    for path in journal.files_that_count():
+        try:
+            # In this order, since an ending is written before its home is removed.
+            has_home, content = (homes / path.stem).exists(), path.read_bytes()
+            if not has_home and repair.looks_unfinished(content):
+                _end_damaged(journal, path.stem, on_end)
+        except FileNotFoundError:
+            continue
+        except (EnvserverError, OSError) as error:
+            logger.warning("%s is left as it is. %s", path, error)
+
+
+def _end_damaged(journal: Journal, trajectory_id: str, on_end: OnEnd) -> Trajectory:
+    trajectory, ending = repair.end_damaged(journal, trajectory_id)
+    if ending is not None:
+        on_end(ending, trajectory_id)
+    return repair.read_if_whole(journal, trajectory_id) or trajectory  # a fork's parent may be lost
+
+
+def _ending_for(home: Home, lease: Lease | None) -> End | None:
+    if lease is None and (home.folder / "lease.json").exists():
+        return End(status="error", reason="Its lease is damaged, as after a power cut.")
     if lease is None:
         return End(status="abandoned", reason="The server died, and it had no resume_key.")
     if lease.was_cut_by_a_reboot:

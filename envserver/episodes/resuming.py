@@ -28,10 +28,12 @@ class Resumer:
         try:
             home = Home.claim(self._homes / trajectory_id)
         except FileNotFoundError:
+            journal, count = self._resources.journal, self._resources.tally.count
             try:
-                return self._ended_episode(loaded, self._resources.journal.read(trajectory_id))
+                trajectory = recovery.read_ended(journal, trajectory_id, count)
             except UnknownTrajectoryError:
                 raise ExpiredError("The episode has been deleted. Start another.") from None
+            return self._ended_episode(loaded, trajectory)
         try:
             trajectory = recovery.settle(self._resources.journal, home, self._resources.tally.count)
             if trajectory.end is None:
@@ -50,8 +52,7 @@ class Resumer:
         return self._episode(loaded, trajectory, berth)
 
     def _ended_episode(self, loaded: LoadedEnvironment, trajectory: Trajectory) -> Episode:
-        if trajectory.end is None:
-            raise ExpiredError("The episode's files have been deleted. Start another.")
+        assert trajectory.end is not None
         if trajectory.end.expired:
             raise ExpiredError(f"The episode has expired. {trajectory.end.reason} Start another.")
         return self._episode(loaded, trajectory, None)

@@ -21,9 +21,11 @@ from envserver.episodes.data import image_store, prepare_data_folder
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import UnavailableError
 from envserver.episodes.graders import Graders
+from envserver.episodes.host_disk import HostDisk
 from envserver.episodes.keys import Keys, digest_of
 from envserver.episodes.layers import Layers
 from envserver.episodes.limits import Limits
+from envserver.episodes.manifests import LayerChecks
 from envserver.episodes.membership import Membership
 from envserver.episodes.open_files import allow_many_open_files
 from envserver.episodes.opening import Opener
@@ -87,7 +89,9 @@ class Runtime:
             systems,
             sandboxes,
             Shares(sandboxes),
+            HostDisk(backend.folder, backend.other_folders),
             layers,
+            LayerChecks(),
             Snapshots(data / "snapshots", layers, backend, limits, self.mark),
             Capacity(limits.max_episodes, limits.wait_s),
             self.graders,
@@ -200,18 +204,19 @@ class Runtime:
             "backend": self.backend.name,
         }
 
-    async def sweep(self) -> None:
+    async def sweep(self, *, thorough: bool = False) -> None:
         """Clean up after dead servers, and after leases and snapshots that have expired."""
         loop = asyncio.get_running_loop()
 
         def count(end: End, trajectory_id: str) -> None:
             loop.call_soon_threadsafe(self.tally.count, end, trajectory_id)
 
-        arguments = (self.journal, self._homes, set(self._live), count)
+        arguments = (self.journal, self._homes, set(self._live), count, thorough)
         self._on_disk = await asyncio.to_thread(recovery.sweep, *arguments)
         await asyncio.to_thread(self.resources.snapshots.remove_expired)
         await asyncio.to_thread(self.keys.forget_old, self.limits.key_s, self.is_open)
         await self.resources.sandboxes.tidy()
+        self.resources.host_disk.renew_reserve()
         if self.custody:
             await self.custody.tidier.tidy(self._live)
 
@@ -241,15 +246,18 @@ class Runtime:
         try:
             await self.resources.shares.close()
         finally:
+            self.resources.host_disk.release_reserve()
             await asyncio.gather(self.resources.sandboxes.close(), self.resources.systems.close())
 
     def _tend(self) -> None:
         now, limits = time.monotonic(), self.limits
-        wanted_places = self.resources.capacity.queued
+        freeing = sum(bool(each.berth and each.berth.has_place) for each in self._releasing)
+        wanted_places = self.resources.capacity.queued - freeing
         if self.custody and self.is_draining:
             for episode in [each for each in self._live.values() if each.resumable]:
                 self._release(episode, patience_s=limits.grading_s)
-        for episode, since in list(self._detached.items()):
+        # Those that would lose a running job are the last to make way.
+        for episode, since in sorted(self._detached.items(), key=lambda each: each[0].has_jobs):
             if episode.awaits_grade:
                 continue
             if now - since > limits.lease_s:
@@ -258,9 +266,11 @@ class Runtime:
                 self.background.start(episode.abandon(recovery.expired(limits.lease_s)))
             elif not episode.is_busy:
                 episode.clock.pause()
-                if now - since > limits.park_s or wanted_places > 0:
-                    wanted_places -= 1
+                if wanted_places > 0:
+                    wanted_places -= bool(episode.berth and episode.berth.has_place)
                     self._release(episode, 0)
+                elif now - max(since, episode.last_used) > limits.park_s:
+                    self.background.start(self._release_if_quiet(episode))
         for episode in self._live.values():
             if episode.is_busy:
                 continue
@@ -270,6 +280,11 @@ class Runtime:
                 self.background.start(episode.end_when_free())
             elif episode.holder and now - episode.last_used > limits.park_s:
                 self.background.start(episode.park_if_quiet())
+
+    async def _release_if_quiet(self, episode: Episode) -> None:
+        is_quiet = await episode.is_quiet()
+        if is_quiet and episode in self._detached and episode.start.trajectory_id in self._live:
+            self._release(episode, 0)
 
     def _release(self, episode: Episode, patience_s: float) -> None:
         detached_s = time.monotonic() - self._detached.pop(episode, time.monotonic())
@@ -371,7 +386,8 @@ async def open_runtime(
                 if len(environments) == 1:
                     raise
                 runtime.unready[loaded.name] = str(error)
-        await runtime.sweep()
+        await runtime.sweep(thorough=True)
+        stack.callback(asyncio.create_task(runtime.resources.host_disk.keep_watch()).cancel)
         stack.callback(asyncio.create_task(runtime.keep_house()).cancel)
         await stack.enter_async_context(keep_moving_to_lake(data, limits.lake_s))
         yield runtime

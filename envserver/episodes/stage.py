@@ -8,6 +8,8 @@ from typing import Any
 
 from envserver.environment.base import Environment
 from envserver.environment.task import Task
+from envserver.episodes.errors import StorageError
+from envserver.episodes.faults import DISK_FULL, STALLED, Faults
 from envserver.episodes.resources import Resources
 from envserver.episodes.states import dump_state, load_state, state_type_of
 from envserver.episodes.workspace import Workspace
@@ -24,7 +26,13 @@ from envserver.sandbox import (
     System,
 )
 from envserver.sandbox.calls import Call, PythonProgram
-from envserver.sandbox.starting import activity_of, observe_commands, running_part
+from envserver.sandbox.stalls import stalled_s
+from envserver.sandbox.starting import (
+    activity_of,
+    has_old_processes,
+    observe_commands,
+    running_part,
+)
 from envserver.sandbox.usage import IDLE, Usage
 
 MAX_COMMANDS_A_STEP = 20
@@ -43,7 +51,11 @@ class Stage:
         seed: int,
         system: System,
         resources: Resources,
+        faults: Faults,
     ) -> None:
+        self.faults = faults
+        self.processes = 0
+        """In the background, after the last step."""
         self.environment = definition()
         self.environment.task = task
         self.environment.seed = seed
@@ -56,6 +68,7 @@ class Stage:
         self._commands: list[CompletedCommand] = []
         self._sandbox: Sandbox | None = None
         self._cpu_at_last_step_s: float | None = None
+        self._stalled_before_step_s = 0.0
         self._still: tuple[object, Usage] | None = None
         """The activity and the usage at the last survey, if it found no process and all files."""
 
@@ -68,6 +81,8 @@ class Stage:
     async def start(self, disk: Disk) -> None:
         self._disk, self._still = disk, None
         self._sandbox = await self._resources.sandboxes.start_when_needed(self._system, disk)
+        self.faults.sandboxes.add(self._sandbox)
+        self.faults.watch_disk(True)
         observe_commands(self._sandbox, self._commands.append)
         self.environment.sandbox = self._sandbox
         self._workspace = Workspace(self._sandbox)
@@ -77,8 +92,12 @@ class Stage:
         before = set(vars(environment))
         await environment.setup()
         await self._workspace.start_from(environment.task.files)
+        had_trouble = await self.faults.check_disk(*(each.text for each in self._commands))
+        if self.faults.reason or (had_trouble and self.faults.agent_filled_disk):
+            raise StorageError(self.faults.reason or DISK_FULL)
         self._commands.clear()
         usage = await self._usage()
+        self._rest(usage.processes)
         self._cpu_at_last_step_s = usage.cpu_s
         # Neither attributes nor services come back with files and `state`.
         keeps_more = set(vars(environment)) - before - {"state"} or usage.processes
@@ -91,6 +110,7 @@ class Stage:
     def restore(self, trajectory: Trajectory) -> None:
         """In place of `set_up`, on a disk that has the files already."""
         load_state(self.environment, trajectory)
+        self._rest(has_old_processes(self.environment.sandbox))
         changes = (
             file
             for step in trajectory.steps
@@ -100,14 +120,20 @@ class Stage:
         self._workspace.go_on_from(self.environment.task.files, {file.path for file in changes})
 
     async def before_step(self) -> None:
+        self.faults.watch_disk(True)
+        self._stalled_before_step_s = stalled_s()
         if self._cpu_at_last_step_s is None:
             self._cpu_at_last_step_s = (await self._usage()).cpu_s
         with contextlib.suppress(SandboxBrokenError):
             await self._workspace.catch_up()
 
-    async def result_of(self, step: int, observation: StepObservation, seconds: float) -> Result:
+    async def result_of(
+        self, step: int, observation: StepObservation, seconds: float, keeps_outputs: bool
+    ) -> Result:
         """With all that has happened since the last one."""
         usage, files, files_complete = await self._survey()
+        await self._check_host(observation)
+        self._rest(usage.processes)
         cpu_s = max(usage.cpu_s - (self._cpu_at_last_step_s or 0), 0)
         self._cpu_at_last_step_s = usage.cpu_s
         return Result(
@@ -116,7 +142,7 @@ class Stage:
             images=keep_images(observation, self._resources.journal.blobs),
             seconds=seconds,
             cpu_s=cpu_s,
-            commands=self._take_commands(),
+            commands=self._take_commands(keeps_outputs),
             files=files,
             files_complete=files_complete,
             state=dump_state(self.environment),
@@ -134,8 +160,11 @@ class Stage:
         """Whether it would lose nothing by being stopped."""
         if (sandbox := running_part(self._sandbox)) is None:
             return True
-        has_processes = (await sandbox.usage()).processes
-        return not has_processes and not (await sandbox.list_files("/dev/shm")).files
+        if (await sandbox.usage()).processes:
+            return False
+        with contextlib.suppress(OSError):  # the agent has put it out of its own reach
+            return not (await sandbox.list_files("/dev/shm")).files
+        return True
 
     async def stop_agent(self) -> dict[str, Content]:
         """End the agent's processes, so that none can touch the verdict, and keep its files."""
@@ -161,7 +190,9 @@ class Stage:
     async def stop(self) -> None:
         """End the sandbox. Its files stay."""
         sandbox, self._sandbox = self._sandbox, None
+        self.faults.watch_disk(False)
         if sandbox is not None:
+            self.faults.sandboxes.discard(sandbox)
             await asyncio.shield(self._resources.sandboxes.remove(sandbox))
 
     async def take_down(self) -> None:
@@ -173,9 +204,22 @@ class Stage:
         finally:
             await self.stop()
 
-    def _take_commands(self) -> list[CommandRecord]:
+    def _rest(self, processes: int) -> None:
+        """Until the next step, only a background process can meet a full disk."""
+        self.processes = processes
+        self.faults.watch_disk(processes > 0)
+
+    async def _check_host(self, observation: StepObservation) -> None:
+        result, error = observation.result, observation.error
+        shown = (result.text if result else "", error.message if error else "")
+        await self.faults.check_disk(*shown, *(each.text for each in self._commands))
+        timed_out = any(each.timed_out for each in self._commands)
+        if timed_out and stalled_s() > self._stalled_before_step_s:
+            self.faults.note(STALLED)
+
+    def _take_commands(self, keeps_outputs: bool) -> list[CommandRecord]:
         """Those that have ended since the last call."""
-        keep = self._resources.journal.blobs.keep
+        keep = self._resources.journal.blobs.keep if keeps_outputs else _size_only
         records = [
             CommandRecord(
                 stdout=keep(command.stdout),
@@ -222,8 +266,13 @@ class Stage:
         else:
             opening = sandboxes.fresh(system, scratch=like is None)
         async with opening as sandbox:
-            yield sandbox
-            await self._count_cpu(sandbox)
+            self.faults.sandboxes.add(sandbox)
+            try:
+                yield sandbox
+                await self._count_cpu(sandbox)
+            finally:
+                await self.faults.check_disk()  # while its files are there to be measured
+                self.faults.sandboxes.discard(sandbox)
 
     @contextlib.asynccontextmanager
     async def _fresh_call(
@@ -238,3 +287,7 @@ class Stage:
         with contextlib.suppress(SandboxError):  # a missing figure must not change a verdict
             usage = await sandbox.usage()
             self.cpu_s += usage.cpu_s
+
+
+def _size_only(data: bytes) -> Content:
+    return Content(size=len(data))

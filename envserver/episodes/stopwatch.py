@@ -1,8 +1,8 @@
-"""An episode's time budget. It stands still while no client is there."""
+"""An episode's time budget. It stands still while no client is there, or the host is stalled."""
 
-import asyncio
-import time
 from collections.abc import Callable
+
+from envserver.sandbox.stalls import Timer, running_time
 
 
 class Stopwatch:
@@ -11,17 +11,17 @@ class Stopwatch:
         self._earlier_s = elapsed_s
         self._on_limit = on_limit
         self._started = 0.0
-        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm: Timer | None = None
 
     @property
     def elapsed_s(self) -> float:
-        return self._earlier_s + (time.monotonic() - self._started if self._alarm else 0)
+        return self._earlier_s + (running_time() - self._started if self._alarm else 0)
 
     def run(self) -> None:
         if self._alarm is None:
-            self._started = time.monotonic()
+            self._started = running_time()
             left_s = self._limit_s - self._earlier_s
-            self._alarm = asyncio.get_running_loop().call_later(left_s, self._on_limit)
+            self._alarm = Timer(left_s, self._on_limit)
 
     def pause(self) -> None:
         if self._alarm is not None:

@@ -8,7 +8,7 @@ import secrets
 from pathlib import Path
 
 from envserver.journal.archive import Archive
-from envserver.journal.errors import JournalError
+from envserver.journal.errors import DamagedJournalError, JournalError
 from envserver.journal.records import Content
 
 MAX_INLINE_BYTES = 4096
@@ -35,32 +35,44 @@ class Blobs:
     def keep_by_hash(self, data: bytes) -> Content:
         digest = hashlib.sha256(data).hexdigest()
         path = self.path_of(digest)
-        try:
+        with contextlib.suppress(OSError):
             os.utime(path)  # so that it does not move to the lake before its record is written
-        except OSError:
-            # Renamed into place, so that no reader and no crash sees half a blob.
-            unfinished = path.with_name(f".{secrets.token_hex(8)}")
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                unfinished.write_bytes(data)
-                unfinished.replace(path)
-            except OSError as error:
-                with contextlib.suppress(OSError):
-                    unfinished.unlink()
-                raise JournalError(f"Cannot write {path}: {error.strerror}.") from error
+            if path.read_bytes() == data:  # a power cut may have left it incomplete
+                return Content(size=len(data), sha256=digest)
+        # Renamed into place, so that no reader and no crash sees half a blob.
+        unfinished = path.with_name(f".{secrets.token_hex(8)}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished.write_bytes(data)
+            unfinished.replace(path)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                unfinished.unlink()
+            raise JournalError(f"Cannot write {path}: {error.strerror}.") from error
         return Content(size=len(data), sha256=digest)
 
     def read(self, content: Content) -> bytes | None:
         """None if only the size was kept."""
         if content.sha256 is None:
             return None if content.text is None else content.text.encode()
-        path = self.path_of(content.sha256)
         try:
-            return path.read_bytes()
-        except OSError as error:
+            return self.read_here(content.sha256)
+        except JournalError:
             if self._archive and (moved := self._archive.blob(content.sha256)) is not None:
                 return moved
-            raise JournalError(f"Cannot read {path}: {error.strerror}.") from error
+            raise
+
+    def read_here(self, digest: str) -> bytes:
+        """Raises JournalError."""
+        path = self.path_of(digest)
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            kind = DamagedJournalError if isinstance(error, FileNotFoundError) else JournalError
+            raise kind(f"Cannot read {path}: {error.strerror}.") from error
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise DamagedJournalError(f"{path} is damaged (its hash differs).")
+        return data
 
     def read_text(self, content: Content) -> str | None:
         """None also if it is not UTF-8."""

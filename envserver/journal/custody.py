@@ -5,6 +5,8 @@ import os
 import time
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from envserver.journal.records import Origin
 from envserver.journal.trajectory import Trajectory
 
@@ -42,7 +44,7 @@ class Borrowed:
         unfinished.replace(self._path(origin))
 
     def read(self, origin: Origin) -> Trajectory | None:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError, ValidationError):  # as a power cut leaves it
             os.utime(self._path(origin))
             return Trajectory.model_validate_json(self._path(origin).read_bytes())
         return None

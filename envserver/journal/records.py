@@ -74,6 +74,8 @@ class Checkpoint(BaseModel):
     """Left running in the background."""
     elapsed_s: float = 0.0
     """Of the time budget."""
+    host_fault: str | None = Field(default=None, exclude_if=lambda fault: fault is None)
+    """How the host has got in its way. It is then unscored, unless it earns the full reward."""
 
 
 class Record(BaseModel):
@@ -107,6 +109,8 @@ class Start(Record):
     packages: str | None = None
     """The digest of the layer of the environment's `sandbox_packages`."""
     limits: dict[str, float]
+    free_bytes: int | None = None
+    """On the server's disk."""
     tools: list[ToolDescription]
     variety: int | None = None
     shown: list[ShownTool] | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from envserver.journal.archive import Archive
 from envserver.journal.blobs import Blobs
 from envserver.journal.custody import Borrowed, Marks
-from envserver.journal.errors import JournalError, UnknownTrajectoryError
+from envserver.journal.errors import DamagedJournalError, JournalError, UnknownTrajectoryError
 from envserver.journal.holds import Holds
 from envserver.journal.log import EpisodeLog
 from envserver.journal.records import Origin
@@ -81,18 +81,21 @@ class Journal:
             raise JournalError(f"Cannot read {path}: {error.strerror}.") from error
         if here is not None and begins_with_start(here):
             return here
-        if self._archive and (moved := self._archive.records_of(trajectory_id)):
+        if moved := self.archived(trajectory_id):
             return united(moved, here) if here else moved
         if here is None:
             raise self._unknown(trajectory_id)
         return here
 
+    def archived(self, trajectory_id: str) -> bytes | None:
+        return self._archive.records_of(trajectory_id) if self._archive else None
+
     def read_up_to(self, origin: Origin) -> Trajectory:
         if borrowed := self.borrowed.read(origin):
             return borrowed
         whole = self.read(origin.trajectory_id)
-        if whole.ready is None or len(whole.steps) < origin.steps:
-            raise JournalError(f"{origin.trajectory_id} has lost steps that a fork shares.")
+        if whole.ready is None or sum(bool(step.result) for step in whole.steps) < origin.steps:
+            raise DamagedJournalError(f"{origin.trajectory_id} has lost steps that a fork shares.")
         return whole.model_copy(update={"steps": whole.steps[: origin.steps], "end": None})
 
     def _path(self, trajectory_id: str) -> Path:

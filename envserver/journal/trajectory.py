@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from envserver.journal.errors import JournalError
+from envserver.journal.errors import DamagedJournalError, JournalError
 from envserver.journal.records import (
     FORMAT,
     HARNESS_STEP,
@@ -151,9 +151,10 @@ def united(*copies: bytes) -> bytes:
 def parse_trajectory(content: bytes, path: object) -> Trajectory:
     """`path` is for the errors. A fork gets only its own steps."""
     lines = content.split(b"\n")[:-1]
-    records = [_parse(line, f"{path}, line {number}") for number, line in enumerate(lines, 1)]
+    offsets = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
+    records = [_parse(line, f"{path}, line {n + 1}", offsets[n]) for n, line in enumerate(lines)]
     if not records or not isinstance(records[0], Start):
-        raise JournalError(f"{path} does not begin with a start record.")
+        raise DamagedJournalError(f"{path} does not begin with a start record.")
 
     trajectory = Trajectory(start=records[0], labels=records[0].labels)
     for number, record in enumerate(records[1:], 2):
@@ -179,7 +180,8 @@ def parse_trajectory(content: bytes, path: object) -> Trajectory:
             case Relabel():
                 trajectory.relabels.append(record)
             case _:
-                raise JournalError(f"{path}, line {number}: a {record.record} is out of place.")
+                message = f"{path}, line {number}: a {record.record} is out of place."
+                raise DamagedJournalError(message, offsets[number - 1])
     return trajectory
 
 
@@ -187,7 +189,7 @@ def _says_the_same(earlier: Note, later: Note) -> bool:
     return earlier.model_copy(update={"time": later.time}) == later
 
 
-def _parse(line: bytes, place: str) -> AnyRecord:
+def _parse(line: bytes, place: str, offset: int) -> AnyRecord:
     try:
         fields = json.loads(line)
         written_as = fields.get("format") if isinstance(fields, dict) else None
@@ -197,7 +199,6 @@ def _parse(line: bytes, place: str) -> AnyRecord:
                 f"{FORMAT}. Upgrade envserver."
             )
         return _RECORD.validate_python(fields)
-    except ValidationError as error:
-        raise JournalError(f"{place}: is damaged ({describe_problems(error.errors())}).") from error
     except ValueError as error:
-        raise JournalError(f"{place}: is damaged ({error}).") from error
+        cause = describe_problems(error.errors()) if isinstance(error, ValidationError) else error
+        raise DamagedJournalError(f"{place}: is damaged ({cause}).", offset) from error

@@ -136,6 +136,8 @@ class Backend(ABC):
     lacks: Mapping[Ability, str]
     """What it cannot do here, each with the way to get it."""
     starts_slowly = False
+    other_folders: Sequence[Path] = ()
+    """Where else on this machine its sandboxes' files take room."""
 
     @abstractmethod
     def __init__(self, folder: Path, secrets: Sequence[Path], images: ImageStore) -> None:
@@ -148,6 +150,10 @@ class Backend(ABC):
     @abstractmethod
     async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
         """Copy what was written on a disk, which may be in use. Gives the size, or SandboxError."""
+
+    def files_of(self, disk: Disk) -> list[Path]:
+        """What a sandbox that has stopped has left, as far as the server can read it."""
+        return [disk.folder]
 
     def prepare_blank(self, system: System, disk: Disk) -> BlankWorkdir | None:
         """Lay out a new disk, if files can be put on it before a box starts. Raises OSError."""

@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 from envserver.sandbox import frames
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
 from envserver.sandbox.frames import HEADER, U32, Reply, Request
+from envserver.sandbox.stalls import Timer
 
 # Once one of these is done, the guest holds nothing for it.
 _NEED_NO_CLOSING = {Request.SPAWN, Request.LIST, Request.USAGE, Request.KILL_ALL}
@@ -79,7 +80,7 @@ class Job:
 
         # Or a stall on the host would use up the guest's time before it had been asked.
         self._channel.flush()
-        watchdog = asyncio.get_running_loop().call_later(limit_s, give_up)
+        watchdog = Timer(limit_s, give_up)
         try:
             await self.until(reached)
         finally:

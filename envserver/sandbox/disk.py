@@ -52,6 +52,17 @@ class DiskWatch:
         if may_be_full and self._box.needs_disk_polling:
             await self._measure()
 
+    async def most_bytes(self) -> float:
+        """What it has written, or infinity if it has ever passed its limit."""
+        if self.stops:
+            return math.inf
+        used_bytes = 0.0
+        with contextlib.suppress(SandboxError):
+            used_bytes += await self._box.disk_bytes()
+            if self._box.needs_disk_polling:
+                used_bytes += (await measure_usage(self._channel)).unlinked_bytes
+        return used_bytes
+
     def stop(self) -> None:
         if self._polling is not None:
             self._polling.cancel()

@@ -63,6 +63,11 @@ def remove_tree(folder: Path) -> None:
             run_program(as_owner(["/bin/rm", "-rf", "--", folder]), "Could not delete")
 
 
+def flush_tree(folder: Path) -> None:
+    """Its whole file system, which is quicker than each of many files. Raises SandboxError."""
+    run_program(["sync", "-f", folder], f"Could not flush {folder}")
+
+
 def _is_owned(folder: Path) -> bool:
     return OWNED_NAME.fullmatch(folder.name) is not None and folder.is_dir()
 

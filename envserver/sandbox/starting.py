@@ -69,6 +69,14 @@ def has_old_processes(sandbox: Sandbox) -> bool:
     return running is not None and running._box.has_old_guest
 
 
+async def disk_use_of(sandbox: Sandbox) -> float:
+    """In bytes. A sandbox that has ever passed its limit gives infinity."""
+    if (running := running_part(sandbox)) is None:
+        return 0
+    used_bytes = await running._disk.most_bytes()
+    return 0 if running._removal else used_bytes  # files that have gone cannot be measured
+
+
 def running_part(sandbox: Sandbox | None) -> RunningSandbox | None:
     """None until it has started."""
     if isinstance(sandbox, DeferredSandbox):

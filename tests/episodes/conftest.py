@@ -1,6 +1,7 @@
 import pytest
 
 from envserver.protocol.requests import CallTool, Reset
+from tests.episodes.restarting import Host
 from tests.sums import SUMS
 
 
@@ -33,3 +34,10 @@ def begin(start_runtime):
 @pytest.fixture
 async def playing(begin):
     return await begin()
+
+
+@pytest.fixture
+async def host(tmp_path):
+    host = Host(tmp_path / "data")
+    yield host
+    await host.stop()

@@ -65,12 +65,12 @@ async def test_an_idle_episode_gives_its_place_back_and_wakes_with_files_and_sta
 
 
 async def test_background_processes_keep_an_attached_episode_awake_and_their_loss_is_told(connect):
-    client = await (await connect(park_s=0.1)).reset(resume_key="k")
+    client = await (await connect(park_s=0.1, max_episodes=1)).reset(resume_key="k")
     await client.call("bash", command="sleep 300 &")
     await asyncio.sleep(0.5)
     assert await client.text("bash", command="pgrep -c sleep") == "1\n"
     client.disconnect()
-    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
+    await (await client.another().reset()).call("submit")
     back = await client.another().reset(resume_key="k")
     assert "background processes ended" in await back.text("bash", command="true")
     assert await back.text("bash", command="echo once") == "once\n"

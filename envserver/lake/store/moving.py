@@ -10,6 +10,7 @@ from pathlib import Path
 
 from envserver.journal import Journal, JournalError
 from envserver.journal.blobs import digests_in
+from envserver.journal.errors import DamagedJournalError
 from envserver.journal.lineage import needed_by_forks
 from envserver.lake.store.files import Store, blob_path
 from envserver.lake.store.rows import Rows
@@ -76,11 +77,21 @@ def _readable(journal: Journal, files: Iterable[Path]) -> Iterator[Waiting]:
 
 def _publish_blobs(journal: Journal, store: Store, digests: set[str]) -> None:
     def publish(digest: str) -> None:
+        source, path = journal.blobs.path_of(digest), blob_path(digest)
+        try:
+            content = journal.blobs.read_here(digest)
+        except DamagedJournalError as error:
+            if source.exists():
+                logger.warning("%s It is deleted.", error)
+                source.unlink(missing_ok=True)
+            return
+        if store.is_local and store.written_at(path) and store.read(path) != content:
+            store.delete(path)
         # Also if the lake has it, which renews it: another machine may be about to prune it.
-        if (source := journal.blobs.path_of(digest)).exists():
-            store.publish(source, blob_path(digest))
+        store.publish(source, path)
+        store.flush(path)
 
-    with ThreadPoolExecutor(1 if store.is_local else UPLOADS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
         list(pool.map(publish, digests))
 
 

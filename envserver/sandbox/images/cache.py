@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Container
 from pathlib import Path
 
-from envserver.sandbox.folders import lock_folder, remove_tree
+from envserver.sandbox.folders import flush_tree, lock_folder, remove_tree
 
 
 class Cache:
@@ -44,6 +44,7 @@ def _fill(entry: Path, make: Callable[[Path], None]) -> None:
     unfinished.chmod(0o755)
     try:
         make(unfinished)
+        flush_tree(unfinished)  # or a power cut could leave it done, with empty files
         unfinished.rename(entry / "done")
     finally:
         remove_tree(unfinished)

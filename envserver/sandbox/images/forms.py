@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from envserver.sandbox.errors import ImageError, SandboxError
+from envserver.sandbox.folders import flush_tree
 from envserver.sandbox.ids import RANGE, UNUSED_ID, as_owner, host_ids
 from envserver.sandbox.images import overlay
 from envserver.sandbox.images.cache import Cache
@@ -55,6 +56,7 @@ def write_erofs(image: Image, store: ImageStore) -> None:
             fittings = fittings_folder(image, store, root=root)
             if not fittings.is_relative_to(store.folder):
                 copy = shutil.copytree(fittings, incoming / "fittings")
+                flush_tree(copy)
                 copy.rename(store.folder / "fittings" / fittings.parent.name)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import shutil
 import sys
 import tarfile
@@ -123,6 +124,8 @@ class DockerBackend(Backend):
         with engine_errors("The Docker engine failed"):
             self._info = info = self._engine.info()
         self._in_a_machine = sys.platform != "linux" or "Desktop" in info["OperatingSystem"]
+        if not self._in_a_machine and os.path.isdir(info["DockerRootDir"]):
+            self.other_folders = [Path(info["DockerRootDir"])]
         options = str(info["SecurityOptions"])
         self.lacks = {**NO_DISK_IMAGES, **NO_MEMORY_SNAPSHOTS}
         if not (self._in_a_machine or "name=userns" in options or "name=rootless" in options):

@@ -72,8 +72,8 @@ class LaunchedBox(Box):
         return int(words[words.index(b"oom_kill") + 1])
 
     async def disk_bytes(self) -> float:
-        assert self._storage is not None
-        assert self._meter is not None
+        if self._storage is None or self._meter is None:
+            return 0
         return await self._meter.measure(self._storage.files)
 
     def move_disk(self, folder: Path) -> None:

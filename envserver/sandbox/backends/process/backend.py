@@ -16,7 +16,7 @@ from envserver.sandbox.backends.launched.copying import copy_folder
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.process.access import Access
-from envserver.sandbox.backends.process.yards import Yard, Yards
+from envserver.sandbox.backends.process.yards import OUTSIDE, Yard, Yards
 from envserver.sandbox.errors import LostFilesError, SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import host_ids
@@ -43,6 +43,7 @@ NEEDS_NAMESPACES = "Use a backend with namespaces of its own, such as namespace 
 
 class ProcessBackend(launched.LaunchedBackend):
     name = "process"
+    other_folders = (OUTSIDE,) if os.geteuid() == 0 else ()
     lacks = {  # noqa: RUF012
         **dict.fromkeys(("images", "root", "network"), NEEDS_NAMESPACES),
         **NO_DISK_IMAGES,
@@ -101,6 +102,9 @@ class ProcessBackend(launched.LaunchedBackend):
     async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
         files = self._yards.open(disk.folder, kept=True).files
         return await in_thread(_copy, files, layer, most_bytes)
+
+    def files_of(self, disk: Disk) -> list[Path]:
+        return [disk.folder, *self._yards.outside_of(disk.folder)]
 
     def shows(self, path: Path) -> bool:
         return self._access.readable_folder_of(path) is not None

@@ -7,7 +7,7 @@ closed, so theirs lie in /var/tmp.
 import os
 from pathlib import Path
 
-from envserver.sandbox.backends.claims import Claims
+from envserver.sandbox.backends.claims import CLAIM, Claims, name_in
 from envserver.sandbox.backends.launched.box import Storage
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import remove_tree
@@ -47,6 +47,9 @@ class Yards:
         os.chown(place, 0, host_ids().group)
         place.chmod(0o710)
         return Yard(holder, place, kept=kept)
+
+    def outside_of(self, holder: Path) -> list[Path]:
+        return [_place_of(name_in(holder))] if (holder / CLAIM).exists() else []
 
     def collect(self) -> None:
         if self._claims is not None:

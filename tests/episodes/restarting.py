@@ -1,0 +1,34 @@
+"""A runtime that can be stopped and started again on its data folder."""
+
+import contextlib
+
+from envserver.episodes.limits import Limits
+from envserver.episodes.runtime import open_runtime
+from envserver.episodes.sessions import Sessions
+from tests.sitting import Sitter
+from tests.sums import SUMS
+
+
+class Host:
+    def __init__(self, data):
+        self.data = data
+        self._stack = contextlib.AsyncExitStack()
+
+    async def start(self, loaded=SUMS, backend="auto", **limits):
+        opening = open_runtime([loaded], self.data, backend, Limits(**limits))
+        self.runtime = await self._stack.enter_async_context(opening)
+        self.sessions = Sessions(self.runtime, loaded)
+        self._stack.callback(self.sessions.leave_all, "The server stopped.")
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def reset(self, **arguments):
+        return await Sitter(self.sessions).reset(task_id="sum-3", **arguments)
+
+
+def outcome(reply):
+    return reply.metadata.status, reply.reward
+
+
+UNSCORED = ("error", None)
