@@ -13,13 +13,17 @@ def note_training_step(data: Path, start: Start) -> None:
     """Keeps a list for each rank of a run, so that its episodes are found without a search."""
     match start.labels:
         case {"run": str(run), "rank": int(rank), "step": int(step)}:
-            with open(_list_of(data, run, rank), "a") as episodes:
+            if start.labels.get("phase") == "eval":
+                step -= 1  # it measured what that step's checkpoint holds, and is not run again
+            with open(_list_of(data, run, rank, start.labels.get("training_id")), "a") as episodes:
                 episodes.write(f"{step} {start.trajectory_id}\n")
 
 
-def supersede(data: Path, run: str, rank: int, from_step: int) -> int:
+def supersede(
+    data: Path, run: str, rank: int, from_step: int, training_id: str | None = None
+) -> int:
     """Label those of `from_step` and later, and say how many there were."""
-    path, journal = _list_of(data, run, rank), Journal(data)
+    path, journal = _list_of(data, run, rank, training_id), Journal(data)
     kept, marked = [], 0
     for line in path.read_text().splitlines(keepends=True) if path.exists() else ():
         with contextlib.suppress(ValueError, JournalError):  # torn
@@ -35,5 +39,6 @@ def supersede(data: Path, run: str, rank: int, from_step: int) -> int:
     return marked
 
 
-def _list_of(data: Path, run: str, rank: int) -> Path:
-    return data / "runs" / f"{hashlib.sha256(repr((run, rank)).encode()).hexdigest()[:32]}.steps"
+def _list_of(data: Path, run: str, rank: int, training_id: object) -> Path:
+    key = (run, rank) if training_id is None else (run, rank, training_id)
+    return data / "runs" / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.steps"

@@ -9,12 +9,15 @@ import re
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
+from envserver import Curriculum
 from envserver.environment.loading import load_environment
 from envserver.lake import Filter, Lake
 from envserver_client import CapacityError, EpisodeLostError, RequestError, ToolCallError, trl
+from envserver_client.private import _as_file
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import ending_of
 from tests.command_line import served
@@ -95,7 +98,7 @@ async def test_calls_run_in_order_and_those_after_the_end_say_so(tasks):
 
 
 def test_a_rollout_that_never_submits_is_graded_as_it_stands(tasks):
-    rollout = trl.environment("coding", tasks=tasks, sync=True)()
+    rollout = trl.environment("coding", tasks=tasks, sync=True, grade_last_message=False)()
     rollout.reset(task_id="t0")
     rollout.write_file("solution.py", RIGHT)
     with pytest.raises(ToolCallError):  # a model cannot end unscored with what JSON cannot carry
@@ -103,6 +106,14 @@ def test_a_rollout_that_never_submits_is_graded_as_it_stands(tasks):
     assert rollout.get_reward() == 1
     rollout.reset(task_id="t0")
     assert rollout.get_reward() == 0
+
+
+def test_a_loop_that_hides_the_last_message_is_told_so(tasks):
+    rollout = trl.environment("coding", tasks=tasks, sync=True)()
+    rollout.reset(task_id="t0")
+    rollout.write_file("solution.py", RIGHT)
+    with pytest.warns(UserWarning, match="last message is not known"):
+        assert rollout.get_reward() == 1
 
 
 def play_once(factory):
@@ -124,7 +135,7 @@ def test_a_used_factory_works_in_a_spawned_process_on_the_same_server(tasks, dat
 
 
 def test_one_failure_gives_no_reward_and_many_stop_training(tasks):
-    rollout = trl.environment("coding", tasks=tasks)()
+    rollout = trl.environment("coding", tasks=tasks, grade_last_message=False)()
     for _ in range(15):
         rollout.reset(task_id="broken")
         assert rollout.get_reward() is None
@@ -164,6 +175,45 @@ def test_a_dataset_of_ones_own_with_extra_columns_and_a_holdout():
     assert rollout.get_reward() == 1
 
 
+def test_only_its_owner_can_read_a_dataset_on_its_way_to_the_server():
+    with _as_file(b"hidden tests") as path:
+        assert Path(path).parent.stat().st_mode & 0o077 == 0
+    assert not Path(path).parent.exists()
+
+
+QUIZ = """
+from envserver import Environment, Score, Task
+
+class Quiz(Environment[Task]):
+    first = None
+
+    @classmethod
+    def tasks(cls, query):
+        return [Task(id="quiz", prompt="First?")]
+
+    def has_next_step(self):
+        return self.first is None
+
+    async def next_step(self, answer):
+        self.first = answer
+        return "Second?"
+
+    async def verify(self, answer):
+        return Score((self.first == "one") / 2 + (answer == "one") / 4)
+"""
+
+
+def test_a_reply_answers_one_step_and_a_curriculum_draws_for_a_folder(tmp_path):
+    (folder := tmp_path / "quiz").mkdir()
+    (folder / "environment.py").write_text(QUIZ)
+    (folder / "openenv.yaml").write_text("name: quiz")
+    name = str(folder)
+    row = trl.dataset(name, curriculum=Curriculum())[0]
+    assert row["seed"] != trl.dataset(name)[0]["seed"]  # each draw gets a new one
+    batch = {column: [row[column]] * 2 for column in ("task_id", "environment")}
+    assert trl.reward(name)(completions=["<think>Hm.</think>one", "two"], **batch) == [0.5, 0]
+
+
 def test_a_mix_follows_its_weights_and_repeats_for_a_seed(tasks):
     options = {"tasks": {"coding": tasks}, "size": 40, "system_prompt": "Be brief."}
     mix = trl.dataset({"coding": 3, "sums": 1}, **options)
@@ -197,6 +247,10 @@ async def test_single_turn_completions_are_graded_and_the_unscored_masked(tasks,
         1,
         None,
     ]
+    assert reward(completions=[RIGHT], task_id=["t0"], environment=["coding/2"]) == [1]
+    assert reward(completions=[f"{RIGHT}  # \ud83d"], task_id=["t0"]) == [1]
+    thought = [{"role": "assistant", "content": "", "reasoning_content": RIGHT, "thinking": RIGHT}]
+    assert reward(completions=[thought], task_id=["t0"]) == [0]
     with pytest.raises(RequestError, match="no task_id column"):
         reward(completions=[RIGHT])
     with pytest.raises(RequestError, match="has no task 'nope'"):
@@ -207,7 +261,8 @@ def test_step_rewards_add_up_to_the_reward_and_are_logged(tasks, tmp_path):
     settings = tmp_path / "rewards.toml"
     settings.write_text("step_rewards = true\n[weights]\nsteps = 1\n[budgets]\nsteps = 2")
     with served(tmp_path / "data", "coding", "--tasks", tasks, "--rewards", settings) as server:
-        rollout, logged = trl.environment("coding", url=server.url, sync=True)(), {}
+        factory = trl.environment("coding", url=server.url, sync=True, grade_last_message=False)
+        rollout, logged = factory(), {}
         rollout.reset(task_id="t0")
         rollout.write_file("solution.py", RIGHT)
         ending = ending_of(rollout, {"environments": [rollout], "log_extra": logged.__setitem__})

@@ -1,6 +1,7 @@
 """TRL's real trainers, with real tool calls in real sandboxes. Only the model is a stand-in."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from tests.leftovers import anything_left, wait_for
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+SPECIAL_TOKEN = re.compile(r"<\|\w+\|>")
 SMALL = {"max_observation_bytes": 200}
 
 
@@ -131,32 +133,55 @@ def test_plain_text_is_graded_by_the_factory_or_by_the_reward_function(grpo, tin
     """The model never learned this prompt without tools, so it writes noise, which is submitted."""
     rows = trl.dataset("coding", tasks=tiny[1])
     settings = {"max_steps": 1, "temperature": 50.0, "max_completion_length": 8}
-    factory = trl.environment("coding", tasks=tiny[1], grade_last_message=True)
+    factory = trl.environment("coding", tasks=tiny[1])
     with pytest.warns(UserWarning, match="max_completion_length=8 counts tool results"):
         grpo(settings, environment_factory=factory, train_dataset=rows).train()
     grpo(settings, reward_funcs=trl.reward("coding", tasks=tiny[1]), train_dataset=rows).train()
     played = trajectories(data, tmp_path.name)
     assert len(played) == 16
     for half in (played[:8], played[8:]):
-        assert all(t.end.answer == t.notes[0].messages[-1]["content"] for t in half if t.end.answer)
+        for each in (t for t in half if t.end.answer):
+            answer, message = each.end.answer, each.notes[0].messages[-1]["content"]
+            assert SPECIAL_TOKEN.sub("", answer) == SPECIAL_TOKEN.sub("", message)
         assert sum(bool(t.end.answer) for t in half) >= 6
 
 
 def test_a_restart_from_a_checkpoint_supersedes_what_it_rolled_back(grpo, tiny, data, tmp_path):
+    sizes = ("num_generations", "per_device_train_batch_size", "per_device_eval_batch_size")
+
     def trainer():
         return grpo(
-            {"max_steps": 3, "save_strategy": "steps", "save_steps": 1},
+            {"save_strategy": "steps", "save_steps": 1, "eval_strategy": "steps", "eval_steps": 1}
+            | dict.fromkeys(sizes, 2),
             environment_factory=trl.environment("coding", tasks=tiny[1], **SMALL),
-            train_dataset=trl.dataset("coding", tasks=tiny[1], size=3),
+            train_dataset=trl.dataset("coding", tasks=tiny[1], size=2),
+            eval_dataset=trl.dataset("coding", tasks=tiny[1], size=1),
         )
 
-    trainer().train()
-    trainer().train(resume_from_checkpoint=str(tmp_path / "checkpoint-1"))
-    marks = [
-        (t.labels["step"], "superseded" in t.labels) for t in trajectories(data, tmp_path.name)
-    ]
-    assert marks[::8] == [(0, False), (1, True), (2, True), (1, False), (2, False)]
-    assert set(Counter(marks).values()) == {8}
+    (first := trainer()).train()
+    checkpoint = (tmp_path / "checkpoint-1").rename(tmp_path / "kept")
+    trainer().train()  # another job, with the same name and folder
+    first.train(resume_from_checkpoint=str(checkpoint))
+    jobs = {}
+    for each in trajectories(data, tmp_path.name):
+        mark = each.labels["step"], each.labels["phase"], "superseded" in each.labels
+        jobs.setdefault(each.labels["training_id"], Counter())[mark] += 1
+    restarted, other = jobs.values()
+    played = [(0, "train"), (1, "eval"), (1, "train"), (2, "eval")]
+    assert other == {(*each, False): 2 for each in played}
+    assert restarted == other + Counter({(1, "train", True): 2, (2, "eval", True): 2})
+
+
+@pytest.mark.filterwarnings("ignore:max_completion_length")
+def test_without_a_dataset_a_group_shares_its_task(grpo, tasks, data, tmp_path):
+    grpo(
+        {"max_steps": 2, "num_generations": 2, "max_completion_length": 2},
+        environment_factory=trl.environment("coding", tasks=tasks, max_observation_bytes=200),
+    ).train()
+    played = trajectories(data, tmp_path.name)
+    groups = Counter((t.labels["group"], t.start.task_id, t.start.seed) for t in played)
+    assert list(groups.values()) == [2] * 8
+    assert len({task for _, task, _ in groups}) > 1
 
 
 def test_a_batch_above_the_servers_capacity_fails_before_training(grpo, tmp_path):
@@ -238,6 +263,7 @@ def test_two_ranks_share_one_private_server_and_one_curriculum(tiny, tmp_path):
         (step, rank): 4 for step in (0, 1) for rank in (0, 1)
     }
     assert len({t.labels["group"] for t in played}) == 2
+    assert len({t.labels["training_id"] for t in played}) == 1
     recent = json.loads((tmp_path / "curriculum.json").read_text())["recent"]
     assert recent == [
         sum(t.end.score.reward for t in half) / 8 for half in (played[:8], played[8:])

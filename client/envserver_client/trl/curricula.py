@@ -69,17 +69,17 @@ class Drawing:
         if self.unanswered_reads == UNANSWERED_READS_TO_WARN:
             warnings.warn(
                 "The curriculum gets no rewards, so it stays where it is. It learns only as the "
-                "train_dataset of GRPOTrainer or DistillationTrainer.",
+                "train_dataset of GRPOTrainer, AsyncGRPOTrainer or DistillationTrainer.",
                 stacklevel=2,
             )
 
 
 def teach_curricula(caller: Caller, batch: Sequence[Played]) -> None:
-    """Every rank must call it once for each batch."""
+    """Every rank must call it once for each batch, which for AsyncGRPOTrainer is a group."""
     drawing = caller.dataset_transform
-    if not isinstance(drawing, Drawing) or caller.labels().get("phase") != "train":
+    if not isinstance(drawing, Drawing) or caller.labels().get("phase") == "eval":
         return
-    if caller.setting("dataloader_num_workers"):
+    if caller.setting("dataloader_num_workers") and not caller.is_async_loop:
         raise RequestError("A curriculum needs dataloader_num_workers=0: workers would copy it.")
     from accelerate.utils import gather_object
 
@@ -90,6 +90,6 @@ def teach_curricula(caller: Caller, batch: Sequence[Played]) -> None:
     for (name, task_id, _), endings in groups.items():
         rewards = [each.reward for each in endings if each.reward is not None]
         drawing.curricula[name].record(task_id, rewards, sum(each.success for each in endings))
-    for curriculum in drawing.curricula.values():
-        curriculum.save()
+    for name in {name for name, _, _ in groups}:
+        drawing.curricula[name].save()
     drawing.unanswered_reads = 0

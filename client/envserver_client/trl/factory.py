@@ -10,6 +10,7 @@ from envserver_client.background import blocking
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.results import Fields
 from envserver_client.target import Target
+from envserver_client.trl.async_grpo import grade_rollouts_of
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.observations import OBSERVATION_BYTES
 from envserver_client.trl.rollout import Rollout, Shared
@@ -37,8 +38,11 @@ class Factory:
     _prepared: tuple[type[Rollout], Shared] | None = field(default=None, repr=False, compare=False)
 
     def __call__(self) -> Any:
+        caller = calling_trainer()
         if self._prepared is None:
-            self._prepared = self._prepare(calling_trainer())
+            self._prepared = self._prepare(caller)
+        if caller.is_async_loop:
+            grade_rollouts_of(caller.trainer)
         rollout_type, shared = self._prepared
         return rollout_type(shared)
 
@@ -94,7 +98,7 @@ def environment(
     holdout: float = 0.0,
     max_observation_bytes: int | None = None,
     vision: bool | None = None,
-    grade_last_message: bool = False,
+    grade_last_message: bool = True,
     labels: Mapping[str, object] | None = None,
     sync: bool | None = None,
     varieties: int = 0,
@@ -114,8 +118,8 @@ def environment(
             and a result that comes in parts, such as a web page, is not cut.
         vision: Whether the model is shown a result's images. By default, if the trainer has a
             processor for them.
-        grade_last_message: If a rollout ends in plain text without `submit`, submit that text.
-            Otherwise it is graded as it stands.
+        grade_last_message: If a rollout ends in plain text without `submit`, that text is its
+            answer. With False, it is graded as it stands.
         labels: Kept with each trajectory, beside the run, step, rank and group.
         sync: Whether tools block. By default they do only for `DistillationTrainer`.
         varieties: Show the tools in this many ways, with other names, words and sets.

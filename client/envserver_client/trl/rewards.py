@@ -12,14 +12,17 @@ from envserver_client.background import blocking
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.target import Target, Tasks
+from envserver_client.trl.async_grpo import environments_in
 from envserver_client.trl.curricula import Played, teach_curricula
-from envserver_client.trl.messages import as_messages, last_reply
+from envserver_client.trl.messages import as_messages
 from envserver_client.trl.playing import Ending, Play
+from envserver_client.trl.replies import last_reply
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
-from envserver_client.trl.restarts import supersede_rolled_back
+from envserver_client.trl.restarts import training_labels
 from envserver_client.trl.rollout import Rollout, ending_of
+from envserver_client.trl.targets import name_in
 from envserver_client.trl.tasks import TaskIndex, reset_arguments
-from envserver_client.trl.trainer import calling_trainer
+from envserver_client.trl.trainer import calling_trainer, last_turns
 
 # More would only wait on the server, which grades one for each of its CPUs.
 GRADED_AT_ONCE = 64
@@ -54,20 +57,38 @@ class Reward:
             for (earlier, was), rewards in self._recent:
                 if earlier is completions and was == question:
                     return list(rewards)
-            rewards = self._rewards(completions, batch)
+            rewards = self._rewards({**batch, "completions": completions})
             self._recent.append(((completions, copy.deepcopy(question)), rewards))
         return list(rewards)
 
-    def grades(self, batch: Mapping[str, Any], number: int) -> bool:
-        """In a mix, other environments' rows get None."""
-        return "environment" not in batch or batch["environment"][number] == self.__name__
+    def graded_in(self, batch: Mapping[str, Any]) -> list[bool]:
+        """Not another environment's row, nor a reply that its rollout's episode grades already."""
+        size = len(batch["completions"])
+        names = batch.get("environment") or [self.__name__] * size
+        return [
+            self.__name__ in (name, name_in(str(name))) and not self._is_answered_by(member)
+            for name, member in zip(names, environments_in(batch) or [None] * size, strict=True)
+        ]
 
-    def _rewards(self, completions: Sequence[Any], batch: Mapping[str, Any]) -> Rewards:
-        caller = calling_trainer()
+    def _is_answered_by(self, member: object) -> bool:
+        if not isinstance(member, Rollout):
+            return False
+        return member._shared.grade_last_message and member._shared.target == self._target
+
+    def _rewards(self, batch: Mapping[str, Any]) -> Rewards:
+        caller, completions = calling_trainer(), batch["completions"]
         found = caller.labels(batch.get("trainer_state"))
-        supersede_rolled_back(self._target, caller.trainer, {**found, **self._labels})
-        endings = blocking(self._grade(completions, batch, found))
-        log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
+        found |= training_labels(self._target, caller.trainer, {**found, **self._labels})
+        turns = last_turns(batch, len(completions))
+        replies = [
+            last_reply(completion, turn) if graded else None
+            for completion, turn, graded in zip(
+                completions, turns, self.graded_in(batch), strict=True
+            )
+        ]
+        endings = blocking(self._grade(replies, batch, found))
+        if not environments_in(batch) or any(endings):  # or else the rollouts fill the columns
+            log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
         self._failures.record([ending for ending in endings if ending])
         starts = [
             {key: batch[key][n] for key in ROW_COLUMNS if key in batch} for n in range(len(endings))
@@ -77,7 +98,7 @@ class Reward:
         return [ending.reward if ending else None for ending in endings]
 
     async def _grade(
-        self, completions: Sequence[Any], batch: Mapping[str, Any], found: Mapping[str, object]
+        self, replies: Sequence[str | None], batch: Mapping[str, Any], found: Mapping[str, object]
     ) -> list[Ending | None]:
         self._tasks = tasks = self._tasks or await TaskIndex.of(
             self.__name__, await self._target.server()
@@ -85,22 +106,22 @@ class Reward:
         places = asyncio.Semaphore(GRADED_AT_ONCE)
 
         async def grade(number: int) -> Ending | None:
-            if not self.grades(batch, number):
+            if (reply := replies[number]) is None:
                 return None
             row = {key: batch[key][number] for key in (*ROW_COLUMNS, "prompts") if key in batch}
             arguments = reset_arguments(row, tasks.find(row), self._labels, found)
             messages = as_messages(row.get("prompts"), "user")
-            messages += as_messages(completions[number], "assistant")
+            messages += as_messages(batch["completions"][number], "assistant")
             async with places:
                 connection = Connection(self._target)
                 play = Play(connection, asyncio.Lock())
                 try:
                     await play.start(arguments)
-                    return await play.finish(last_reply(completions[number]), messages)
+                    return await play.finish(reply, messages)
                 finally:
                     await connection.close()
 
-        return await asyncio.gather(*map(grade, range(len(completions))))
+        return await asyncio.gather(*map(grade, range(len(replies))))
 
 
 def reward(
@@ -131,20 +152,21 @@ class _Masked:
         return self._mask(self._function(**batch), batch)
 
     def _mask(self, values: Sequence[float | None], batch: Mapping[str, Any]) -> Rewards:
-        if self._source is not None:
-            rewards = enumerate(self._source(**batch))
-            scored = [r is not None or not self._source.grades(batch, n) for n, r in rewards]
-        elif "environments" in batch:
-            scored = [
-                not isinstance(member, Rollout) or ending_of(member, batch).reward is not None
-                for member in batch["environments"]
-            ]
-        else:
+        members = environments_in(batch)
+        if members is None and self._source is None:
             raise RequestError(
-                "mask_unscored needs GRPOTrainer's environments, or the `trl.reward` function as "
-                "its second argument."
+                "mask_unscored needs a trainer with `trl.environment`, or the `trl.reward` "
+                "function as its second argument."
             )
-        return [value if keep else None for value, keep in zip(values, scored, strict=True)]
+        unscored = {
+            number
+            for number, member in enumerate(members or ())
+            if isinstance(member, Rollout) and ending_of(member, batch).reward is None
+        }
+        if self._source is not None:
+            rewards = zip(self._source(**batch), self._source.graded_in(batch), strict=True)
+            unscored |= {n for n, (given, graded) in enumerate(rewards) if graded and given is None}
+        return [None if number in unscored else value for number, value in enumerate(values)]
 
 
 class _AsyncMasked(_Masked):

@@ -1,6 +1,7 @@
 """The object that TRL holds for a rollout. TRL takes each public method of it for a tool."""
 
 import asyncio
+import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,14 +13,16 @@ from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import CapacityError, RequestError, ToolCallError
 from envserver_client.target import Target
 from envserver_client.trl.curricula import Played, teach_curricula
-from envserver_client.trl.messages import as_messages, last_reply, text_of
+from envserver_client.trl.groups import seed_of_group
+from envserver_client.trl.messages import as_messages, text_of
 from envserver_client.trl.observations import ENDED, OBSERVATION_BYTES, Content, content_of
 from envserver_client.trl.playing import Ending, Play
+from envserver_client.trl.replies import Turn, last_reply
 from envserver_client.trl.reporting import FailureWatch, log_to_trl
-from envserver_client.trl.restarts import supersede_rolled_back
+from envserver_client.trl.restarts import training_labels
 from envserver_client.trl.targets import key_of
 from envserver_client.trl.tasks import TaskIndex, reset_arguments
-from envserver_client.trl.trainer import calling_batch, calling_trainer
+from envserver_client.trl.trainer import calling_batch, calling_trainer, last_turns
 
 
 @dataclass(eq=False)
@@ -74,8 +77,11 @@ class Rollout:
         shared.tools_shown = shared.tools_shown or caller.tools_shown(
             key_of(shared.name, shared.variety)
         )
-        supersede_rolled_back(shared.target, caller.trainer, {**caller.labels(), **shared.labels})
-        arguments = reset_arguments(row, task, shared.labels, caller.labels())
+        if task is None and row.get("seed") is None:
+            row["seed"] = seed_of_group(caller, self)
+        found = caller.labels()
+        found |= training_labels(shared.target, caller.trainer, {**found, **shared.labels})
+        arguments = reset_arguments(row, task, shared.labels, found)
         arguments["variety"] = shared.variety
 
         self._start = arguments
@@ -109,12 +115,8 @@ class Rollout:
             raise RequestError("There is no episode yet. Call reset first.")
         return self._play
 
-    async def _finish(self, prompt: Any, completion: Any) -> Ending:
-        answer = ""
-        if self._shared.grade_last_message:
-            if completion is None:
-                raise RequestError("Only GRPOTrainer offers the message for grade_last_message.")
-            answer = last_reply(completion)
+    async def _finish(self, prompt: Any, completion: Any, turn: Turn | None) -> Ending:
+        answer = last_reply(completion, turn) if self._shared.grade_last_message else ""
         messages = as_messages(prompt, "user") + as_messages(completion, "assistant")
         messages = list(map(without_pixels, messages))
         return await self._current().finish(answer, messages, self._shared.tools_shown)
@@ -134,22 +136,38 @@ def ending_of(rollout: Rollout, batch: Mapping[str, Any]) -> Ending:
 def _grade_batch(members: Sequence[object], batch: Mapping[str, Any]) -> None:
     nothing = [None] * len(members)
     prompts, completions = batch.get("prompts", nothing), batch.get("completions", nothing)
-    finishing = {
-        member: member._finish(prompt, completion)
-        for member, prompt, completion in zip(members, prompts, completions, strict=True)
-        if isinstance(member, Rollout)
-    }
+    turns = last_turns(batch, len(members)) if batch else nothing
+    finishing = {}
+    for member, prompt, completion, turn in zip(members, prompts, completions, turns, strict=True):
+        if isinstance(member, Rollout):
+            if completion is None and turn is None:
+                _warn_if_message_is_missed(member)
+            finishing[member] = member._finish(prompt, completion, turn)
 
     async def finish_all() -> list[Ending]:
         return await asyncio.gather(*finishing.values())
 
     endings = dict(zip(finishing, blocking(finish_all()), strict=True))
-    for rollout, ending in endings.items():
-        rollout._ending = ending
-        rollout._shared.unscored.discard(rollout)
     named = [(m._shared.name, endings[m]) if isinstance(m, Rollout) else None for m in members]
     log_to_trl(batch, named)
     played = [Played(each._shared.name, each._start, end) for each, end in endings.items()]
     teach_curricula(calling_trainer(), played)
+    record(endings)
+
+
+def _warn_if_message_is_missed(rollout: Rollout) -> None:
+    if rollout._shared.grade_last_message and rollout._current().ending is None:
+        warnings.warn(
+            "No trainer of TRL's called get_reward, so the rollout's last message is not known, "
+            "and it is graded as it stands. Call `submit` with that message, or pass "
+            "grade_last_message=False.",
+            stacklevel=5,
+        )
+
+
+def record(endings: Mapping[Rollout, Ending]) -> None:
+    for rollout, ending in endings.items():
+        rollout._ending = ending
+        rollout._shared.unscored.discard(rollout)
     for shared in {rollout._shared for rollout in endings}:
         shared.failures.record([end for each, end in endings.items() if each._shared is shared])

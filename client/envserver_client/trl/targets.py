@@ -1,5 +1,6 @@
 """Spreads the arguments of `environment` and `dataset` over several environments."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -39,7 +40,7 @@ def key_of(name: str, variety: int | None) -> str:
 
 
 def name_in(key: str) -> str:
-    return key.partition("/")[0]
+    return re.sub(r"/\d+$", "", key)  # a folder's name has slashes too
 
 
 def by_name(value: object, names: list[str], argument: str) -> Mapping[str, Any]:

@@ -6,11 +6,15 @@ call stack is here, and every finding is optional: without one, episodes are pla
 
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
+
+from envserver_client.trl.replies import Turn
 
 _NEAREST_CALLERS = 8
 
@@ -30,22 +34,25 @@ class Caller:
         return any(base.__name__ == "DistillationTrainer" for base in type(self.trainer).__mro__)
 
     @property
+    def is_async_loop(self) -> bool:
+        """AsyncGRPOTrainer's rollout loop, which stands for it in the process that plays."""
+        return hasattr(self.trainer, "generate_one")
+
+    @property
     def has_vision(self) -> bool:
         return bool(getattr(self.trainer, "_is_vlm", False))
 
     @property
     def dataset_transform(self) -> object:
-        settings = getattr(getattr(self.trainer, "train_dataset", None), "format", {})
+        dataset = getattr(self.trainer, "dataset" if self.is_async_loop else "train_dataset", None)
+        settings = getattr(dataset, "format", {})
         return settings.get("format_kwargs", {}).get("transform")
 
     def tools_shown(self, environment: str) -> list[dict[str, Any]] | None:
         """TRL derives their schemas anew from the methods, and adds the user's own tools."""
         by_environment = getattr(self.trainer, "_env_tools", {})
-        if not (tools := by_environment.get(environment) or getattr(self.trainer, "tools", None)):
-            return None
-        from transformers.utils import get_json_schema
-
-        return [tool if isinstance(tool, dict) else get_json_schema(tool) for tool in tools]
+        tools = by_environment.get(environment) or by_environment.get(None)
+        return schemas_of(tools) if tools else None
 
     def labels(self, state: Any = None) -> dict[str, object]:
         """Where in a training run an episode is played. `state` is a reward function's argument."""
@@ -65,6 +72,12 @@ class Caller:
         return {name: value for name, value in labels.items() if value is not None}
 
 
+def schemas_of(tools: Sequence[Any]) -> list[dict[str, Any]]:
+    from transformers.utils import get_json_schema
+
+    return [tool if isinstance(tool, dict) else get_json_schema(tool) for tool in tools]
+
+
 def calling_trainer() -> Caller:
     for frame in _callers():
         names = frame.f_locals
@@ -72,7 +85,7 @@ def calling_trainer() -> Caller:
         if hasattr(trainer, "environment_factories"):
             # In its constructor, a trainer does not hold its config yet.
             return Caller(trainer, getattr(trainer, "args", None) or names.get("args"))
-    return Caller()
+    return _running_loop()
 
 
 def calling_batch() -> Mapping[str, Any]:
@@ -82,6 +95,39 @@ def calling_batch() -> Mapping[str, Any]:
         if frame.f_code.co_name == "get_reward" and "environments" in names:
             return {"environments": names["environments"], **names.get("kwargs", {})}
     return {"environments": getattr(calling_trainer().trainer, "environments", None)}
+
+
+def last_turns(batch: Mapping[str, Any], size: int) -> Sequence[Turn | None]:
+    """While rewards are collected: the tokens of each of the batch's last messages."""
+    for frame in _callers():
+        names = frame.f_locals
+        tokenizer = getattr(names.get("self"), "_tokenizer", None)
+        if tokenizer is not None and len(names.get("prompt_ids_list", ())) == size:
+            masks = names.get("tool_mask_list") or [None] * size
+            rows = zip(names["prompt_ids_list"], names["completion_ids_list"], masks, strict=True)
+            return [Turn.last_of(tokenizer, *row) for row in rows]
+    loop = _running_loop().trainer
+    if loop is None or not {"prompts", "completion_ids"} <= batch.keys():
+        return [None] * size
+    render = {"add_generation_prompt": True, "return_dict": False, **loop.chat_template_kwargs}
+    rows = zip(batch["prompts"], batch["completions"], batch["completion_ids"], strict=True)
+    return [
+        Turn(loop.tokenizer, loop.tokenizer.apply_chat_template(prompt, **render), ids)
+        if len(completion) == 1  # the ids of several turns cannot be told apart
+        else None
+        for prompt, completion, ids in rows
+    ]
+
+
+def _running_loop() -> Caller:
+    """AsyncGRPOTrainer's loop has its process's main thread, and calls us from others."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None:
+        if frame.f_code.co_qualname == "AsyncRolloutLoop._run":
+            loop = frame.f_locals["self"]
+            return Caller(loop, loop.config)
+        frame = frame.f_back
+    return Caller()
 
 
 def _callers() -> Iterator[FrameType]:
