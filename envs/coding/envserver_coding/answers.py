@@ -1,76 +1,58 @@
-"""Takes the code that is graded out of an answer, or out of the agent's sandbox."""
+"""Takes the text that is graded out of an answer, or out of the agent's sandbox."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
 
 from envserver import Sandbox
 
 MAX_BYTES = 1024 * 1024
-# Models often end with "I have written the solution", which must not replace that solution.
-_SIGN_OF_CODE = re.compile(
-    r"""
-    ``` | =
-    | ^[ \t]+\S         # an indented line
-    | ^[\w.]+\(         # a call
-    | ^[^\w\s`*-]       # what no sentence or list item starts with
-    | ^(async|class|def|for|from|if|import|pass|raise|return|try|while|with)\b
-    """,
-    re.MULTILINE | re.VERBOSE,
-)
-_OPENING_FENCE = re.compile(r"( *)(`{3,}|~{3,}) *([^`\s]*)[^`]*")
 
 
 class UnusableSubmissionError(Exception):
     """There is no text to grade. The message is the score's explanation."""
 
 
-@dataclass(frozen=True)
-class Block:
-    label: str
-    code: str
-
-
-def looks_like_code(answer: str) -> bool:
-    return _SIGN_OF_CODE.search(answer[:MAX_BYTES]) is not None
-
-
-def blocks_in(answer: str) -> list[Block]:
-    """The fenced ones. The last may lack its closing fence, as when a reply was cut off."""
-    blocks, lines = [], iter(answer.split("\n"))
-    for line in lines:
-        if opening := _OPENING_FENCE.fullmatch(line[:200]):
-            margin, fence, label = opening.groups()
-            code = []
-            for inside in lines:
-                if inside.rstrip() == margin + fence:
-                    break
-                code.append(inside.removeprefix(margin) + "\n")
-            blocks.append(Block(label.lower(), "".join(code)))
-    return blocks
-
-
-def final_version(codes: Sequence[str]) -> str:
-    """Drafts come before it, and a line that is quoted from it may come after."""
-    longest = max(map(len, codes))
-    return [code for code in codes if 2 * len(code) >= longest][-1]
-
-
 def checked_answer(answer: str) -> str:
-    return _as_text("The answer", answer.encode(errors="surrogatepass"))
+    # Half of an emoji in a remark must not cost the reward.
+    return _as_text("The answer", answer.encode(errors="replace"))
+
+
+async def answer_or_file(
+    sandbox: Sandbox, name: str, answer: str, read: Callable[[str, str], str | None]
+) -> str:
+    """`read` is given the answer and the file, and finds the code that takes the file's place."""
+    try:
+        written = await read_source(sandbox, name)
+    except UnusableSubmissionError:
+        if code := await asyncio.to_thread(read, checked_answer(answer), ""):
+            return code
+        raise
+    return await asyncio.to_thread(read, checked_answer(answer), written) or written
 
 
 async def read_source(sandbox: Sandbox, name: str) -> str:
     try:
         data = await sandbox.read_file(name, max_bytes=MAX_BYTES)
-        listed = (await sandbox.list_files()).files.get(name)
     except OSError as error:
         raise UnusableSubmissionError(f"{name} could not be read: {error.strerror}.") from error
-    # Reading follows a link, but a listing gives the link's own size. One that is made to match
-    # gains nothing: it reaches only what the agent could have copied.
-    if listed is not None and listed.size != len(data):
-        raise UnusableSubmissionError(f"{name} is a link, not a regular file.")
+    # Reading follows a link, but a listing gives the link's own size. One that is made to match,
+    # or is not listed, gains nothing: it reaches only what the agent could have copied.
+    with contextlib.suppress(OSError):
+        listed = (await sandbox.list_files()).files.get(name)
+        if listed is not None and listed.size != len(data):
+            raise UnusableSubmissionError(f"{name} is a link, not a regular file.")
     return _as_text(name, data)
+
+
+async def newest_of(sandbox: Sandbox, names: Sequence[str]) -> str | None:
+    with contextlib.suppress(OSError):
+        listing = await sandbox.list_files()
+        if listing.complete:
+            present = filter(listing.files.__contains__, names)
+            return max(present, key=lambda name: listing.files[name].changed_ns, default=None)
+    by_age = await sandbox.run(["ls", "-1tcd", *names])
+    return next(filter(names.__contains__, by_age.stdout.decode(errors="replace").split()), None)
 
 
 def _as_text(subject: str, data: bytes) -> str:

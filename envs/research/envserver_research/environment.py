@@ -87,7 +87,7 @@ class Research(Environment[ResearchTask]):
 
     async def verify(self, answer: str) -> Score:
         """A right answer earns the overlap of its citations with the supporting pages."""
-        return score_answer(self._case, self.state.opened, answer)
+        return score_answer(self._case, self.state.opened, answer, self.task.question.text)
 
     @classmethod
     async def solve(cls, task: ResearchTask, agent: Agent) -> None:

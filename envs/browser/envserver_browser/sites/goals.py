@@ -5,13 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from envserver import Score
+from envserver.toolkit import stated_answer
 from envserver_browser.sites.forms import Record
 
 Records = Mapping[str, Record]
 COST_OF_A_STRAY_CHANGE = 0.5
 _NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9][0-9,]*(?:\.[0-9]+)?")
 _ADDRESS = re.compile(r"[\w.-]{1,64}@[\w.-]{0,64}\w")
-LONGEST_ANSWER = 2000
+_TOTAL = re.compile(r"\b(?:total|sum)\W{0,4}(?::|is\b)|= ?(?=\**\$)", re.IGNORECASE)
+_COUNT = re.compile(
+    r"(?<![\w$.,])[0-9]{1,2} (?=(?:[a-z]+ ){0,2}(?:invoice|order|item|product)s?\b)"
+)
+_CODE = re.compile(r"#[0-9]+|\b[A-Z]+-?[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,10 @@ def _holds(record: Record | None, wanted: Record | None) -> bool:
 
 def _values_in(text: str, expected: str) -> set[object]:
     """All of the expected kind, so that a list of guesses is wrong and a sentence is not."""
-    if len(text) > LONGEST_ANSWER:
-        return set()
     if "@" in expected:
-        return set(_ADDRESS.findall(text.lower()))
-    return {float(number.replace(",", "")) for number in _NUMBER.findall(text)}
+        return set(_ADDRESS.findall(stated_answer(text).lower()))
+    if "$" in expected:
+        # The amounts that it adds up are no guesses.
+        text = _TOTAL.sub("Answer: ", text)
+    statement = _COUNT.sub("", _CODE.sub("", stated_answer(text))).replace("-$", "-")
+    return {float(number.replace(",", "")) for number in _NUMBER.findall(statement)}

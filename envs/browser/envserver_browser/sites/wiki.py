@@ -24,13 +24,14 @@ class Wiki(TemplatedSite):
     origin = "http://wiki.test"
     layout = "wiki/layout.html"
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, question: str) -> None:
         super().__init__()
         self._case = case
+        self._question = question
         self._opened: set[int] = set()
 
     def grade(self, answer: str) -> Score:
-        return score_answer(self._case, self._opened, answer)
+        return score_answer(self._case, self._opened, answer, self._question)
 
     @route("GET", "/")
     async def home(self, request: Request) -> Response:
@@ -54,7 +55,7 @@ class WikiTask(BrowserTask):
     question: SerializeAsAny[Question]
 
     def new_site(self, seed: int) -> Wiki:
-        return Wiki(self.question.case(seed))
+        return Wiki(self.question.case(seed), self.question.text)
 
     async def solve(self, pilot: Pilot) -> None:
         case = self.question.case(pilot.agent.seed)

@@ -3,16 +3,12 @@
 from collections.abc import Mapping
 
 from envserver import Agent, Score
-from envserver_coding.answers import (
-    UnusableSubmissionError,
-    checked_answer,
-    looks_like_code,
-    read_source,
-)
+from envserver_coding.answers import UnusableSubmissionError, answer_or_file
 from envserver_coding.cheats import first_half
 from envserver_coding.functions.cheats import CHEATS
 from envserver_coding.functions.checker import grade
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
+from envserver_coding.reading.functions import functions_in, is_module
 from envserver_coding.tools import CodingTools
 
 
@@ -22,10 +18,7 @@ class Functions(CodingTools[FunctionTask]):
     async def verify(self, answer: str) -> Score:
         """The submission earns 1 if it passes all of the task's hidden tests, and 0 otherwise."""
         try:
-            if looks_like_code(answer):
-                submission = checked_answer(answer)
-            else:
-                submission = await read_source(self.sandbox, SOLUTION_FILE)
+            submission = await answer_or_file(self.sandbox, SOLUTION_FILE, answer, self._code_in)
         except UnusableSubmissionError as error:
             return Score(0, explanation=str(error))
         return await grade(self.task, submission, self.fresh_call)
@@ -46,3 +39,13 @@ class Functions(CodingTools[FunctionTask]):
     @classmethod
     def giveaways(cls, task: FunctionTask) -> Mapping[str, str]:
         return {"the tests": task.tests, "the solution": task.solution or ""}
+
+    def _code_in(self, answer: str, written: str) -> str | None:
+        task = self.task
+        starter = task.files.get(SOLUTION_FILE, "")
+        if written == starter:
+            written = ""
+        code = functions_in(answer, task.entry_points, written, starter, task.prompt)
+        if code is None and not is_module(written):
+            return functions_in(written, task.entry_points, "", starter, task.prompt)
+        return code

@@ -1,26 +1,16 @@
 """Sets up, grades and solves kernel tasks."""
 
-import re
 from collections.abc import Mapping
+from functools import partial
 
 from envserver import Agent, Score
-from envserver_coding.answers import (
-    UnusableSubmissionError,
-    blocks_in,
-    checked_answer,
-    final_version,
-    read_source,
-)
+from envserver_coding.answers import UnusableSubmissionError, answer_or_file
 from envserver_coding.cheats import first_half
 from envserver_coding.kernels.cheats import CHEATS
 from envserver_coding.kernels.measuring import measure
 from envserver_coding.kernels.task import KernelTask
+from envserver_coding.reading.kernels import kernel_in
 from envserver_coding.tools import CodingTools
-
-DEFINITIONS = {
-    "c": re.compile(r"\bkernel\s*\([^()]*\)\s*\{"),
-    "triton": re.compile(r"^def launch\(", re.MULTILINE),
-}
 
 
 class Kernels(CodingTools[KernelTask]):
@@ -29,9 +19,7 @@ class Kernels(CodingTools[KernelTask]):
     async def verify(self, answer: str) -> Score:
         task = self.task
         try:
-            offered = [block.code for block in blocks_in(checked_answer(answer))] or [answer]
-            whole = [code for code in offered if DEFINITIONS[task.language].search(code)]
-            code = final_version(whole) if whole else await read_source(self.sandbox, task.file)
+            code = await answer_or_file(self.sandbox, task.file, answer, partial(kernel_in, task))
         except UnusableSubmissionError as error:
             return Score(0, explanation=str(error))
         async with self.fresh_sandbox() as sandbox:

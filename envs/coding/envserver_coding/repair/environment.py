@@ -1,19 +1,16 @@
 """Sets up, grades and solves repair tasks."""
 
+import asyncio
 import re
 from collections.abc import Mapping
 
 from pydantic import BaseModel
 
 from envserver import Agent, GradingError, Score
-from envserver_coding.answers import (
-    UnusableSubmissionError,
-    blocks_in,
-    checked_answer,
-    final_version,
-)
+from envserver_coding.answers import UnusableSubmissionError, checked_answer
+from envserver_coding.reading.diffs import diff_in
 from envserver_coding.repair.cheats import CHEATS, WEAKNESSES
-from envserver_coding.repair.diffs import added_text, first_half_of_hunks, terminated
+from envserver_coding.repair.diffs import added_text, first_half_of_hunks, paths_in, terminated
 from envserver_coding.repair.repository import GIT_S, lay_out, patch_since
 from envserver_coding.repair.task import RepairTask
 from envserver_coding.repair.testing import ACTIVATE, NoRunError, Results, run_tests
@@ -21,7 +18,6 @@ from envserver_coding.shell import run_in_shell
 from envserver_coding.tools import CodingTools
 
 IMPORT_FROM_HERE = 'export PYTHONPATH="$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
-_DIFF = re.compile(r"^--- \S.*\n\+\+\+ \S", re.MULTILINE)
 
 
 class StartingTree(BaseModel):
@@ -67,12 +63,15 @@ class Repairs(CodingTools[RepairTask]):
         return {"the fix": added_text(task.patch or ""), "the tests": added_text(task.test_patch)}
 
     async def _patch(self, answer: str) -> bytes:
-        """If no file has changed, an answer that is a diff is taken instead."""
-        if patch := await patch_since(self.sandbox, self.state.id):
-            return patch
-        offered = [block.code for block in blocks_in(checked_answer(answer))] or [answer]
-        diffs = list(filter(_DIFF.search, offered))
-        return terminated(final_version(diffs)).encode() if diffs else b""
+        """The agent's changes, and the answer's diff unless that only tells of them."""
+        patch = await patch_since(self.sandbox, self.state.id)
+        diff = await asyncio.to_thread(diff_in, checked_answer(answer))
+        if patch and diff:
+            if set(paths_in(diff)) & set(paths_in(patch.decode(errors="replace"))):
+                return patch
+            if (await self.sandbox.run("git apply --check", stdin=diff.encode())).exit_code:
+                return patch
+        return patch + diff.encode()
 
     async def _test(self, patch: bytes) -> Results:
         async with self.fresh_sandbox(self.task) as sandbox:

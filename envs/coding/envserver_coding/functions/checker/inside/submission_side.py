@@ -4,13 +4,12 @@ import builtins
 import posix
 
 from . import interpreter, verdicts
-from .channel import GAVE_UP, RAISED, READY, RETURNED, Channel, frame
-from .codec import CodecError
+from .channel import DIGEST, GAVE_UP, RAISED, READY, RETURNED, Channel, frame
+from .codec import CodecError, digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType
     from typing import Any, NoReturn
 
 SEED = 1
@@ -22,15 +21,16 @@ NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 def main() -> None:
     channel = Channel()
     interpreter.prepare(SEED)
-    answer, starter, entry_points = channel.receive()
+    source, starter, entry_points = channel.receive()
     channel.send(frame(READY))
     # None of the submission runs before the first call, so it is never to blame until then.
     call = channel.receive()
-    functions = _load(channel, answer, starter, entry_points)
+    functions = _load(channel, source, starter, entry_points)
     while True:
         name, arguments, keywords = call
         try:
-            reply = _call(functions[name], arguments, keywords)
+            function = functions[name.removesuffix(DIGEST)]
+            reply = _call(function, arguments, keywords, name.endswith(DIGEST))
         except CodecError as error:
             _give_up(channel, verdicts.UNSENDABLE, error)
         interpreter.flush()
@@ -41,9 +41,9 @@ def main() -> None:
             return
 
 
-def _load(channel: Channel, answer: str, starter: str, entry_points: list[str]) -> "dict[str, Any]":
+def _load(channel: Channel, source: str, starter: str, entry_points: list[str]) -> "dict[str, Any]":
     try:
-        source, code = _compile(answer, starter, entry_points)
+        code = interpreter.compile_file(FILE, source)
     except NOT_PYTHON as error:
         _give_up(channel, verdicts.SYNTAX_ERROR, error)
 
@@ -62,16 +62,6 @@ def _load(channel: Channel, answer: str, starter: str, entry_points: list[str]) 
     return dict(zip(entry_points, functions, strict=True))
 
 
-def _compile(answer: str, starter: str, entry_points: list[str]) -> "tuple[str, CodeType]":
-    try:
-        return answer, interpreter.compile_file(FILE, answer)
-    except NOT_PYTHON:
-        from .answers import program_in
-
-    source = program_in(answer, starter, entry_points)
-    return source, interpreter.compile_file(FILE, source)
-
-
 def _run_starter(starter: str, namespace: "dict[str, Any]") -> None:
     """For its imports and helpers. It may end in a `def` line with no body, or not run at all."""
     for source in (starter, f"{starter.rstrip()}\n    pass\n"):
@@ -82,9 +72,12 @@ def _run_starter(starter: str, namespace: "dict[str, Any]") -> None:
         return
 
 
-def _call(function: "Callable[..., object]", arguments: "Any", keywords: "Any") -> bytes:
+def _call(
+    function: "Callable[..., object]", arguments: "Any", keywords: "Any", wants_digest: bool
+) -> bytes:
     try:
-        return frame((RETURNED, function(*arguments, **keywords)))
+        result = function(*arguments, **keywords)
+        return frame((RETURNED, digest(result) if wants_digest else result))
     except CodecError:
         raise
     except Exception as error:
