@@ -132,7 +132,8 @@ class Sandboxes:
     ) -> AsyncIterator[Call]:
         self._calls += 1
         try:
-            plain = System(system.image, packages=system.packages)  # not root, and with no network
+            # Not root, and with no network.
+            plain = System(system.image, packages=system.packages, limits=system.limits)
             async with self._interpreters.call(plain, program, restricted=restricted) as call:
                 yield call
         finally:

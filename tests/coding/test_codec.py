@@ -12,6 +12,7 @@ from envserver_coding.functions.checker.inside.codec import (
     CodecError,
     Opaque,
     decode,
+    digest,
     encode,
 )
 
@@ -147,3 +148,9 @@ def test_any_other_object_keeps_only_its_truth_value():
     full, empty, impostor = decode(encode([range(1), range(0), Impostor()]))
     assert (bool(full), bool(empty), type(impostor)) == (True, False, Opaque)
     assert not any(full == other for other in (full, True, 1, range(1), None))
+
+
+def test_equal_values_share_a_digest_and_others_do_not():
+    assert digest([1, (2, [3]), {"a": {4}, "b": 5}]) == digest([1.0, (2, [3]), {"b": 5, "a": {4}}])
+    unequal = [[1, 2], [2, 1], (1, 2), [[1], 2], [(1,), 2], {1, 2}, {1: 2}, {1: [2]}, "12", []]
+    assert len(set(map(digest, unequal))) == len(unequal)

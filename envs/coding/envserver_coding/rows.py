@@ -14,5 +14,10 @@ def common_fields(row: Row) -> dict[str, Any]:
     return {"id": row.id, "split": row.split, "image": image, "packages": packages, **options}
 
 
+def written_id(row: Row) -> str:
+    """Without the prefix that `row.id` gets where ids clash. Empty if the row has none."""
+    return row.text(row.id_field).strip() if row.id_field else ""
+
+
 def optional_text(row: Row, field: str) -> str | None:
     return row.text(field) if field in row else None

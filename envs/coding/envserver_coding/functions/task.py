@@ -20,6 +20,8 @@ class FunctionTask(Task):
     """A whole `solution.py` that passes."""
     time_limit_s: float = Field(default=10.0, gt=0, allow_inf_nan=False)
     """The CPU time that the submission may use over all tests."""
+    call_limit_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The least that one call may use. It grows with the time that the tests themselves take."""
 
 
 def function_prompt(statement: str, starter: str) -> str:

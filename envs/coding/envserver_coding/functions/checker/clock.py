@@ -4,11 +4,14 @@ import asyncio
 import time
 
 from envserver_coding.functions.checker.side import Side
+from envserver_coding.functions.task import FunctionTask
 
 POLL_S = 0.1
 # The tests get CPU time of their own, since a submission's results can keep them busy.
 TESTS_CPU_S, TESTS_CPU_FACTOR = 20.0, 2
 BACKSTOP_S, BACKSTOP_FACTOR = 60.0, 20
+# A call may take this many times what the tests have, which run the reference on its arguments.
+CALL_FACTOR = 4
 # A large result on its way is progress. A trickle is not.
 PROGRESS_BYTES = 64 * 1024
 
@@ -16,14 +19,17 @@ PROGRESS_BYTES = 64 * 1024
 class Clock:
     """Charges the submission its CPU time, and the time in which neither side wants a CPU."""
 
-    def __init__(self, tests: Side, submission: Side, limit_s: float) -> None:
+    def __init__(self, tests: Side, submission: Side, task: FunctionTask) -> None:
         self._tests = tests
         self._submission = submission
-        self._limit_s = limit_s
+        self._limit_s = task.time_limit_s
+        self._call_limit_s = task.call_limit_s
         self._started = time.monotonic()
         self._stalled_s = 0.0
         self._idle_at: tuple[int, int] | None = None
         """How far the exchange had come at the last poll, if both sides were idle then."""
+        self._asked_bytes = 0
+        self._call_began_s = 0.0
 
     @property
     def elapsed_s(self) -> float:
@@ -42,8 +48,16 @@ class Clock:
             self._stalled_s += POLL_S
         self._idle_at = progress if idle else None
 
-        if submission.cpu_s + self._stalled_s > self._limit_s:
+        used_s = submission.cpu_s + self._stalled_s
+        if self._tests.sent_bytes != self._asked_bytes:
+            self._asked_bytes, self._call_began_s = self._tests.sent_bytes, used_s
+
+        if used_s > self._limit_s:
             return f"the time limit of {self._limit_s:g} s"
+        if self._call_limit_s is not None:
+            call_s = max(self._call_limit_s, CALL_FACTOR * tests.cpu_s)
+            if used_s - self._call_began_s > call_s:
+                return f"the time limit of {call_s:.0f} s for one call"
         if tests.cpu_s > (tests_s := TESTS_CPU_S + TESTS_CPU_FACTOR * self._limit_s):
             return f"the tests' own time limit of {tests_s:g} s"
         if self.elapsed_s > (backstop_s := BACKSTOP_S + BACKSTOP_FACTOR * self._limit_s):

@@ -18,10 +18,10 @@ FreshCall = Callable[..., AbstractAsyncContextManager[Call]]
 
 # What most tasks and submissions import.
 PRELOAD = ("collections", "functools", "heapq", "itertools", "math", "re", "typing")
-PROGRAMS = [
+TESTS_SIDE, NUMPY_TESTS_SIDE, SUBMISSION_SIDE = (
     PythonProgram(Path(__file__).parent / "inside", module, PRELOAD)
-    for module in ("tests_side", "submission_side")
-]
+    for module in ("tests_side", "numpy_tests_side", "submission_side")
+)
 
 
 async def grade(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Score:
@@ -36,7 +36,7 @@ async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
     for_tests = frame((task.setup, task.tests, task.entry_points))
     for_submission = frame((answer, task.files.get(SOLUTION_FILE, ""), task.entry_points))
     async with AsyncExitStack() as stack:
-        tests, submission = await _start_sides(stack, fresh_call)
+        tests, submission = await _start_sides(stack, fresh_call, task)
         ending = asyncio.create_task(tests.process.wait())
         relays = [
             asyncio.create_task(submission.relay_to(tests, for_tests)),
@@ -44,7 +44,7 @@ async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
         ]
         stack.push_async_callback(_cancel, ending, *relays)
 
-        limit = await _watch(ending, Clock(tests, submission, task.time_limit_s))
+        limit = await _watch(ending, Clock(tests, submission, task))
         if limit is not None:
             tests.process.kill()
         tests_result = await ending
@@ -63,12 +63,15 @@ async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
         )
 
 
-async def _start_sides(stack: AsyncExitStack, fresh_call: FreshCall) -> list[Side]:
+async def _start_sides(
+    stack: AsyncExitStack, fresh_call: FreshCall, task: FunctionTask
+) -> list[Side]:
     async def start(program: PythonProgram) -> Side:
         return Side(await stack.enter_async_context(fresh_call(program)))
 
+    with_numpy = "numpy" in task.packages and "numpy" in task.tests
     # Both must have settled before the stack unwinds, or the slower sandbox would be left behind.
-    starts = map(start, PROGRAMS)
+    starts = map(start, (NUMPY_TESTS_SIDE if with_numpy else TESTS_SIDE, SUBMISSION_SIDE))
     sides = []
     for result in await asyncio.gather(*starts, return_exceptions=True):
         if isinstance(result, BaseException):

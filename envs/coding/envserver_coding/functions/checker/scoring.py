@@ -44,9 +44,11 @@ class Run:
 def score_of(run: Run, task: FunctionTask) -> Score:
     """Raises GradingError for a run that would have ended so whatever was submitted."""
     output = _section("tests", run.tests) + _section("submission", run.submission)
+    code = run.tests.exit_code
+    if code == verdicts.BROKEN_REFERENCE:
+        raise GradingError("The reference solution fails on one of the task's inputs.", output)
     if not run.consulted:
         raise GradingError(_why_unscored(run), output)
-    code = run.tests.exit_code
     parts = {
         "runs": float(code not in (verdicts.SYNTAX_ERROR, verdicts.MISSING_FUNCTION)),
         "in_time": float(run.limit is None),
@@ -91,8 +93,8 @@ def _why_failed(run: Run, task: FunctionTask) -> str:
 
 
 def _section(title: str, command: CompletedCommand | None) -> str:
-    if command is None or not command.stderr:
+    if command is None or not command.kept_stderr:
         return ""
     # The traceback comes last.
-    text = command.stderr[-OUTPUT_KEPT_BYTES:].decode(errors="replace")
+    text = command.kept_stderr[-OUTPUT_KEPT_BYTES:].decode(errors="replace")
     return f"--- {title} ---\n{text.rstrip()}\n"

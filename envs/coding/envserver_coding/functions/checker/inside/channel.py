@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# After a function's name, this asks for the digest of its result.
+DIGEST = ".digest"
 # A reply from the submission's side is one of these, then its details.
 READY = "ready"
 RETURNED = "returned"

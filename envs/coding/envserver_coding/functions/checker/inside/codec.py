@@ -57,6 +57,19 @@ def decode(data: bytes) -> "Any":
     return value
 
 
+def digest(value: "Any") -> int:
+    """A hash that equal plain values share. It is far quicker to make than their encoding."""
+    if isinstance(value, dict):
+        return hash(("dict", frozenset(zip(value, map(digest, value.values()), strict=True))))
+    if not isinstance(value, list | tuple):
+        return hash(frozenset(value) if isinstance(value, set) else value)
+    try:
+        parts = hash(tuple(value))
+    except TypeError:
+        parts = hash(("nested", *map(digest, value)))
+    return hash((isinstance(value, list), parts))
+
+
 def _int_bytes(value: int) -> bytes:
     return int.to_bytes(value, int.bit_length(value) // 8 + 1, "big", signed=True)
 
@@ -122,6 +135,9 @@ _CONTAINERS: "dict[bytes, Callable[[list[object]], object]]" = {
 def _write(value: object, output: bytearray, depth_left: int) -> None:
     kind = type(value)
     if kind not in _WRITERS:
+        if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.generic):
+            value = numpy.generic.item(value)
+            kind = type(value)
         kind = next(base for base in _WRITERS if issubclass(kind, base))
     tag, contents_of = _WRITERS[kind]
     contents = contents_of(value)

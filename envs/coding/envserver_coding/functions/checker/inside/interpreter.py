@@ -2,6 +2,7 @@
 
 import builtins
 import linecache
+import posix
 import sys
 import traceback
 
@@ -15,7 +16,13 @@ if TYPE_CHECKING:
 def prepare(seed: int) -> None:
     """Make up for the start-up that `python -S` skips, and make `random` repeat."""
     vars(builtins).update(exit=sys.exit, quit=sys.exit)
+    keep_numpy_to_one_thread()
     sys.meta_path.insert(0, _RandomSeeder(seed))
+
+
+def keep_numpy_to_one_thread() -> None:
+    """It would start one for each core, which a restricted call may not."""
+    posix.putenv("OPENBLAS_NUM_THREADS", "1")
 
 
 def new_module(name: str, file: str) -> "dict[str, Any]":

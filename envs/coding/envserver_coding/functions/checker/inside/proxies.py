@@ -5,7 +5,7 @@ import builtins
 import posix
 
 from . import interpreter, verdicts
-from .channel import GAVE_UP, RAISED, READY, RETURNED, Channel, frame
+from .channel import DIGEST, GAVE_UP, RAISED, READY, RETURNED, Channel, frame
 from .codec import COUNT_BYTES, CodecError, Opaque, decode
 
 TYPE_CHECKING = False
@@ -38,6 +38,12 @@ class Submission:
         self._last_raised: tuple[Exception, type[Exception]] | None = None
 
     def proxy(self, name: str) -> "Callable[..., object]":
+        """Its attribute `digest` makes the same call, and gives only the result's digest."""
+        forward = self._forwarder(name)
+        vars(forward)["digest"] = self._forwarder(name + DIGEST)
+        return forward
+
+    def _forwarder(self, name: str) -> "Callable[..., object]":
         def forward(*arguments: object, **keywords: object) -> object:
             with self._turn:
                 return self._call((name, arguments, keywords))

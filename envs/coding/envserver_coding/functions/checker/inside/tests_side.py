@@ -27,6 +27,7 @@ def _run(setup: str, tests: str, proxies: dict[str, object]) -> None:
     disarm_unittest(setup + tests)
     # As the main module, so that checks under `if __name__ == "__main__"` are not skipped.
     namespace = interpreter.new_module("__main__", FILE)
+    namespace["__package__"] = __package__  # so that a format's tests can import `.evalplus`
     exec(interpreter.compile_file("setup.py", setup), namespace)
     namespace.update(proxies)
     given = dict(namespace)

@@ -14,6 +14,7 @@ UNSENDABLE = 46
 GARBLED = 47
 NOT_PLAIN_ARGUMENT = 48
 NOT_STARTED = 49
+BROKEN_REFERENCE = 50
 
 # An exception's place here is added to FIRST_EXCEPTION. Codes from 126 up have other meanings.
 FIRST_EXCEPTION = 64
