@@ -1,25 +1,26 @@
-"""Reads SWE-bench rows."""
+"""Reads the rows of SWE-bench, and of the sets in its layout, such as SWE-Gym and SWE-rebench."""
 
 import re
 from pathlib import Path
 from typing import Any
 
-from envserver import ImageRecipe, Row
+from envserver import Row
 from envserver_coding.archives import digest_of
 from envserver_coding.repair.diffs import paths_in
+from envserver_coding.repair.images import SWE_BENCH, image_of, named_image
 from envserver_coding.repair.sources import SourceError, files_of_folder, is_git, resolve_commit
 from envserver_coding.repair.task import DEFAULT_TIME_S, RepairTask, Runner
-from envserver_coding.rows import common_fields, optional_text
+from envserver_coding.rows import common_fields, optional_text, written_id
 from envserver_coding.timing import backstop_s
 
 HOW_TO_ANSWER = (
     "The repository is in your working directory. Change its source to resolve this, and call "
     "`submit`. Hidden tests grade your patch; changes to tests and their settings are not kept."
 )
-OFFICIAL_IMAGE, OFFICIAL_WORKDIR = "swebench/sweb.eval.x86_64.{}:latest", "/testbed"
-# Its images compile extensions and run large test files.
+# SWE-bench's images compile extensions and run large test files.
 OFFICIAL_LIMITS = {"memory_mb": 4096, "disk_mb": 10240, "command_s": 300}
-_OFFICIAL_ID = re.compile(r"[\w.-]+__[\w.-]+-\d+", re.ASCII)
+# After the repository's name come a commit and the way in which the bug was made.
+_SWE_SMITH_ID = re.compile(r"\.[0-9a-f]{8}\.[a-z]")
 _UNITTEST_ID = re.compile(r"\w+ \([\w.]+\)|\w+(\.\w+){2,}")
 
 
@@ -28,6 +29,9 @@ def is_repair(row: Row) -> bool:
 
 
 def parse_repair(row: Row) -> RepairTask:
+    _require_supported(row)
+    if SWE_BENCH.has(row):
+        row.ignore("eval_script")  # it only runs the tests that the row lists
     failing = row.texts("FAIL_TO_PASS")
     passing = row.texts("PASS_TO_PASS") if "PASS_TO_PASS" in row else []
     if not failing:
@@ -36,7 +40,7 @@ def parse_repair(row: Row) -> RepairTask:
     runner = _runner(row, failing + passing, test_patch)
 
     fields = common_fields(row)
-    fields |= _repository(row, fields["image"])
+    fields |= _repository(row)
     if runner == "pytest" and not fields["image"]:
         has_pytest = any(re.match(r"pytest(?![\w-])", each) for each in fields["packages"])
         fields["packages"] = [*fields["packages"], *(() if has_pytest else ("pytest",))]
@@ -44,7 +48,7 @@ def parse_repair(row: Row) -> RepairTask:
     grading_s = 3600 + 2 * backstop_s(fields.get("time_limit_s", DEFAULT_TIME_S))
     fields["limits"] = fields.get("limits", {}) | {"grading_s": grading_s}
     return RepairTask(
-        prompt=f"{row.text('problem_statement').strip()}\n\n{HOW_TO_ANSWER}",
+        prompt=f"{_statement(row)}\n\n{HOW_TO_ANSWER}",
         patch=patch,
         reference_reward=1.0 if patch else None,
         test_patch=test_patch,
@@ -53,6 +57,24 @@ def parse_repair(row: Row) -> RepairTask:
         runner=runner,
         **fields,
     )
+
+
+def _require_supported(row: Row) -> None:
+    names = f"{optional_text(row, 'repo')} {named_image(row)}"
+    if "swesmith" in names or ("__" in (name := written_id(row)) and _SWE_SMITH_ID.search(name)):
+        raise row.error("patch", "makes the bug in a SWE-smith row, and those are not supported")
+    if (language := optional_text(row, "language")) and "python" not in language.lower():
+        raise row.error("language", f"only Python's tests are supported; found {language!r:.60}")
+
+
+def _statement(row: Row) -> str:
+    statement = row.text("problem_statement").strip()
+    # SWE-rebench's tests may call names that the report does not give.
+    if "interface" in row and "install_config" in row:
+        return (
+            f"{statement}\n\nThe interface that the tests use:\n\n{row.text('interface').strip()}"
+        )
+    return statement
 
 
 def _runner(row: Row, tests: list[str], test_patch: str) -> Runner:
@@ -73,7 +95,7 @@ def _runner(row: Row, tests: list[str], test_patch: str) -> Runner:
     )
 
 
-def _repository(row: Row, image: str | None) -> dict[str, Any]:
+def _repository(row: Row) -> dict[str, Any]:
     name, commit = (optional_text(row, field) for field in ("repo", "base_commit"))
     commit = commit and commit.strip()
     if commit and not re.fullmatch(r"\w[\w./^~-]*", commit):
@@ -83,13 +105,13 @@ def _repository(row: Row, image: str | None) -> dict[str, Any]:
             return _local(row, folder, commit)
         except SourceError as error:
             raise row.error("repo", str(error)) from error
-    if image:
-        recipe = ImageRecipe(base=image, workdir=optional_text(row, "workdir"))
-    elif _OFFICIAL_ID.fullmatch(row.id) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", name or ""):
-        base = OFFICIAL_IMAGE.format(row.id.replace("__", "_1776_").lower())
-        recipe = ImageRecipe(base=base, workdir=OFFICIAL_WORKDIR)
-    else:
-        raise row.error("repo", f"{name or ''!r:.80} is no folder, and the row has no `image`")
+    if (recipe := image_of(row)) is None:
+        raise row.error(
+            "repo",
+            f"{name or ''!r:.80} is no folder, and the row has no `image` and is not one of "
+            "SWE-bench's or SWE-Gym's. Name an image that has the repository in `image`, or with "
+            "--map image=COLUMN; or give the path of a clone as `repo`",
+        )
     return {"image": recipe, "commit": commit, "limits": OFFICIAL_LIMITS}
 
 
