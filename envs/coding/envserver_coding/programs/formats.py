@@ -35,6 +35,8 @@ def is_program(row: Row) -> bool:
 def parse_program(row: Row) -> ProgramTask:
     for field in filter(row.__contains__, ("input_file", "output_file")):
         raise row.error(field, "is not supported: programs read standard input and print")
+    if (optional_text(row, "input_mode") or "stdio").strip() != "stdio":
+        raise row.error("input_mode", "must be stdio: programs read standard input and print")
     statement = row.text(next((field for field in STATEMENTS if field in row), "prompt")).strip()
     cases = _cases(row)
     fields = {"time_limit_s": _contest_time_s(row)} | common_fields(row)
@@ -75,6 +77,8 @@ def _cases_in(row: Row, field: str) -> list[Case]:
     cases = []
     for number, case in enumerate(given if isinstance(given, list) else [given], 1):
         match case:
+            case {"testtype": "functional"} | {"type": "function_call"}:
+                raise row.error(field, f"case {number} calls a function, which a program's cannot")
             case {"input": str(stdin), "output": str(stdout)} | {
                 "input": {"stdin": str(stdin)},
                 "output": {"stdout": str(stdout)},
@@ -124,6 +128,7 @@ def _contest_time_s(row: Row) -> float:
 
 def _memory_mb(row: Row) -> int:
     if "memory_mb" in row:
+        row.ignore("memory_limit_bytes")  # ours replaces it, as `time_limit_s` does `time_limit`
         if (megabytes := row.number("memory_mb")) % 1:
             raise row.error("memory_mb", f"expected a whole number, found {megabytes:g}")
         return int(megabytes)
