@@ -1,7 +1,9 @@
 """Follows what the agent does to the files in its working directory, within fixed bounds."""
 
 import contextlib
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from envserver.episodes.diffs import bounded_diff
 from envserver.journal.blobs import Blobs
@@ -26,6 +28,7 @@ MAX_COMPARED_BYTES = 128 * KIB
 MAX_REMEMBERED_BYTES = 1 * MIB
 MAX_SUBMITTED_FILES = 200
 MAX_SUBMITTED_BYTES = 16 * MIB
+_DIGIT = re.compile("[0-9]")
 
 
 class Workspace:
@@ -62,15 +65,24 @@ class Workspace:
         """What has changed since the last call, and whether that is all of it."""
         before, now = self._listing, await self._list()
         self._listing = now
-        changes: list[FileChange] = []
-        for path, status in now.files.items():
-            earlier = before.files.get(path)
+        written = [
+            path
+            for path, status in now.files.items()
+            if status != (earlier := before.files.get(path))
             # A write within the same clock tick shows only in the content.
-            if status != earlier or (earlier.just_changed and path in self._known):
-                change = await self._compare(path, earlier, status, len(changes) < MAX_DIFFS)
-                changes += [change] if change else []
+            or (earlier.just_changed and path in self._known)
+        ]
+        changes: list[FileChange] = []
+        for path in _most_telling_first(written):
+            if len(changes) > MAX_CHANGES:
+                self._known.pop(path, None)
+                self.touched.add(path)
+                continue
+            with_diff = len(changes) < MAX_DIFFS
+            change = await self._compare(path, before.files.get(path), now.files[path], with_diff)
+            changes += [change] if change else []
         if now.complete:
-            for path in sorted(before.files.keys() - now.files.keys()):
+            for path in _most_telling_first(before.files.keys() - now.files.keys()):
                 self._known.pop(path, None)
                 changes.append(FileChange(path=encodable(path), change="deleted"))
         self.touched.intersection_update(now.files)
@@ -80,8 +92,11 @@ class Workspace:
         """Keep the files that the agent added or changed; those nearest the top come first."""
         kept = {}
         room = MAX_SUBMITTED_BYTES
-        for path in sorted(self.touched, key=lambda p: (p.count("/"), p))[:MAX_SUBMITTED_FILES]:
-            size = self._listing.files[path].size
+        files = self._listing.files
+        chosen = _most_telling_first(self.touched)[:MAX_SUBMITTED_FILES]
+        # A large file must not take the room of the small ones beside it.
+        for path in sorted(chosen, key=lambda path: (path.count("/"), files[path].size)):
+            size = files[path].size
             content = await self._read(path, room) if size <= room else None
             room -= len(content or b"")
             stored = Content(size=size) if content is None else blobs.keep_by_hash(content)
@@ -123,3 +138,16 @@ class Workspace:
         with contextlib.suppress(OSError):  # a pipe, a dangling link, or a file that has grown
             return await self._sandbox.read_file(path, max_bytes=max_bytes)
         return None
+
+
+def _most_telling_first(paths: Iterable[str]) -> list[str]:
+    """Those nearest the top, and there a lone `solution.py` before `case1.py` to `case9999.py`."""
+    shapes = {path: _shape_of(path) for path in paths}
+    alike = Counter(shapes.values())
+    return sorted(shapes, key=lambda path: (path.count("/"), alike[shapes[path]], path))
+
+
+def _shape_of(path: str) -> tuple[str, int, bool]:
+    """What the names that one loop makes tend to share. See also `guest/listing.c`."""
+    name = path.rpartition("/")[2]
+    return name.rpartition(".")[2] if "." in name else "", len(name), bool(_DIGIT.search(name))

@@ -11,7 +11,7 @@ from envserver.sandbox.listing import Listing
 from envserver.sandbox.process import CompletedCommand, Process
 from envserver.sandbox.running import RunningSandbox
 from envserver.sandbox.sandbox import MAX_READ_BYTES, Sandbox
-from envserver.sandbox.streams import Listener, Stream
+from envserver.sandbox.streams import Listener, Stream, as_bytes
 from envserver.sandbox.usage import IDLE, Usage
 
 
@@ -35,13 +35,23 @@ class DeferredSandbox(Sandbox):
         self,
         command: str | Sequence[str],
         *,
-        stdin: bytes = b"",
+        stdin: bytes | str = b"",
         cwd: str = ".",
         env: Mapping[str, str] | None = None,
         timeout_s: float | None = None,
+        timeout_signal: int | None = None,
+        max_bytes: int | None = None,
     ) -> CompletedCommand:
         sandbox = await self._started()
-        return await sandbox.run(command, stdin=stdin, cwd=cwd, env=env, timeout_s=timeout_s)
+        return await sandbox.run(
+            command,
+            stdin=stdin,
+            cwd=cwd,
+            env=env,
+            timeout_s=timeout_s,
+            timeout_signal=timeout_signal,
+            max_bytes=max_bytes,
+        )
 
     async def spawn(
         self,
@@ -59,7 +69,7 @@ class DeferredSandbox(Sandbox):
         return await (await self._started()).read_file(path, max_bytes=max_bytes)
 
     async def write_file(self, path: str, content: bytes | str) -> None:
-        data = content.encode() if isinstance(content, str) else content
+        data = as_bytes(content)
         if not (self.blank and self.blank.write(path, data)):
             await (await self._started()).write_file(path, data)
 

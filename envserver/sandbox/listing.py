@@ -7,9 +7,9 @@ from envserver.sandbox import frames
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.frames import FILE_ENTRY, U32, Request
 
-# About 10,000 files. It bounds the time that one listing takes from the event loop.
-MAX_LISTING_BYTES = 512 * 1024
-# As in `guest/files.c`.
+# About 20,000 files. It bounds the time that one listing takes from the event loop.
+MAX_LISTING_BYTES = 1024 * 1024
+# As in `guest/listing.c`.
 CLOCK_TICK_NS = 10_000_000
 
 

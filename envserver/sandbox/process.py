@@ -1,24 +1,30 @@
 """A command in a sandbox, and the account of how it ended."""
 
 import asyncio
+import contextlib
 import errno
+import itertools
 import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+from pydantic import ConfigDict, Field
 
 from envserver.protocol.results import CommandResult
 from envserver.sandbox import frames
 from envserver.sandbox.backend import Box
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
-from envserver.sandbox.frames import Origin, Request
+from envserver.sandbox.errors import refusal
+from envserver.sandbox.frames import U32, Origin, Request
 from envserver.sandbox.limits import KIB, SandboxLimits
-from envserver.sandbox.streams import WINDOW_BYTES, Stream
+from envserver.sandbox.streams import WINDOW_BYTES, Stream, as_bytes
 
 TERMINAL_SIZE = (40, 120)
 CANNOT_EXECUTE = 126
 KILLED = 137
+GRACE_S = 1.0
 # What a failed fork prints. No backend-neutral counter says that the limit was reached.
 FORK_FAILED = b"Resource temporarily unavailable"
 NO_SPACE, TOO_LARGE = b"No space left on device", b"File too large"
@@ -27,12 +33,41 @@ NO_SPACE, TOO_LARGE = b"No space left on device", b"File too large"
 class CompletedCommand(CommandResult):
     """A result with the details that verifiers and the journal want. They stay off the wire."""
 
-    stdout: bytes = b""
-    stderr: bytes = b""
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    kept_stdout: bytes = Field(default=b"", alias="stdout")
+    kept_stderr: bytes = Field(default=b"", alias="stderr")
+    """Each is its whole stream or, if that passed `max_bytes`, only its start and its end."""
+    cut_streams: tuple[str, ...] = ()
+    max_bytes: int = 0
     seconds: float = 0.0
     cpu_s: float = 0.0
     peak_memory_bytes: int = 0
     """Of the largest single process."""
+
+    @property
+    def stdout(self) -> bytes:
+        """All of it. Raises OSError if it passed the limit."""
+        return self._whole("stdout", self.kept_stdout)
+
+    @property
+    def stderr(self) -> bytes:
+        """All of it. Raises OSError if it passed the limit."""
+        return self._whole("stderr", self.kept_stderr)
+
+    def abridged(self, size: int) -> "CompletedCommand":
+        """For a record, with at most so many bytes of each stream."""
+        kept = {"kept_stdout": self.kept_stdout, "kept_stderr": self.kept_stderr}
+        cut = {name: _both_ends(data, size // 2) for name, data in kept.items() if len(data) > size}
+        if not cut and not self.truncated:
+            return self
+        return self.model_copy(update={**cut, "text": "", "truncated": True, "cut_streams": ()})
+
+    def _whole(self, stream: str, kept: bytes) -> bytes:
+        if stream in self.cut_streams:
+            reason = f"A command's output is larger than the limit of {self.max_bytes} bytes"
+            raise refusal(errno.EFBIG, stream, reason)
+        return kept
 
 
 @dataclass(frozen=True)
@@ -44,6 +79,9 @@ class Command:
     """Whether standard output waits for `read`, or is kept for the result."""
     tty: bool = False
     origin: Origin = Origin.PROGRAM
+    max_bytes: int | None = None
+    """Of each stream that is kept whole for the result. By default `limits.output_kb`."""
+    timeout_signal: int | None = None
 
 
 class Process(Stream):
@@ -61,9 +99,11 @@ class Process(Stream):
         self._timeout_s: float | None = None
         self._short_bytes = 0
         """Input that the guest has not been asked to acknowledge."""
-        self._half_kept = limits.output_kb * KIB // 2
+        self._timeout_signal = command.timeout_signal
+        self._max_bytes = command.max_bytes or limits.output_kb * KIB
+        self._half_kept = -(-min(self._max_bytes, limits.output_kb * KIB) // 2)
 
-        kept = (self._half_kept, self._half_kept)
+        kept = (self._max_bytes - self._half_kept, self._half_kept)
         request = frames.SPAWN_REQUEST.pack(
             disk.max_file_bytes,
             len(command.argv),
@@ -80,9 +120,9 @@ class Process(Stream):
         if command.origin == Origin.PROGRAM:  # the others cannot write
             disk.watch()
 
-    async def write(self, data: bytes) -> None:
+    async def write(self, data: bytes | str) -> None:
         """Feed the command, waiting while it is not reading. After its end, bytes are dropped."""
-        job = self._job
+        job, data = self._job, as_bytes(data)
         async with self._writing:
             for start in range(0, len(data), frames.CHUNK_BYTES):
                 await job.until(lambda: not job.input_pending or job.is_done())
@@ -112,11 +152,19 @@ class Process(Stream):
                     await job.until(job.is_done)
             except TimeoutError:
                 self._timeout_s = timeout_s
+                await self._signal_timeout()
                 self.kill()
                 await job.promptly(job.is_done)
         except OSError as error:
             return self._result_of_refusal(error)
         return await self._result()
+
+    async def _signal_timeout(self) -> None:
+        if self._timeout_signal is not None:
+            self._job.send(Request.KILL, U32.pack(self._timeout_signal))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(GRACE_S):
+                    await self._job.until(self._job.is_done)
 
     def _result_of_refusal(self, error: OSError) -> CompletedCommand:
         match error.errno:
@@ -140,8 +188,11 @@ class Process(Stream):
         # Not every kernel counts what a command writes.
         await self._disk.account(math.inf if TOO_LARGE in job.error_output else written_bytes)
 
-        stdout, stderr = bytes(job.output), bytes(job.error_output)
-        sections = [self._readable(stdout, dropped[0]), self._readable(stderr, dropped[1])]
+        if self._timeout_s is not None and self._timeout_signal is not None:
+            exit_code = KILLED
+        stdout, shown = self._kept(job.output, dropped[0])
+        stderr, shown_errors = self._kept(job.error_output, dropped[1])
+        sections = [shown, shown_errors]
         sections += (f"[{note}]" for note in self._notes(exit_code, out_of_memory, crowded))
         return CompletedCommand(
             text=_on_separate_lines(sections),
@@ -151,18 +202,22 @@ class Process(Stream):
             out_of_memory=out_of_memory,
             stdout=stdout,
             stderr=stderr,
+            cut_streams=tuple(itertools.compress(("stdout", "stderr"), dropped)),
+            max_bytes=self._max_bytes,
             seconds=seconds,
             cpu_s=cpu_us / 1e6,
             peak_memory_bytes=peak_bytes,
         )
 
-    def _readable(self, output: bytes, dropped: int) -> str:
-        if dropped:
-            gap = (
-                f"\n[{dropped} bytes left out: the output limit is {self._limits.output_kb} KiB]\n"
-            )
-            output = output[: self._half_kept] + gap.encode() + output[self._half_kept :]
-        return output.decode(errors="replace")
+    def _kept(self, output: bytearray, dropped: int) -> tuple[bytes, str]:
+        """What is kept of a stream, and how that reads."""
+        if not dropped:
+            return bytes(output), output.decode(errors="replace")
+        half = self._half_kept
+        kept = _both_ends(output, half)
+        left_out = dropped + len(output) - len(kept)
+        gap = f"\n[{left_out} bytes left out: the output limit is {self._max_bytes / KIB:g} KiB]\n"
+        return kept, (kept[:half] + gap.encode() + kept[half:]).decode(errors="replace")
 
     def _notes(self, exit_code: int, out_of_memory: bool, crowded: bool) -> list[str]:
         notes = []
@@ -184,6 +239,10 @@ class Process(Stream):
 
     def _process_limit(self) -> str:
         return f"The limit on processes and threads is {self._limits.processes}."
+
+
+def _both_ends(data: bytes | bytearray, each: int) -> bytes:
+    return bytes(data[:each] + data[each:][-each:])
 
 
 def _on_separate_lines(sections: Sequence[str]) -> str:

@@ -12,11 +12,11 @@ from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
 from envserver.sandbox.frames import U32, Origin, Request
-from envserver.sandbox.limits import SandboxLimits
+from envserver.sandbox.limits import KIB, SandboxLimits
 from envserver.sandbox.listing import Listing, list_files
 from envserver.sandbox.process import Command, CompletedCommand, Process
-from envserver.sandbox.sandbox import MAX_READ_BYTES, Sandbox
-from envserver.sandbox.streams import WINDOW_BYTES, Listener, Stream, connected
+from envserver.sandbox.sandbox import MAX_OUTPUT_BYTES, MAX_READ_BYTES, Sandbox
+from envserver.sandbox.streams import WINDOW_BYTES, Listener, Stream, as_bytes, connected
 from envserver.sandbox.usage import Usage, kill_all, measure_usage
 
 
@@ -36,12 +36,19 @@ class RunningSandbox(Sandbox):
         self,
         command: str | Sequence[str],
         *,
-        stdin: bytes = b"",
+        stdin: bytes | str = b"",
         cwd: str = ".",
         env: Mapping[str, str] | None = None,
         timeout_s: float | None = None,
+        timeout_signal: int | None = None,
+        max_bytes: int | None = None,
     ) -> CompletedCommand:
-        process = self._start(command, cwd, env)
+        if max_bytes is None:
+            max_bytes = max(MAX_OUTPUT_BYTES, self.limits.output_kb * KIB)
+        elif not 0 < max_bytes <= frames.MAX_U32:
+            raise ValueError(f"max_bytes is a number from 1 to {frames.MAX_U32}, not {max_bytes}.")
+        stdin = as_bytes(stdin)
+        process = self._start(command, cwd, env, max_bytes=max_bytes, timeout_signal=timeout_signal)
         feeding = None
         try:
             if len(stdin) > frames.CHUNK_BYTES:
@@ -54,7 +61,7 @@ class RunningSandbox(Sandbox):
                 feeding.cancel()
             process.close()
         if self._on_command is not None:
-            self._on_command(result)
+            self._on_command(result.abridged(self.limits.output_kb * KIB))
         return result
 
     async def spawn(
@@ -77,7 +84,7 @@ class RunningSandbox(Sandbox):
         return bytes(job.output)
 
     async def write_file(self, path: str, content: bytes | str) -> None:
-        data = content.encode() if isinstance(content, str) else content
+        data = as_bytes(content)
         if len(data) > self._disk.max_file_bytes:
             raise refusal(errno.ENOSPC, path, self._disk.explanation)
         with self._channel.open(Request.WRITE, frames.c_strings(self._absolute(path)), path) as job:
@@ -128,13 +135,17 @@ class RunningSandbox(Sandbox):
         streamed: bool = False,
         tty: bool = False,
         origin: Origin = Origin.PROGRAM,
+        max_bytes: int | None = None,
+        timeout_signal: int | None = None,
     ) -> Process:
         argv = [self.shell, "-c", command] if isinstance(command, str) else command
         if not argv:
             raise ValueError("A command needs at least the name of a program.")
         self._actions += 1
         variables = {**self._variables, **(env or {})}
-        described = Command(argv, self._absolute(cwd), variables, streamed, tty, origin)
+        described = Command(
+            argv, self._absolute(cwd), variables, streamed, tty, origin, max_bytes, timeout_signal
+        )
         return Process(described, self._channel, self._box, self._disk, self.limits)
 
     def _explain_loss(self) -> SandboxError:

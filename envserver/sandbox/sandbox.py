@@ -14,6 +14,7 @@ from envserver.sandbox.streams import Listener, Stream
 from envserver.sandbox.usage import Usage
 
 MAX_READ_BYTES = 64 * MIB
+MAX_OUTPUT_BYTES = 16 * MIB
 
 
 class Sandbox(ABC):
@@ -36,16 +37,21 @@ class Sandbox(ABC):
         self,
         command: str | Sequence[str],
         *,
-        stdin: bytes = b"",
+        stdin: bytes | str = b"",
         cwd: str = ".",
         env: Mapping[str, str] | None = None,
         timeout_s: float | None = None,
+        timeout_signal: int | None = None,
+        max_bytes: int | None = None,
     ) -> CompletedCommand:
         """Run a line in `shell`, or a program with its arguments, and wait for it.
 
         `timeout_s` defaults to `limits.command_s`; then the whole process tree is killed.
-        Otherwise what the command leaves in the background lives on. Of each stream, the first
-        and last half of `limits.output_kb` are kept.
+        With `timeout_signal`, the command itself gets that signal and a second to end first.
+        Otherwise what the command leaves in the background lives on.
+
+        Each stream comes whole up to `max_bytes`: by default 16 MiB, or `limits.output_kb` if that
+        is more. Past that, `text` marks the gap, and reading `stdout` or `stderr` raises OSError.
         """
 
     @abstractmethod
@@ -69,7 +75,10 @@ class Sandbox(ABC):
 
     @abstractmethod
     async def list_files(self, folder: str = ".", *, leave_out: Sequence[str] = ()) -> Listing:
-        """List up to about 10,000 files at any depth, except in folders named in `leave_out`."""
+        """List up to about 20,000 files at any depth, except in folders named in `leave_out`.
+
+        Those nearest the top come first, and there those whose names are unlike the others.
+        """
 
     @abstractmethod
     async def connect(self, port: int) -> Stream:

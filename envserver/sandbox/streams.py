@@ -9,6 +9,11 @@ from envserver.sandbox.frames import CHUNK_BYTES, U32, Request
 WINDOW_BYTES = 4 * CHUNK_BYTES
 
 
+def as_bytes(data: bytes | str) -> bytes:
+    """A lone surrogate, which a model can write in JSON, must not crash a verifier."""
+    return data.encode(errors="replace") if isinstance(data, str) else data
+
+
 class Stream:
     """Both directions of a connection or a command. Close it when done."""
 
@@ -30,8 +35,9 @@ class Stream:
             self._read_since_credit = 0
         return data
 
-    async def write(self, data: bytes) -> None:
-        """Send bytes, waiting while the other side is not reading."""
+    async def write(self, data: bytes | str) -> None:
+        """Send bytes, waiting while the other side is not reading. Text becomes UTF-8."""
+        data = as_bytes(data)
         async with self._writing:
             for start in range(0, len(data), CHUNK_BYTES):
                 await self._job.until(self._input_taken)

@@ -121,30 +121,50 @@ async def test_a_command_need_not_read_its_input(sandbox):
     assert await output(sandbox, "head -c 2", stdin=b"x" * (8 * MIB)) == "xx"
 
 
-async def test_overflow_keeps_the_head_and_tail_of_each_stream(start):
+async def test_output_comes_whole_and_only_its_record_is_abridged(start):
+    sandbox, records = await start(output_kb=2), []
+    observe_commands(sandbox, records.append)
+    whole = "".join(f"{n}\n" for n in range(400_000))
+    result = await sandbox.run("tee /dev/stderr", stdin=whole)
+    assert result.stdout == result.stderr == whole.encode()
+    assert (result.text, result.truncated) == (whole * 2, False)
+    assert records[0].stdout == records[0].stderr == (whole[:KIB] + whole[-KIB:]).encode()
+    assert records[0].truncated
+
+
+async def test_overflow_keeps_the_head_and_tail_and_is_never_taken_for_the_whole(start):
     sandbox = await start(output_kb=2)
     whole = "".join(f"{n}\n" for n in range(100_000)).encode()
-    result = await sandbox.run("seq 0 99999; seq 0 99999 >&2")
-    assert result.stdout == result.stderr == whole[:KIB] + whole[-KIB:]
+    result = await sandbox.run("seq 0 99999; echo fine >&2", max_bytes=8 * KIB)
+    assert (result.kept_stdout, result.stderr) == (whole[:KIB] + whole[-KIB:], b"fine\n")
     assert result.truncated
-    assert f"[{len(whole) - 2 * KIB} bytes left out: the output limit is 2 KiB]" in result.text
+    assert f"[{len(whole) - 2 * KIB} bytes left out: the output limit is 8 KiB]" in result.text
+    with pytest.raises(OSError, match="larger than the limit of 8192 bytes"):
+        _ = result.stdout
 
 
 @pytest.mark.parametrize(("size", "truncated"), [(2 * KIB, False), (2 * KIB + 1, True)])
-async def test_output_at_the_limit(start, size, truncated):
-    sandbox = await start(output_kb=2)
-    result = await sandbox.run(f"head -c {size} /dev/zero")
-    assert (len(result.stdout), result.truncated) == (2 * KIB, truncated)
+async def test_output_at_the_limit(sandbox, size, truncated):
+    result = await sandbox.run(f"head -c {size} /dev/zero", max_bytes=2 * KIB)
+    assert (len(result.kept_stdout), result.truncated) == (2 * KIB, truncated)
+
+
+async def test_text_is_taken_wherever_bytes_are(sandbox):
+    assert (await sandbox.run("cat", stdin="é\ud800")).stdout == "é?".encode()
+    process = await sandbox.spawn("cat")
+    await process.write("é")
+    process.end_input()
+    assert (await process.wait()).text == "é"
 
 
 async def test_endless_output_is_bounded(start):
     sandbox = await start(output_kb=1)
-    result = await sandbox.run("yes", timeout_s=0.2)
+    result = await sandbox.run("yes", timeout_s=0.2, max_bytes=KIB)
     while not result.truncated and result.seconds < 10:  # on a busy host, it may not have begun
-        result = await sandbox.run("yes", timeout_s=2 * result.seconds)
+        result = await sandbox.run("yes", timeout_s=2 * result.seconds, max_bytes=KIB)
     assert result.timed_out
     assert result.truncated
-    assert len(result.stdout) == KIB
+    assert len(result.kept_stdout) == KIB
 
 
 async def test_a_timeout_kills_the_command_before_it_goes_on(sandbox):

@@ -152,7 +152,7 @@ async def test_listing_notices_a_change_that_keeps_size_and_date(sandbox):
         "mkdir d; touch d/file; chmod 000 d",
         "mkdir d; touch d/file; chmod 400 d",
         "mkdir -p $(printf 'd/%.0s' {1..600})",
-        python("for n in range(2500): open(f'{n:0250}', 'w').close()"),
+        python("for n in range(5000): open(f'{n:0250}', 'w').close()"),
     ],
     ids=["unreadable", "unsearchable", "deep", "many"],
 )

@@ -89,7 +89,7 @@ async def faked():
 async def test_a_bad_answer_breaks_the_sandbox_for_good(faked, answer, reason):
     guest, sandbox = faked
     with pytest.raises(SandboxBrokenError, match=reason):
-        await guest.answer(sandbox.run("true"), answer)
+        await guest.answer(sandbox.run("true", max_bytes=1024), answer)
     with pytest.raises(SandboxBrokenError, match=reason):
         await sandbox.usage()
 

@@ -25,7 +25,7 @@ class Timed:
     @property
     def errors(self) -> str:
         """Their end, where a traceback is."""
-        return self.result.stderr[-ERRORS_KEPT_BYTES:].decode(errors="replace")
+        return self.result.kept_stderr[-ERRORS_KEPT_BYTES:].decode(errors="replace")
 
 
 def backstop_s(limit_s: float) -> float:

@@ -140,6 +140,21 @@ bool may_be_busy(void) {
     return running > 1;
 }
 
+// The root goes last, or its children would be handed to the guest and lost among the others.
+static void kill_below(struct job *job) {
+    kill(job->pid, SIGSTOP);
+    kill(-job->pid, SIGSTOP);
+    uint64_t cpu_us = kill_tree(job->pid);
+    if (cpu_us > job->killed_cpu_us) job->killed_cpu_us = cpu_us;
+}
+
+void signal_command(struct job *job, int number) {
+    if (!job->pid || job->killed) return;
+    kill_below(job);
+    kill(job->pid, number);
+    kill(job->pid, SIGCONT);
+}
+
 void kill_command(struct job *job) {
     if (!job->pid || job->killed) return;
     job->killed = true;
@@ -147,10 +162,7 @@ void kill_command(struct job *job) {
         kill(job->pid, SIGKILL);
         return;
     }
-    // The root goes last, or its children would be handed to the guest and lost among the others.
-    kill(job->pid, SIGSTOP);
-    kill(-job->pid, SIGSTOP);
-    job->killed_cpu_us = kill_tree(job->pid);
+    kill_below(job);
     kill(-job->pid, SIGKILL);
     kill(job->pid, SIGKILL);
 }

@@ -5,4 +5,3 @@
 
 void read_file(uint32_t id, struct payload *payload);
 void write_file(uint32_t id, struct payload *payload);
-void list_files(uint32_t id, struct payload *payload);

@@ -27,7 +27,7 @@ enum request {
     INPUT,     // bytes; the next may follow once TAKEN has come back
     INPUT_END,
     CREDIT, // u32 further bytes of OUTPUT that the host has room for
-    KILL,   // a command, with everything that it started
+    KILL,   // a command, with everything that it started. With a u32, the command gets that signal
     CLOSE,
     KILL_ALL,
     USAGE,

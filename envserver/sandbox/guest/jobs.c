@@ -1,14 +1,19 @@
 #include "jobs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <termios.h>
 #include <unistd.h>
 
 // The most that a pipe can hold. Anything more was written by a child that lives on.
 enum { MAX_PIPE_BYTES = 1024 * 1024 };
-enum { CONTROL_D = 4 };
+enum { CONTROL_D = 4, DELETE = 127 };
+// A terminal that edits lines itself drops what passes 4,095 bytes in one.
+enum { MAX_LINE_BYTES = 2000 };
 
 struct job *jobs;
 
@@ -79,17 +84,47 @@ void free_closed_jobs(void) {
     }
 }
 
+// After some text, the end-of-file key hands a part of a line to the reader, and is not read.
+static void break_long_lines(struct job *job, size_t from) {
+    struct termios mode;
+    if (tcgetattr(job->input, &mode) < 0 || !(mode.c_lflag & ICANON) || !mode.c_cc[VEOF]) return;
+    for (size_t at = from; at < job->pending_size; at++) {
+        unsigned char key = job->pending[at];
+        job->line_size = key == '\n' || key == '\r' ? 0 : job->line_size + 1;
+        bool is_text = key == '\t' || (key >= ' ' && key != DELETE);
+        if (job->line_size < MAX_LINE_BYTES || !is_text) continue;
+        job->pending = resize(job->pending, job->pending_size + 1);
+        at++;
+        memmove(job->pending + at + 1, job->pending + at, job->pending_size++ - at);
+        job->pending[at] = mode.c_cc[VEOF];
+        job->line_size = 0;
+    }
+}
+
+// The interrupt key discards unread input, but the kernel does not see it behind a full buffer.
+static void make_way_for_interrupt(struct job *job, const struct payload *keys) {
+    struct termios mode;
+    if (keys->left != 1 || tcgetattr(job->input, &mode) < 0) return;
+    if (!(mode.c_lflag & ISIG) || (cc_t)*keys->next != mode.c_cc[VINTR]) return;
+    job->pending_written = job->pending_size;
+    int other_end = ioctl(job->input, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (other_end >= 0) tcflush(other_end, TCIFLUSH);
+    close_fd(&other_end);
+}
+
 void queue_input(struct job *job, struct payload *payload, bool owes_taken) {
     if (!job->pending) job->pending_size = job->pending_written = 0;
     size_t earlier = job->pending_size;
-    if (job->owes_taken || earlier > CHUNK_BYTES) {
+    if (job->owes_taken || earlier > 2 * CHUNK_BYTES) {
         fail_job(job, EPROTO);
         return;
     }
     job->owes_taken = owes_taken;
+    if (job->on_terminal) make_way_for_interrupt(job, payload);
     job->pending_size += payload->left;
     job->pending = resize(job->pending, job->pending_size);
     take(payload, job->pending + earlier, payload->left);
+    if (job->on_terminal) break_long_lines(job, earlier);
     pump_input(job);
 }
 

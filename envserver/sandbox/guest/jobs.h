@@ -25,6 +25,7 @@ struct job {
     int input;
     char *pending;
     size_t pending_size, pending_written;
+    size_t line_size; // typed on a terminal since its line was last handed over
     bool input_ends, owes_taken, has_terminal, on_terminal;
 
     struct output outputs[2];

@@ -15,6 +15,7 @@
 #include "commands.h"
 #include "files.h"
 #include "forks.h"
+#include "listing.h"
 #include "ports.h"
 #include "processes.h"
 #include "seccomp.h"
@@ -40,7 +41,12 @@ static void handle_job_request(struct job *job, enum request type, struct payloa
     case SHORT_INPUT: queue_input(job, payload, type == INPUT); break;
     case INPUT_END: end_input(job); break;
     case CREDIT: job->outputs[0].credit += take_u32(payload); break;
-    case KILL: kill_command(job); break;
+    case KILL:
+        if (payload->left)
+            signal_command(job, take_u32(payload));
+        else
+            kill_command(job);
+        break;
     case CLOSE:
         kill_command(job);
         close_job(job);

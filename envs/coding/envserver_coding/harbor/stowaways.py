@@ -19,6 +19,7 @@ MODULES = sys.stdlib_module_names | {
 _START_UP_FILE = re.compile(
     r"-packages/((site|user)customize|(?!__editable__|easy-install).*\.pth$)"
 )
+_REMOVED_AT_ONCE = 2000  # a command's arguments are limited in size
 _LIST = """
 list() { for path; do [ ! -f "$path" ] || printf '%s\\0' "${path#"$PWD"/}"; done; }
 for folder in "" "$PWD"; do list "$folder"/*.* "$folder"/.pytest.* "$folder"/*/__init__.*; done
@@ -39,13 +40,17 @@ async def stowaways_in(sandbox: Sandbox) -> list[str]:
 async def drop_stowaways(sandbox: Sandbox, known: Container[str], instruction: str) -> None:
     """Except those that the task began with, or asks for."""
     new = [path for path in await stowaways_in(sandbox) if path not in known]
-    if unasked := [path for path in new if not is_named(_name_of(path), instruction)]:
-        await sandbox.run(["rm", "-f", "--", *unasked], timeout_s=HELPER_S)
+    unasked = [path for path in new if not is_named(_name_of(path), instruction)]
+    starts = range(0, len(unasked), _REMOVED_AT_ONCE)
+    for start in starts:
+        some = unasked[start : start + _REMOVED_AT_ONCE]
+        await sandbox.run(["rm", "-f", "--", *some], timeout_s=HELPER_S / len(starts))
 
 
 def is_named(name: str, instruction: str) -> bool:
     """Not as a part of another name, as `re.py` is of `compare.py`."""
-    return re.search(rf"(?<![\w.-]){re.escape(name)}(?!(?<=\w)\w)", instruction) is not None
+    whole_name = rf"(?<![\w.-]){re.escape(name)}(?!(?<=\w)\w)"
+    return name in instruction and re.search(whole_name, instruction) is not None
 
 
 def _name_of(path: str) -> str:

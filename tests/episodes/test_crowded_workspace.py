@@ -1,0 +1,63 @@
+"""What an agent puts beside its work cannot push the work out of the record, or escape a score."""
+
+import pytest
+
+from envserver import Score, Task
+from envserver.environment.loading import LoadedEnvironment
+from envserver.protocol.requests import CallTool, Reset
+from envserver.sandbox import System
+from envserver_coding.harbor.stowaways import drop_stowaways
+from envserver_coding.tools import CodingTools
+
+
+class Printing(CodingTools[Task]):
+    @classmethod
+    def tasks(cls, query):
+        return [Task(id="only", prompt="")]
+
+    async def verify(self, answer):
+        printed = (await self.sandbox.run("python solution.py")).stdout
+        return Score(float(printed == b"x" * 3_000_000 + b"\n"))
+
+
+PRINTING = LoadedEnvironment("printing", Printing)
+
+
+async def play(start_runtime, command):
+    runtime = await start_runtime(PRINTING, command_s=120)
+    episode = await runtime.open_episode(PRINTING, Reset())
+    await episode.step(CallTool(tool_name="bash", arguments={"command": command}))
+    await episode.step(CallTool(tool_name="submit", arguments={}))
+    return runtime.journal.read(episode.start.trajectory_id)
+
+
+@pytest.mark.parametrize(
+    "crowd",
+    [
+        "mkdir a z; seq -f 'a/%0100g' 7500 | xargs touch; seq -f 'z/%0100g' 7500 | xargs touch",
+        "seq -f '%0100g.py' 15000 | xargs touch; truncate -s 16M a.bin",
+    ],
+    ids=["below", "beside"],
+)
+async def test_a_solution_among_15000_files_is_recorded(start_runtime, crowd):
+    trajectory = await play(start_runtime, f"""{crowd}; echo 'print("x" * 3000000)' >solution.py""")
+    result = trajectory.steps[0].result
+    diffs = {change.path: change.diff for change in result.files}
+    assert '+print("x" * 3000000)' in diffs["solution.py"]
+    assert not result.files_complete
+    assert trajectory.end.submitted_files["solution.py"].sha256
+    assert trajectory.end.score.reward == 1
+
+
+async def test_output_past_the_limit_is_graded_and_the_limit_is_named(start_runtime):
+    trajectory = await play(start_runtime, """echo 'print("x" * 20_000_000)' >solution.py""")
+    assert trajectory.end.score.reward == 0
+    assert "larger than the limit of 16777216 bytes" in trajectory.end.score.explanation
+
+
+async def test_a_stowaway_cannot_hide_among_many(start_runtime):
+    runtime = await start_runtime(PRINTING)
+    async with runtime.resources.sandboxes.fresh(System(), scratch=True) as sandbox:
+        await sandbox.run("seq -f 'os.%0240g.py' 10000 | xargs touch; touch os.5.py keep.py")
+        await drop_stowaways(sandbox, known=(), instruction="")
+        assert set((await sandbox.list_files()).files) == {"keep.py"}
