@@ -27,7 +27,7 @@ class CodingEnv(BlockingClient[ResetObservation]):
     def bash(self, command: str, timeout_s: float | None = None) -> ToolStep[CommandResult]:
         """Run a bash command, with no input. Most tasks have no network.
 
-        The current folder, exported variables and functions carry over to the next command.
+        The current folder, variables, functions and options carry over, except `set -e`.
 
         Args:
             command: The command. It may have several lines.
@@ -63,7 +63,8 @@ class CodingEnv(BlockingClient[ResetObservation]):
         return self.call("edit_file", path=path, old=old, new=new)
 
     def terminal(self, input: str = "", wait_s: float = 2) -> ToolStep[ToolResult]:
-        """Type into an interactive shell that stays open, for programs that ask for input.
+        """Type into an interactive shell that stays open, for interactive or full-screen
+        programs.
 
         Args:
             input: What to type. Enter follows, unless it ends in a control key such as \\u0003
@@ -91,7 +92,7 @@ class AsyncCodingEnv(AsyncClient[ResetObservation]):
     async def bash(self, command: str, timeout_s: float | None = None) -> ToolStep[CommandResult]:
         """Run a bash command, with no input. Most tasks have no network.
 
-        The current folder, exported variables and functions carry over to the next command.
+        The current folder, variables, functions and options carry over, except `set -e`.
 
         Args:
             command: The command. It may have several lines.
@@ -127,7 +128,8 @@ class AsyncCodingEnv(AsyncClient[ResetObservation]):
         return await self.call("edit_file", path=path, old=old, new=new)
 
     async def terminal(self, input: str = "", wait_s: float = 2) -> ToolStep[ToolResult]:
-        """Type into an interactive shell that stays open, for programs that ask for input.
+        """Type into an interactive shell that stays open, for interactive or full-screen
+        programs.
 
         Args:
             input: What to type. Enter follows, unless it ends in a control key such as \\u0003

@@ -81,7 +81,7 @@ class MlopsEnv(BlockingClient[ResetObservation]):
     def bash(self, command: str, timeout_s: float | None = None) -> ToolStep[CommandResult]:
         """Run a bash command, with no input. Most tasks have no network.
 
-        The current folder, exported variables and functions carry over to the next command.
+        The current folder, variables, functions and options carry over, except `set -e`.
 
         Args:
             command: The command. It may have several lines.
@@ -117,7 +117,8 @@ class MlopsEnv(BlockingClient[ResetObservation]):
         return self.call("edit_file", path=path, old=old, new=new)
 
     def terminal(self, input: str = "", wait_s: float = 2) -> ToolStep[ToolResult]:
-        """Type into an interactive shell that stays open, for programs that ask for input.
+        """Type into an interactive shell that stays open, for interactive or full-screen
+        programs.
 
         Args:
             input: What to type. Enter follows, unless it ends in a control key such as \\u0003
@@ -249,7 +250,7 @@ class AsyncMlopsEnv(AsyncClient[ResetObservation]):
     async def bash(self, command: str, timeout_s: float | None = None) -> ToolStep[CommandResult]:
         """Run a bash command, with no input. Most tasks have no network.
 
-        The current folder, exported variables and functions carry over to the next command.
+        The current folder, variables, functions and options carry over, except `set -e`.
 
         Args:
             command: The command. It may have several lines.
@@ -285,7 +286,8 @@ class AsyncMlopsEnv(AsyncClient[ResetObservation]):
         return await self.call("edit_file", path=path, old=old, new=new)
 
     async def terminal(self, input: str = "", wait_s: float = 2) -> ToolStep[ToolResult]:
-        """Type into an interactive shell that stays open, for programs that ask for input.
+        """Type into an interactive shell that stays open, for interactive or full-screen
+        programs.
 
         Args:
             input: What to type. Enter follows, unless it ends in a control key such as \\u0003

@@ -11,6 +11,8 @@ from envserver_coding.tools import CodingTools
 
 
 class Workbench(CodingTools[Task]):
+    tool_sets = ()
+
     @classmethod
     def tasks(cls, query):
         return [Task(id="only", prompt="", files={"notes.txt": "one\ntwo\ntwo\n"})]

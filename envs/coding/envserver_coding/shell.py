@@ -1,45 +1,106 @@
 """A shell that remembers, built from a new bash for each command.
 
-A long-lived shell can be hung or spoilt by any command. A new one cannot, and it carries over what
-agents rely on through a file, which therefore also survives with the sandbox's other files.
+A long-lived shell can be hung or spoilt by any command. A new one cannot, and it carries its state
+over through a file, which therefore also survives with the sandbox's other files.
 """
+
+import signal
+import string
 
 from envserver import CompletedCommand, Sandbox
 
-# Overwritten in place, since truncating a file makes ext4 flush it. `return` hides the old end.
-_SAVE_STATE = r"""
-    builtin set +eux;
-    [[ $__saved ]] || {
-        builtin export -p;
-        builtin printf '__was=%q __pwd=%q __oldpwd=%q\n' "$__workdir" "$PWD" "$OLDPWD";
+# Unlike `$(compgen -v)`, this starts no process.
+_VARIABLES = " ".join(f'"${{!{first}@}}"' for first in f"{string.ascii_letters}_")
+# Those that bash keeps up itself, and those of this module.
+_NOT_SAVED = """
+    BASH|BASHOPTS|BASHPID|BASH_AL*|BASH_ARG*|BASH_CMDS|BASH_COMMAND|BASH_EXE*|BASH_LINENO|BASH_MONO*|
+    BASH_REMATCH|BASH_SOURCE|BASH_SUBSHELL|BASH_VERS*|COMP_WORDBREAKS|DIRSTACK|EPOCHREALTIME|
+    EPOCHSECONDS|EUID|FUNCNAME|GROUPS|HISTCMD|LINENO|OLDPWD|PIPESTATUS|PPID|PWD|RANDOM|SECONDS|
+    SHELLOPTS|SHLVL|SRANDOM|UID|_|__shell_*|__was|__pwd|__oldpwd
+"""
+
+# Functions come before the aliases and options that would change how they are read. A limit is
+# kept as a soft one, which a later command can lift. `set -e` is not kept: it would have ended
+# the shell that had it. The file is overwritten in place, since truncating makes ext4 flush it,
+# and `return` hides its old end.
+_SAVE_STATE = rf"""
+    __shell_options=$SHELLOPTS; builtin set +aeuvx; builtin unset -f exit;
+    [[ $__shell_saved || $BASHPID != "$$" ]] || {{
+        builtin echo builtin shopt -s extglob;
         builtin declare -f;
+        __shell_names=();
+        for __shell_name in "${{__shell_given[@]}}"; do
+            case $__shell_name in {_NOT_SAVED}) ;; *) __shell_names+=("$__shell_name"); esac;
+        done;
+        builtin echo builtin unset -v "${{__shell_names[@]}}";
+        __shell_names=();
+        for __shell_name in {_VARIABLES}; do
+            case $__shell_name in {_NOT_SAVED}) ;; *) __shell_names+=("$__shell_name"); esac;
+        done;
+        builtin declare -p "${{__shell_names[@]}}";
+        builtin declare -Ap; builtin alias -p;
+        builtin printf '__was=%q __pwd=%q __oldpwd=%q\n' "$__shell_workdir" "$PWD" "$OLDPWD";
+        builtin printf '__shell_options=%q __shell_shopts=%q __shell_status=%q\n'
+            "$__shell_options" "$BASHOPTS" "$__shell_status";
+        for __shell_name in "${{DIRSTACK[@]:1}}"; do
+            builtin printf '__shell_stack=(%q "${{__shell_stack[@]}}")\n' "$__shell_name";
+        done;
+        for __shell_name in c d f l n s t u v; do
+            builtin printf 'builtin ulimit -S%s ' "$__shell_name"; builtin ulimit "-S$__shell_name";
+        done;
+        builtin printf 'builtin umask '; builtin umask;
         builtin echo builtin return;
-    } 1<>"$__state";
-    __saved=yes;
+    }} 1<>"$__shell_state";
+    __shell_saved=yes;
 """
 
 # On the process backend, a fork's folders have other paths than its parent's.
-_LOAD_STATE = """
-    source "$__state";
-    if [[ $__was && $__was != "$__workdir" ]]; then
-        for __name in __pwd __oldpwd $(builtin compgen -e); do
-            builtin printf -v "$__name" %s "${!__name//"${__was%/*}"/"${__workdir%/*}"}";
+_LOAD_STATE = f"""
+    __shell_given=({_VARIABLES}); __shell_shopts=$BASHOPTS:expand_aliases;
+    __shell_options=$SHELLOPTS;
+    source "$__shell_state";
+    builtin hash -r;
+    if [[ $__was && $__was != "$__shell_workdir" ]]; then
+        for __shell_name in {_VARIABLES}; do
+            __shell_value=${{!__shell_name//"${{__was%/*}}"/"${{__shell_workdir%/*}}"}};
+            [[ $__shell_name == __was || $__shell_value == "${{!__shell_name}}" ]] ||
+                builtin printf -v "$__shell_name" %s "$__shell_value";
         done;
     fi;
-    [[ $__was ]] && { builtin cd -- "$__pwd"; OLDPWD=$__oldpwd; };
+    [[ $__was ]] && {{ builtin cd -- "$__pwd"; OLDPWD=$__oldpwd; }};
+    for __shell_name in "${{__shell_stack[@]}}"; do
+        builtin pushd -n -- "${{__shell_name/#"${{__was%/*}}"/"${{__shell_workdir%/*}}"}}";
+    done;
+    __shell_options=${{__shell_options/errexit}};
+    [[ $__shell_options == *xtrace* ]] && __shell_command="builtin set -x; $__shell_command";
+    __shell_options=${{__shell_options/xtrace}};
+    builtin eval "
+        builtin shopt -u ${{BASHOPTS//:/ }}; builtin shopt -uo ${{SHELLOPTS//:/ }};
+        builtin shopt -so ${{__shell_options//:/ }}; builtin shopt -s ${{__shell_shopts//:/ }}";
 """
 
+_SAVE = '{ __shell_status=$?; builtin eval "$__shell_save"; } 2>/dev/null'
+
 # The command comes on standard input: arguments are limited in size, and `pkill -f` matches them.
+# If it sets an EXIT trap of its own, the state is saved at `exit`, or where `set -e` ends it.
 _WRAPPER_LINES = f"""
-    __workdir=$1; shift; cd -- "$__workdir"; __state=${{TMPDIR:-/tmp}}/.shell-state;
-    IFS= read -r -N 2000000000 __command;
+    __shell_workdir=$1 __shell_save=$2; shift 2; cd -- "$__shell_workdir";
+    __shell_state=${{TMPDIR:-/tmp}}/.shell-state;
+    IFS= read -r -N 2000000000 __shell_command;
     exec </dev/null;
-    {{ {_LOAD_STATE} }} 2>/dev/null;
-    __save=$1; shift;
-    trap '{{ builtin eval "$__save"; }} 2>/dev/null' EXIT;
-    builtin eval "$__command";
-    {{ __status=$?; builtin eval "$__save"; }} 2>/dev/null;
-    builtin exit $__status
+    trap '{_SAVE}' EXIT;
+    if [[ $__shell_command == *trap* ]]; then
+        exit() {{ {_SAVE}; builtin exit "${{@:-$__shell_status}}"; }};
+        trap 'case $- in *e*) {_SAVE}; esac' ERR;
+    fi;
+    __shell_return() {{
+        builtin unset -f __shell_return; builtin return "${{__shell_status:-0}}";
+    }};
+    {{ {_LOAD_STATE} }} >/dev/null 2>&1;
+    __shell_return;
+    builtin eval "$__shell_command";
+    {_SAVE};
+    builtin exit "$__shell_status"
 """
 
 
@@ -49,15 +110,18 @@ def _on_one_line(script: str) -> str:
 
 
 _ARGUMENTS = ["bash", "-c", _on_one_line(_WRAPPER_LINES), "bash"]
+_SAVING = _on_one_line(_SAVE_STATE)
 
 
 async def run_in_shell(sandbox: Sandbox, command: str, timeout_s: float) -> CompletedCommand:
-    """The folder, exported variables and functions are kept, unless the command is killed."""
+    max_bytes = sandbox.limits.output_kb * 1024  # the journal keeps no more, and a model reads less
     if sandbox.shell != "bash":  # nothing carries over
-        return await sandbox.run(command, timeout_s=timeout_s)
+        return await sandbox.run(command, timeout_s=timeout_s, max_bytes=max_bytes)
     return await sandbox.run(
-        [*_ARGUMENTS, sandbox.workdir, _on_one_line(_SAVE_STATE)],
-        stdin=command.encode(),
+        [*_ARGUMENTS, sandbox.workdir, _SAVING],
+        stdin=command,
         cwd="/",  # the agent may have deleted any other
         timeout_s=timeout_s,
+        timeout_signal=signal.SIGVTALRM,  # which no script traps: bash saves its state, and ends
+        max_bytes=max_bytes,
     )

@@ -1,5 +1,6 @@
 """What a model can do in a coding sandbox."""
 
+import asyncio
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -7,14 +8,13 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from envserver import CommandResult, Environment, Task, TaskQuery, ToolError, tool
+from envserver import CommandResult, Environment, Task, TaskQuery, tool
+from envserver_coding.editing import MAX_FILE_BYTES, TextFile
 from envserver_coding.patching import apply_diff
 from envserver_coding.shell import run_in_shell
 from envserver_coding.terminal import Terminal
 
 TaskT = TypeVar("TaskT", bound=Task)
-
-MAX_FILE_BYTES = 16 * 1024 * 1024
 
 
 def _without_nul(text: str) -> str:
@@ -52,7 +52,7 @@ class CodingTools(Environment[TaskT]):
     async def bash(self, command: Command, timeout_s: Seconds | None = None) -> CommandResult:
         """Run a bash command, with no input. Most tasks have no network.
 
-        The current folder, exported variables and functions carry over to the next command.
+        The current folder, variables, functions and options carry over, except `set -e`.
 
         Args:
             command: The command. It may have several lines.
@@ -69,7 +69,7 @@ class CodingTools(Environment[TaskT]):
             path: Absolute, or relative to the folder that you started in.
         """
         content = await self.sandbox.read_file(path, max_bytes=MAX_FILE_BYTES)
-        return content.decode(errors="replace")
+        return await asyncio.to_thread(lambda: TextFile(content).readable())
 
     @tool
     async def write_file(self, path: FilePath, content: str) -> str:
@@ -95,14 +95,10 @@ class CodingTools(Environment[TaskT]):
             new: What takes its place.
         """
         content = await self.sandbox.read_file(path, max_bytes=MAX_FILE_BYTES)
-        target = old.encode()
-        start = content.find(target)
-        if start < 0:
-            raise ToolError(f"`old` does not occur in {path}. White space must match too.")
-        if content.find(target, start + 1) >= 0:
-            raise ToolError(f"`old` occurs more than once in {path}. Add the text around it.")
-        await self.sandbox.write_file(path, content.replace(target, new.encode()))
-        line = content.count(b"\n", 0, start) + 1
+        edited, line = await asyncio.to_thread(
+            lambda: TextFile(content).replace_once(old, new, path)
+        )
+        await self.sandbox.write_file(path, edited)
         return f"Edited {path} at line {line}."
 
     @tool
@@ -116,15 +112,14 @@ class CodingTools(Environment[TaskT]):
 
     @tool
     async def terminal(self, input: str = "", wait_s: Seconds = 2) -> str:
-        r"""Type into an interactive shell that stays open, for programs that ask for input.
+        r"""Type into an interactive shell that stays open, for interactive or full-screen programs.
 
         Args:
             input: What to type. Enter follows, unless it ends in a control key such as \u0003
                 (Ctrl-C). Leave it empty to see more output.
             wait_s: Seconds to wait if the shell's prompt does not come back sooner.
         """
-        keys = input + "\n" if input[-1:] >= " " else input
-        return await self._terminal.type(keys, min(wait_s, self.sandbox.limits.command_s))
+        return await self._terminal.type(input, min(wait_s, self.sandbox.limits.command_s))
 
     @cached_property
     def _terminal(self) -> Terminal:
