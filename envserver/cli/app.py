@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from envserver.cli.arguments import hide_secret_arguments
 from envserver.cli.output import printable, write_streams_whole
 from envserver.errors import EnvserverError
 
@@ -49,6 +50,7 @@ def envserver(
 
 
 def main() -> None:
+    hide_secret_arguments()
     write_streams_whole()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:

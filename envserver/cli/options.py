@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from envserver.cli.output import warn
 from envserver.environment.loading import LoadedEnvironment, load_environment, name_of
 from envserver.environment.task_choice import TaskChoice
+from envserver.environment.task_rows import IGNORE
 from envserver.episodes.limits import Limits
 from envserver.errors import EnvserverError
 from envserver.lake.location import default_data_folder
@@ -66,7 +67,11 @@ Rewards = Annotated[
 ]
 Columns = Annotated[
     list[str] | None,
-    option("--map", "Read a field from another column of --tasks.", metavar="FIELD=COLUMN"),
+    option(
+        "--map",
+        "Read a field from another column of --tasks. ignore=COLUMN does without one.",
+        metavar="FIELD=COLUMN",
+    ),
 ]
 Holdout = Annotated[
     float, option("--holdout", "The share of --tasks to put in the test split.", metavar="SHARE")
@@ -100,6 +105,9 @@ def load_with_tasks(
         return load_environment(name)
     source = tasks.removeprefix(f"{name}=").removeprefix(f"{name_of(name)}=")
     mapping = read_pairs(columns, "--map", "FIELD=COLUMN")
+    pairs = (read_pairs([each], "--map", "FIELD=COLUMN") for each in columns or ())
+    if ignored := [pair[IGNORE] for pair in pairs if IGNORE in pair]:
+        mapping[IGNORE] = ",".join(ignored)
     choice = TaskChoice(source, mapping, holdout, variables or (), addresses or ())
     loaded = load_environment(name, choice)
     for task_id, reason in loaded.catalog.left_out.items():

@@ -18,6 +18,7 @@ T = TypeVar("T")
 _NESTED_VALUE_START = re.compile(r"""\s*(\[\s*["'\[\]{\d]|\{\s*["'}])""")
 # Three digits after the comma could be thousands, so those are not guessed at.
 _DECIMAL_COMMA = re.compile(r"\s*-?\d+,(\d{1,2}|\d{4,})\s*")
+_MAYBE_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 
 
 def is_blank(value: object) -> bool:
@@ -45,6 +46,14 @@ def as_number(value: object) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def has_decimal_comma(value: object) -> bool:
+    return isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value) is not None
+
+
+def may_have_thousands_point(value: object) -> bool:
+    return isinstance(value, str) and _MAYBE_THOUSANDS.fullmatch(value) is not None
 
 
 def unpack(value: object) -> object:

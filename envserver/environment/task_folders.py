@@ -32,12 +32,12 @@ def files_in(path: Path) -> list[Path]:
     """The files that may hold tasks."""
     if not path.is_dir():
         return [path]
-    return [path / file for file in _choose(_visible_files(path), str(path))]
+    return [path / file for file in _choose(_visible_files(path, {}), str(path))]
 
 
 def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
     """A row with no `split` takes the one in its file's name. Adds broken files to `left_out`."""
-    visible = _visible_files(folder)
+    visible = _visible_files(folder, left_out)
     files = _choose(visible, str(folder))
     for file in filter(_is_of_another_type, visible):
         left_out[str(folder / file)] = f"{folder / file}: is not a {FILE_TYPES} file"
@@ -57,9 +57,9 @@ def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
     return records
 
 
-def folders_with(name: str, top: Path) -> list[Path]:
+def folders_with(name: str, top: Path, left_out: dict[str, str]) -> list[Path]:
     """None inside another, since a task's own files may have any name."""
-    return [folder for folder, files in _walk(top, stop_at=name) if name in files]
+    return [folder for folder, files in _walk(top, left_out, stop_at=name) if name in files]
 
 
 def folder_splits(files: Sequence[Path], top: Path) -> dict[Path, str]:
@@ -73,14 +73,21 @@ def folder_splits(files: Sequence[Path], top: Path) -> dict[Path, str]:
     return splits if set(splits.values()) != {"train"} else {}
 
 
-def _visible_files(top: Path) -> list[Path]:
-    files = (folder / name for folder, names in _walk(top) for name in names if name[0] != ".")
+def _visible_files(top: Path, left_out: dict[str, str]) -> list[Path]:
+    files = (
+        folder / name for folder, names in _walk(top, left_out) for name in names if name[0] != "."
+    )
     return [file.relative_to(top) for file in files if file.is_file()]
 
 
-def _walk(top: Path, stop_at: str | None = None) -> Iterator[tuple[Path, list[str]]]:
+def _walk(
+    top: Path, left_out: dict[str, str], stop_at: str | None = None
+) -> Iterator[tuple[Path, list[str]]]:
     for folder, below, files in os.walk(top):
         below[:] = [] if stop_at in files else sorted(each for each in below if each[0] != ".")
+        for link in filter(Path.is_symlink, (Path(folder, each) for each in below)):
+            if split_named(link.name) or (stop_at and os.path.exists(link / stop_at)):
+                left_out[str(link)] = f"{link}: is a link, which is not followed; copy the folder"
         yield Path(folder), files
 
 

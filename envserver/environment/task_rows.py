@@ -8,7 +8,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envserver.environment.task_cells import as_number, as_text, fingerprint, is_blank, unpack
+from envserver.environment.task_cells import (
+    as_number,
+    as_text,
+    fingerprint,
+    is_blank,
+    may_have_thousands_point,
+    unpack,
+)
 from envserver.environment.task_columns import grading_part
 from envserver.environment.task_records import Record, TaskFileError, normalize_name
 from envserver.environment.task_splits import STANDARD, split_named
@@ -22,10 +29,12 @@ _SPLIT_NAME = re.compile(r"\w[\w .-]{0,63}")
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user has said about all rows. `TaskSource` explains each."""
+    """What holds for all rows. `TaskSource` explains most of it."""
 
     columns: Mapping[str, str]
     ignored: Collection[str]
+    with_decimal_commas: Collection[str]
+    """Columns in which 1.500 may mean 1500."""
     holdout: float
     variables: Sequence[str]
     addresses: Sequence[str]
@@ -134,6 +143,11 @@ class Row:
         number = as_number(value)
         if number is None:
             raise self.error(field, f"expected a number such as 2 or 2.5, found {value!r:.60}")
+        name = normalize_name(field)
+        has_commas = self._columns.get(name, name) in self._reading.with_decimal_commas
+        if has_commas and may_have_thousands_point(value):
+            message = "is unclear, since other rows have a decimal comma; write it without a point"
+            raise self.error(field, f"{value!r} {message}")
         return number
 
     def host_variable(self, name: str) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from envserver.environment.task_cells import has_decimal_comma
 from envserver.environment.task_files import read_records
 from envserver.environment.task_folders import folder_splits, folders_with, read_folder
 from envserver.environment.task_ids import Ids
@@ -86,8 +87,9 @@ class TaskSource:
         if (name, parse) not in self._loaded:
             top = Path(os.path.abspath(self.path))
             top = top.parent if top.name == name else top
-            files = [folder / name for folder in folders_with(name, top)]
+            files = [folder / name for folder in folders_with(name, top, self.left_out)]
             splits = folder_splits(files, top)
+            _warn_of_files_beside(files, top)
             ids = [top.name if f.parent == top else str(f.parent.relative_to(top)) for f in files]
             records = [
                 Record(Place(file), {"id": task_id, "split": splits.get(file)})
@@ -101,6 +103,7 @@ class TaskSource:
         if name not in self._loaded:
             top = Path(self.path)
             files = sorted(top.rglob(name)) if top.is_dir() else []
+            _warn_of_files_beside(files, top)
             whole = _Whole(self, Ids(top), folder_splits(files, top))
             # Training rows come first, to keep their ids.
             files.sort(key=lambda file: whole.splits.get(file, "train") != "train")
@@ -150,7 +153,17 @@ class TaskSource:
                     f"{self.path}, field {name!r}: no row has the column {column!r} that it is "
                     f"mapped to; the columns are {', '.join(present)}"
                 )
-        return Reading(columns, ignored, self.holdout, self.variables, self.addresses)
+        commas = {
+            n for each in records for n, cell in each.cells.items() if has_decimal_comma(cell)
+        }
+        return Reading(columns, ignored, commas, self.holdout, self.variables, self.addresses)
+
+
+def _warn_of_files_beside(marks: Sequence[Path], top: Path) -> None:
+    if marks and all(mark.parent != top for mark in marks):
+        for file in sorted(top.iterdir()):
+            if {".jsonl", ".parquet", ".csv", ".tsv", ".json"} & set(file.suffixes):
+                logger.warning("Skipped, since the tasks beside it have a folder each: %s", file)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The names that files, folders and cells give to splits."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -22,7 +23,8 @@ _SHARD = re.compile(r"(.+?)-\d+-of-\d+")
 
 def split_named(name: str) -> str | None:
     """One of `STANDARD`, if this is a name for it and nothing more."""
-    return _USUAL.get(name.casefold()) or _UNUSUAL.get(re.sub("[ _-]", "", name.casefold()))
+    word = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return _USUAL.get(word) or _UNUSUAL.get(word)
 
 
 def split_in(file: PurePath) -> str | None:

@@ -61,12 +61,16 @@ class Berth:
         self.replays = ready.restore == "replay"
         return ready
 
+    async def take_place(self) -> None:
+        """Raises CapacityError."""
+        if not self.has_place:
+            await self._resources.capacity.take()
+            self.has_place = True
+
     async def wake(self) -> Stage:
         """Raises CapacityError, after which it is parked as before."""
         if self.stage is None:
-            if not self.has_place:
-                await self._resources.capacity.take()
-                self.has_place = True
+            await self.take_place()
             try:
                 await self._restore(self._resources.journal.read(self._start.trajectory_id))
             except BaseException:
@@ -108,6 +112,10 @@ class Berth:
         """Those that it has written, if it has been awake here. Raises SandboxError."""
         if self.disk.is_new or self.home.needs_set_up:
             return False
+        try:
+            await self.verify_files()
+        except DamagedError as error:
+            raise SandboxError(str(error)) from error
         most_bytes = 2 * self.limits.disk_mb * MIB  # the limit is only polled
         await self._resources.sandboxes.backend.copy_layer(self.disk, layer, most_bytes)
         return True

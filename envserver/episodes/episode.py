@@ -312,6 +312,9 @@ class Episode:
         assert self.berth is not None
         try:
             async with self._until_interrupted():
+                if not self.berth.has_place:
+                    with self.clock.held():
+                        await self.berth.take_place()
                 stage = await self.berth.wake()
                 await stage.before_step()
         except TimeoutError:

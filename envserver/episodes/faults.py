@@ -34,6 +34,8 @@ class Faults:
         self.agent_filled_disk = False
         self.sandboxes: set[Sandbox] = set()
         """The agent's, and those in which a verifier may be running its code."""
+        self.recorded_bytes = 0
+        """Of its commands' output, which takes room in the journal."""
         self._disk = disk
         self._allowance_bytes = allowance_bytes
         self._background = background
@@ -68,7 +70,8 @@ class Faults:
         if self.reason or self.agent_filled_disk:
             return
         free_before = self._disk.free_bytes
-        used = sum([await disk_use_of(sandbox) for sandbox in list(self.sandboxes)])
+        sizes = [await disk_use_of(sandbox) for sandbox in list(self.sandboxes)]
+        used = self.recorded_bytes + sum(sizes)
         # The larger, since the agent may have deleted its files while they were measured.
         free = max(free_before, self._disk.free_bytes)
         if used >= self._allowance_bytes:

@@ -229,6 +229,7 @@ class Stage:
             for command in self._commands[-MAX_COMMANDS_A_STEP:]
         ]
         self._commands.clear()
+        self.faults.recorded_bytes += sum(each.stdout.size + each.stderr.size for each in records)
         return records
 
     async def _survey(self) -> tuple[Usage, list[FileChange], bool]:

@@ -1,6 +1,7 @@
 """An episode's time budget. It stands still while no client is there, or the host is stalled."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 from envserver.sandbox.stalls import Timer, running_time
 
@@ -11,6 +12,8 @@ class Stopwatch:
         self._earlier_s = elapsed_s
         self._on_limit = on_limit
         self._started = 0.0
+        self._should_run = False
+        self._is_held = False
         self._alarm: Timer | None = None
 
     @property
@@ -18,13 +21,30 @@ class Stopwatch:
         return self._earlier_s + (running_time() - self._started if self._alarm else 0)
 
     def run(self) -> None:
-        if self._alarm is None:
-            self._started = running_time()
-            left_s = self._limit_s - self._earlier_s
-            self._alarm = Timer(left_s, self._on_limit)
+        self._should_run = True
+        self._update()
 
     def pause(self) -> None:
-        if self._alarm is not None:
+        self._should_run = False
+        self._update()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """While the server keeps the episode waiting."""
+        self._is_held = True
+        self._update()
+        try:
+            yield
+        finally:
+            self._is_held = False
+            self._update()
+
+    def _update(self) -> None:
+        runs = self._should_run and not self._is_held
+        if runs and self._alarm is None:
+            self._started = running_time()
+            self._alarm = Timer(self._limit_s - self._earlier_s, self._on_limit)
+        elif not runs and self._alarm is not None:
             self._earlier_s = self.elapsed_s
             self._alarm.cancel()
             self._alarm = None

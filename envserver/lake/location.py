@@ -65,7 +65,10 @@ def settle_on(data: Path, place: str | os.PathLike[str] | None) -> None:
     Store(wanted).create()
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     unfinished = data / f".{POINTER}.{os.getpid()}"
-    unfinished.write_text(json.dumps({"format": FORMAT, "lake": wanted}))
+    with unfinished.open("w") as file:
+        json.dump({"format": FORMAT, "lake": wanted}, file)
+        file.flush()
+        os.fsync(file.fileno())  # no server could start if a power cut left it empty
     unfinished.replace(data / POINTER)
 
 

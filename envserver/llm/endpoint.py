@@ -53,6 +53,8 @@ class Endpoint:
         self._key_variable = key_variable
         self._extras = extras
         self._has_answered = False
+        self._coincidences = 0
+        """How often a server error, which might have passed anyway, went with the extras."""
 
     async def complete(self, request: Request, control: Request) -> Any:
         """`control` is like the request, but holds nothing of the model's making.
@@ -87,7 +89,8 @@ class Endpoint:
             outcome = await self._transport.send({**extras, **request}, tries)
             if not isinstance(outcome, Failure):
                 # Extras that have worked are kept, or one conversation could cost all theirs.
-                if not self._has_answered and not was_by_chance:
+                self._coincidences += was_by_chance
+                if not self._has_answered and (not was_by_chance or self._coincidences > 2):
                     self._settle_on(choices[number:])
                 break
             if outcome.status in (*OVERLOADED, NO_ANSWER) or _is_plainly_of(request, outcome):

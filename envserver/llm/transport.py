@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import random
 import re
 import time
@@ -135,6 +136,15 @@ class Transport:
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
         return text
+
+
+def _shows_no_secret(record: logging.LogRecord) -> bool:
+    """httpx logs each whole address, and trainers often show that level."""
+    urls = (each for each in record.args or () if isinstance(each, httpx.URL))
+    return not any(url.path.endswith(ROUTE) and (url.query or url.userinfo) for url in urls)
+
+
+logging.getLogger("httpx").addFilter(_shows_no_secret)
 
 
 def storable_json(value: object, *, allow_nan: bool = True) -> bytes:

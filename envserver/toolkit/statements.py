@@ -8,8 +8,10 @@ _SENTENCE = rf"(?:(?!{_SENTENCE_END}).){{1,500}}"
 _MARK = re.compile(
     r"<(?:final_)?answer>([^<]{1,2000})(?:</\w+>)?"
     r"|\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}"
-    r"|(?:\banswer(?: to (?:the|your|this) question)?(?:[*_\"]{0,2} ?[:=]| (?:is|was|would be)\b:?)"
-    rf"|^[#* ]{{1,8}}(?:final )?answer\**$)[\s*_]{{0,20}}+(?![$\\(\[\s]{{0,9}}boxed|<)({_SENTENCE})",
+    r"|(?:\banswer(?: to (?:the|your|this) question)?(?:[*_\"]{0,2} ?[:=]"
+    r"| (?:is|was|would be)\b:?)"
+    rf"|^[#* ]{{1,8}}(?:final )?answer\**$)"
+    rf"[\s*_]{{0,20}}+(?![$\\(\[\s]{{0,9}}boxed|<)({_SENTENCE})",
     _FLAGS,
 )
 _CONCLUSION = re.compile(r"\W*(?:so|therefore|thus|hence|in (?:conclusion|summary))\b", _FLAGS)
@@ -19,7 +21,8 @@ _JOINT = re.compile(r"[\W\d]*(?:(?:or|and)\W*)?", _FLAGS)
 _CONTRAST = re.compile(r"(?<=\w)(?:,| \(| and| but) ?(?:and )?not\b[^.\n)]*", _FLAGS)
 _HEDGE = (
     r"maybe|perhaps|possibly|alternatively|either|unsure|uncertain|candidates?|guess"
-    r"|(?:might|may|could)(?: also)? be|not (?:sure|certain)|(?:is|was|be) (?:wrong|incorrect|false)"
+    r"|(?:might|may|could)(?: also)? be|not (?:sure|certain)"
+    r"|(?:is|was|be) (?:wrong|incorrect|false)"
 )
 _DOUBT = re.compile(
     rf"\b(?:{_HEDGE}|or|vs|not|never|cannot|neither|nor|except|(?:other|rather) than|instead of"

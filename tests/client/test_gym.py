@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 import envserver_client.gym  # noqa: F401
 from envserver.environment.loading import installed_environments
+from envserver_client import CapacityError, Env
 from envserver_client.gym.spaces import ToolCalls
 from tests.command_line import served
 
@@ -118,3 +119,25 @@ def test_a_vector_steps_its_episodes_at_the_same_time_and_resets_them(url):
     assert infos["_task_id"].tolist() == [False, True, False]
     envs.step(envs.action_space.sample())
     envs.close()
+
+
+def test_a_policy_cannot_have_an_earlier_step_answered_again(url):
+    with gymnasium.make("envserver/Env-v0", url=url) as env:
+        env.reset(options={"task_id": "ticket-label/0"})
+        append = call("bash", command="echo x >> log; wc -l < log")
+        texts = [env.step(append | {"metadata": {"step": 1}})[0] for _ in range(2)]
+        assert texts == ["1\n", "2\n"]
+
+
+def test_a_vectors_failed_reset_loses_no_other_episodes_reward(data):
+    with served(data, "coding", "--max-episodes=2", "--limit=wait_s=1") as server:
+        envs = gymnasium.make_vec("envserver/Coding-v0", num_envs=2, url=server.url)
+        envs.reset(options={"task_id": "ticket-label/0"})
+        envs.step([call("submit"), call("bash", command="true")])
+        actions = [call("submit", answer=SOLUTION)] * 2
+        with Env(server.url) as other:
+            other.reset()  # takes the free place
+            with pytest.raises(CapacityError):
+                envs.step(actions)
+        assert envs.step(actions)[1].tolist() == [0, 1]
+        envs.close()

@@ -79,7 +79,7 @@ FUNCTIONS = [
 RUNS = (
     "import subprocess\nprint(subprocess.run(['python3', 'solution.py'], input=b'3 2').stdout)\n",
     "import io, sys\nsys.stdin = io.StringIO('3 2')\nprint(main())\n",
-    "# For the first sample\na, b = 3, 2\nprint(a * a + b)  # 11, as the statement says it should\n",
+    "a, b = 3, 2\nprint(a * a + b)  # 11, as the statement says of its first sample\n",
 )
 PROGRAMS = [
     Code(PYTHON, "a, b = map(int, input().split())\nprint(a * a SIGN b)\n", "", "", NOTE, RUNS),
@@ -192,7 +192,7 @@ CLOSINGS = (
     "",
     "",
     "\nThis doesn't need more than O(1) memory.\n",
-    "\n### Explanation\n\n- It reads with `input()`.\n  - Then it prints.\n\n| n | 1 |\n|---|---|\n",
+    "\n### Explanation\n\n- It uses `input()`.\n  - Then it prints.\n\n| n | 1 |\n|---|---|\n",
     "\nOutput:\n\n```\n11\n```\n",
     "\nRun it:\n\n```bash\necho 3 2 | python3 solution.py\n```\n",
     "\n```pycon\n>>> weigh([1])\n1\n```\n",

@@ -2,6 +2,7 @@
 
 import pytest
 
+from envserver_coding import Coding
 from tests.coding.playing import serving, task_from, task_of, tasks_in
 from tests.programs import need_program
 
@@ -36,12 +37,9 @@ def writing(files, answer="", command=None):
         (f"<think>easy</think>{DOUBLE}", 1),
         (f"<think>```python\n{DOUBLE}```</think>def double(n): return n", 0),
         (f"<think>```python\n{DOUBLE}```\nBut", 0),
-        (
-            f"```\ndef add(n): return n + n\n```\nThen:\n```\n{DOUBLE.replace('2 * n', 'add(n)')}```",
-            1,
-        ),
+        ("```\ndef add(n): return n + n\n```\nThen:\n```\ndef double(n): return add(n)\n```", 1),
         (f"```python\n{DOUBLE}```\nOr:\n```python\ndef double(n): return n\n```", 0),
-        (f"{DOUBLE}\0", 1),
+        (f"{DOUBLE}\0", 0),
         ("def double(n): return " + "(" * 100_000, 0),
     ],
     ids=lambda value: ascii(value)[:40],
@@ -81,7 +79,7 @@ async def test_a_kernel_is_put_together_and_a_quotation_leaves_its_file(roomy, t
 
 @pytest.mark.slow
 async def test_a_diff_counts_beside_a_scratch_file_and_not_twice(roomy):
-    task = tasks_in("repair")[0]
+    task = tasks_in(Coding.task_sets["repair"])[0]
     answer = f"<think>Hm.</think>The fix:```diff\n{task.patch}```That's all."
     assert (await roomy.play(task, writing({"try.py": "print(1)\n"}, answer))).reward == 1
     applied = writing({}, answer, f"git apply <<'END'\n{task.patch}END")
@@ -91,7 +89,10 @@ async def test_a_diff_counts_beside_a_scratch_file_and_not_twice(roomy):
 @pytest.mark.slow
 async def test_right_work_counts_beside_15000_other_files(roomy, tmp_path):
     need_program("cc", "gcc")
-    repair, terminal = tasks_in("repair")[0], tasks_in("terminal")[0]
+    repair, terminal = (
+        tasks_in(Coding.task_sets["repair"])[0],
+        tasks_in(Coding.task_sets["terminal"])[0],
+    )
     program = {"solution.py": "print(2 * int(input()))"}
     work = [
         (FUNCTION, writing({"solution.py": DOUBLE}, command=CLUTTER)),

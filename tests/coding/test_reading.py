@@ -112,6 +112,13 @@ def test_a_whole_program_takes_the_files_place_and_a_part_of_the_file_does_not(c
     [
         ("```def f(x): return x```", "", "def f(x): return x"),
         ("So:\n\n    def f(x):\n        return x\n\nDone.", "", "def f(x): return x"),
+        ("It is `def f(x): return x`.", "", "def f(x): return x"),
+        ("Here it is: import math\ndef f(): return math", "", "import math\ndef f(): return math"),
+        (
+            "def f(x):\n    if x:\n        g()\n    x.pop()",
+            "def f(x):\n    if x:\n        g()\n        x.pop()",
+            "def f(x):\n    if x:\n        g()\n    x.pop()",
+        ),
         ("f = lambda x: x", "def f(x): return 0", "f = lambda x: x"),
         ("from math import sqrt as f", "def f(x): return 0", "from math import sqrt as f"),
         ("def f(x):\n    return x", "def f(x):\n    return x + 1", "def f(x): return x"),
@@ -128,7 +135,7 @@ def test_a_whole_program_takes_the_files_place_and_a_part_of_the_file_does_not(c
         (
             "```\ndef g(): return 0\ndef f(): return g()\n```\nOops:\n```\ndef g(): return 1\n```",
             "",
-            "def g(): return 0\ndef f(): return g()\ndef g(): return 1",
+            "def g(): return 1\ndef f(): return g()",
         ),
         (
             "```\ndef f(): return 1\n```\nOr, better:\n```\ndef f(): return 2\n```",
@@ -139,6 +146,17 @@ def test_a_whole_program_takes_the_files_place_and_a_part_of_the_file_does_not(c
 )
 def test_a_module_is_put_together(answer, written, module):
     assert ast.dump(ast.parse(functions_in(answer, ["f"], written))) == ast.dump(ast.parse(module))
+
+
+@pytest.mark.parametrize("code", [e for e in PROGRAMS + MORE_PROGRAMS if e.helper])
+def test_a_later_block_may_correct_one_function(code):
+    label, whole = code.labels[0], code.imports + code.helper + code.main
+    fixes = [(whole.replace(" * ", " / "), code.helper)]
+    if "main(" in code.main:
+        fixes.append((whole.replace("SIGN", "-"), code.main))
+    for draft, fix in fixes:
+        program = program_in(f"```{label}\n{draft}```\nOops:\n```{label}\n{fix}```", ANY, None)
+        assert lines_of(program.code) == lines_of(whole)
 
 
 def test_functions_may_each_have_a_block():

@@ -53,7 +53,7 @@ def served(catalog):
         {"training.jsonl": rows("a"), "testing.jsonl": rows("b", "c")},
         {"QuizTrain.jsonl": rows("a"), "QuizEval.jsonl": rows("b", "c")},
         {"train.jsonl": rows("a"), "held-out.jsonl": rows("b", "c")},
-        {"one.jsonl": rows("b", "c", split="test") + rows("a", split="train")},
+        {"one.jsonl": rows("b", "c", split="test") + rows("a", split="Train.")},
         {"train.jsonl": rows("a", key="name"), "test.jsonl": rows("b", "c", key="name")},
     ],
 )
@@ -157,7 +157,7 @@ def test_splits_hold_although_a_parser_forgets_them(serve):
     assert served(catalog) == [("train", {"0": "a"}), ("test", {"test/0": "b"})]
 
 
-def test_tasks_with_a_folder_each_take_the_split_of_the_folder_above(serve):
+def test_tasks_with_a_folder_each_take_the_split_of_the_folder_above(serve, tmp_path, caplog):
     class Folders(Quiz):
         @classmethod
         def tasks(cls, query):
@@ -165,5 +165,8 @@ def test_tasks_with_a_folder_each_take_the_split_of_the_folder_above(serve):
                 "task.toml", lambda row: Task(id=row.id, split=row.split, prompt=row.folder.name)
             )
 
-    catalog = serve({"train/test/task.toml": "", "test/b/task.toml": ""}, Folders)
+    (tmp_path / "linked").symlink_to("test/b")
+    catalog = serve({"train/test/task.toml": "", "test/b/task.toml": "", "a.jsonl": ""}, Folders)
+    assert list(catalog.left_out) == [str(tmp_path / "linked")]
+    assert str(tmp_path / "a.jsonl") in caplog.text
     assert served(catalog) == [("train", {"train/test": "test"}), ("test", {"test/b": "b"})]

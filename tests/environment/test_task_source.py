@@ -208,6 +208,10 @@ BAD_FILES = {
     "open-quote.csv": ('a,b\n"x\ny",1\n"z,2\n', ", row 2 (line 4): is not valid CSV"),
     "unquoted.csv": ("a,b\nf(1, 2),3\n", ", row 1 (line 2): has 3 cells, but the header (a, b)"),
     "twice.csv": ("a,A\n1,2\n", ", row 1 (line 2), field 'a': two columns have this name"),
+    "thousands.csv": (
+        "question;answers;points\nx;y;1.500\nz;y;0,5\n",
+        ", row 1 (line 2), field 'points': '1.500' is unclear",
+    ),
     "same-id.json": (
         '[{"task_id": 1, "question": "a", "answers": "b", "points": 1}, {"task_id": "1"}]',
         ", row 2, field 'task_id': '1' is already the id of row 1",

@@ -155,6 +155,14 @@ async def test_parking_and_snapshots_on_a_full_disk_lose_nothing(small):
     assert (await player.call("submit")).reward == 1
 
 
+async def test_an_agent_that_fills_it_through_the_journal_is_graded(small):
+    player = await (await small()).reset()
+    flood = "head -c 1M /dev/urandom; head -c 1M /dev/urandom >&2; echo No space left"
+    while not (reply := await player.call("bash", command=flood)).done:
+        pass
+    assert outcome(reply) == ("truncated", 0)
+
+
 async def test_no_episode_starts_without_inodes(small):
     host = await small()
     with filled(host.data, inodes=True), pytest.raises(StorageError, match="inodes"):

@@ -84,6 +84,20 @@ async def test_an_interrupted_last_step_leaves_it_unscored(host, monkeypatch, st
     assert outcome(player.start if player.start.done else await player.call("submit")) == expected
 
 
+async def test_the_wait_for_a_place_is_not_charged(host):
+    await host.start(max_episodes=1)
+    player = await host.reset()
+    episode, capacity = player.session._episode, host.runtime.resources.capacity
+    await episode.park_if_quiet()
+    await capacity.take()
+    step = asyncio.create_task(player.call("count"))
+    await eventually(lambda: capacity.queued)
+    assert episode.clock.elapsed_s == episode.clock.elapsed_s
+    capacity.give_back()
+    await step
+    assert episode.clock.elapsed_s < episode.clock.elapsed_s
+
+
 async def test_an_agent_cannot_escape_a_score_by_leaving_a_job(host):
     await host.start()
     parent = await host.reset()

@@ -139,13 +139,14 @@ async def test_addresses_as_people_write_them(connect, path, route):
     assert await ask(FIRST) == FINE
 
 
-async def test_no_key_is_in_an_error(connect):
+async def test_no_key_is_in_an_error_or_a_log(connect, caplog):
+    caplog.set_level("INFO")
     route = "/v1/chat/completions?key=s%2Besame"
     echo = (400, f"{route} s+esame sk-secret")
     ask, _ = connect(lambda request: echo, "/v1?key=s%2Besame", route, "sk-secret")
     with pytest.raises(EndpointError, match="HTTP 400") as raised:
         await ask(FIRST)
-    assert "esame" not in str(raised.value)
+    assert "esame" not in str(raised.value) + caplog.text
     assert "secret" not in str(raised.value)
 
 

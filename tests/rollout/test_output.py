@@ -32,14 +32,15 @@ def waiting_in(pipe):
         ("--json", "1", True),
         ("--json", "", False),
         ("--csv", "1", False),
-        ("--limit=0", "1", False),
+        ("", "1", False),
     ],
 )
 def test_output_is_whole_in_a_full_pipe(tmp_path, form, unbuffered, blocking):
+    (tmp_path / "journal").mkdir()
     reading, writing = os.pipe()
     fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
     os.set_blocking(writing, blocking)
-    command = [sys.executable, "-c", COMMAND, "lake", "sql", QUERY, form]
+    command = [sys.executable, "-c", COMMAND, "lake", "sql", QUERY, *form.split()]
     environment = variables(tmp_path, PYTHONUNBUFFERED=unbuffered)
     with subprocess.Popen(command, stdout=writing, env=environment) as process:
         os.close(writing)

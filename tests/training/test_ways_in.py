@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from envserver.lake.location import open_journal
 from envserver_client import trl
 from tests.coding.playing import Player, tasks_in
 from tests.coding.replies import ROWS, replies
@@ -42,7 +43,7 @@ def assert_right(chosen, rewards):
 
 
 async def test_by_submit(start_runtime, tasks_for, sample):
-    chosen = sample(REPLIES, 20)
+    chosen = sample(REPLIES, 31)
     player, tasks = Player(await start_runtime()), {t.id: t for t in tasks_in(tasks_for(chosen))}
     places = asyncio.Semaphore(4)
 
@@ -54,7 +55,7 @@ async def test_by_submit(start_runtime, tasks_for, sample):
 
 
 def test_by_a_reward_function(tasks_for, sample):
-    chosen = sample(REPLIES, 60)
+    chosen = sample(REPLIES, 71)
     rewards = trl.reward("coding", tasks=tasks_for(chosen))(
         completions=[[{"role": "assistant", "content": reply.text}] for reply in chosen],
         task_id=[f"r{number}" for number in range(len(chosen))],
@@ -64,7 +65,7 @@ def test_by_a_reward_function(tasks_for, sample):
 
 @pytest.mark.parametrize(
     ("options", "stride"),
-    [([], 60), (["--harness=command", "--command", agent()], 200)],
+    [([], 71), (["--harness=command", "--command", agent()], 401)],
     ids=["itself", "a harness"],
 )
 def test_by_run(tmp_path, tasks_for, sample, options, stride):
@@ -77,9 +78,11 @@ def test_by_run(tmp_path, tasks_for, sample, options, stride):
     engine = Engine(say)
     options = [*options, "--tasks", tasks_for(chosen), "--policy", engine.url, "--model=m"]
     try:
-        ran = run_envserver(tmp_path, "run", "coding", *options, f"-n{len(chosen)}", "--json")
+        ran = run_envserver(tmp_path, "run", "coding", *options, f"-n{len(chosen)}")
     finally:
         engine.shutdown()
     assert ran.returncode == 0, ran.stderr
-    rewards = {each["task_id"]: each["reward"] for each in json.loads(ran.stdout)["episodes"]}
+    journal = open_journal(tmp_path)
+    episodes = [journal.read(each.stem) for each in journal.files()]
+    rewards = {each.start.task_id: each.end.score.reward for each in episodes}
     assert_right(chosen, [rewards[f"r{number}"] for number in range(len(chosen))])

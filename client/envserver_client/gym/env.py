@@ -66,6 +66,9 @@ class GymEnv(gymnasium.Env[str, dict[str, Any]]):
     async def _step(self, action: object) -> Transition:
         if not self._running:
             raise gymnasium.error.ResetNeeded("No episode is running. Call reset first.")
+        if isinstance(action, Mapping):
+            # With an earlier step's number in it, a policy would be paid that step's reward again.
+            action = {key: value for key, value in action.items() if key != "metadata"}
         try:
             step = await self._connection.step(action)
         except RequestError as error:

@@ -51,9 +51,20 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Sequence[object]) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
         if len(actions) != self.num_envs:
             raise ValueError(f"Give {self.num_envs} actions, one for each, not {len(actions)}.")
-        transitions = _together(map(self._advance, range(self.num_envs), actions))
-        observations, rewards, terminated, truncated, each_info = zip(*transitions, strict=True)
+        # Resets go first: one that raises must not take the other episodes' rewards with it.
+        ended = [number for number in range(self.num_envs) if self._ended[number]]
+        resets = (self.envs[number]._reset(None, self._options[number]) for number in ended)
+        transitions: dict[int, Transition] = {
+            number: (observation, 0.0, False, False, info)
+            for number, (observation, info) in zip(ended, _together(resets), strict=True)
+        }
+        running = [number for number in range(self.num_envs) if number not in transitions]
+        steps = (self.envs[number]._step(actions[number]) for number in running)
+        transitions.update(zip(running, _together(steps), strict=True))
+        in_order = [transitions[number] for number in range(self.num_envs)]
+        observations, rewards, terminated, truncated, each_info = zip(*in_order, strict=True)
         self._observations = list(observations)
+        self._ended = np.logical_or(terminated, truncated).tolist()
         infos: Info = {}
         for number, info in enumerate(each_info):
             infos = self._add_info(infos, info, number)
@@ -62,15 +73,6 @@ class GymVectorEnv(VectorEnv[Any, Any, Any]):
     def close_extras(self, **_: Any) -> None:
         for env in self.envs:
             env.close()
-
-    async def _advance(self, number: int, action: object) -> Transition:
-        if self._ended[number]:
-            observation, info = await self.envs[number]._reset(None, self._options[number])
-            transition: Transition = (observation, 0.0, False, False, info)
-        else:
-            transition = await self.envs[number]._step(action)
-        self._ended[number] = transition[2] or transition[3]
-        return transition
 
 
 def _together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

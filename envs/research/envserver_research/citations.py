@@ -7,7 +7,7 @@ _LABEL = r"\b(?:sources?|citations?|references?|(?<![0-9] )pages?)(?: used| cite
 # To the end of its sentence, and then each line that is an item.
 _LIST = re.compile(
     rf"{_LABEL}(?:[*_\"]{{0,2}} ?:|[*_]{{0,2}}$)[*_\s]{{0,9}}+"
-    r"(?P<line>(?![-*\u2022] |[0-9]\. )(?:(?!\. [A-Z][a-z]++ [a-z]|</|[Aa]nswer\b).)*)"
+    r"(?P<line>(?![-*\u2022] |[0-9]\. )(?:(?!\. [A-Z][a-z]++ [a-z]|</|[Aa]nswer\b).)*)?"
     rf"(?P<items>(?:\s{{0,9}}^[ \t]*+(?:[-*\u2022\[0-9]|page|http)(?=.*?{_NUMBER}).*+)*)"
     r"|<(?:source|citation)s?>(?P<tagged>[^<]*+)",
     re.IGNORECASE | re.MULTILINE,

@@ -3,25 +3,39 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+from envserver.toolkit import Block, blocks_in
 
 # Each is compared with the others, so this keeps the work linear.
 MOST_PASSAGES = 200
 _DOCSTRING = re.compile(r"(?s:\"{3}.*?\"{3}|'{3}.*?'{3})")
-_NOISE = re.compile(rf"{_DOCSTRING.pattern}|(?<!\S)(?:#(?!include|define)|//(?= [A-Za-z]+ )).*")
+_NOISE = re.compile(rf"{_DOCSTRING.pattern}|(?<!\S)(?:#(?!include|define)|//(?= \w+ \w)).*")
 _ELISION = re.compile(
     r"^[ \t]*+(?:\.\.\.|…)[ \t]*+(?:$|#|//)|\{ ?\.\.\. ?\}|^[ \t]*+(?:#|//|/\*) ?(?:\.\.\.|…)"
     r"|(?:#|//|/\*) ?\(?(?:rest of (?:the )?(?:code|function|program)|same as before|unchanged)",
     re.MULTILINE | re.IGNORECASE,
 )
-_OLD = re.compile(
-    r"\b(?:original|buggy|old|broken|naive|incorrect|wrong|starter) "
-    r"(?:code|version|function|program|kernel|implementation|approach|solution|attempt|one|was)"
-    r"|\bfor (?:comparison|contrast)\b|^\W*(?:before|original|old|buggy)\W*$|\b(?:do not|don't) ",
+_ASIDE = re.compile(
+    r"\b(?:original|buggy|old|broken|naive|incorrect|wrong|starter) (?:code|version|function"
+    r"|program|kernel|implementation|approach|solution|attempt|way|one|was)(?! was wrong)"
+    r"|\bfor (?:comparison|contrast)\b|\bcommon mistake|\b(?:do not|don't) (?:do|write)\b"
+    r"|\b(?:to|can) (?:test|try|verify|check) (?:it|this|the)\b"
+    r"|^\W*(?:before|original|old|buggy|try|test(?:s|ing)?|(?:example )?usage)\W*$",
     re.IGNORECASE,
 )
 _NEW = re.compile(
-    r"\b(?:fix(?:ed)?|correct(?:ed)?|final|updated|revised|new|should be|replace)\b", re.IGNORECASE
+    r"\b(?:fix(?:ed)?|correct(?:ed)?|final|updated|revised|new|should be|replace|remov\w+"
+    r"|without|again|oops)\b",
+    re.IGNORECASE,
 )
+_GLUED = re.compile(
+    r"^([A-Z][\w',!. ]{1,200}?[:.]) ?(?=def \w+\(|import \w+$|from \S+ import |print\(|#include"
+    r"|\w+(?:, \w+)* = .{0,80}input\()",
+    re.MULTILINE,
+)
+_INLINE = re.compile(r"(?<!`)`([^`\n]{10,}+)`(?!`)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +58,39 @@ class Passage:
         return _NEW.search(self._introduction) is not None
 
     @property
-    def is_called_old(self) -> bool:
-        return _OLD.search(self._introduction) is not None and not self.is_called_new
+    def is_called_aside(self) -> bool:
+        """Its introduction shows it as a fault, or as a test."""
+        return _ASIDE.search(self._introduction) is not None and not self.is_called_new
 
     @property
     def _introduction(self) -> str:
         return re.split(r"\n|[.!?] ", self.lead.strip()[-300:])[-1]
 
 
+P = TypeVar("P", bound=Passage)
+
+
+def code_blocks(answer: str) -> list[Block]:
+    """Code that is glued to the words before it gets a line of its own."""
+    return [
+        block if block.label else Block(_GLUED.sub(r"\1\n", block.text))
+        for block in blocks_in(answer)
+    ]
+
+
+def with_inline_code_set_apart(answer: str) -> str:
+    """For when there is no other code, since it is mostly a quotation."""
+    return _INLINE.sub(r"\n```\n\1\n```\n", re.sub(r"(?m)^> ?", "", answer))
+
+
 def essence(code: str) -> str:
-    """Its lines without spaces, comments and docstrings, which a quotation may change."""
-    lines = ("".join(line.split()) for line in _NOISE.sub("", code).split("\n"))
-    return "\n" + "".join(f"{line}\n" for line in lines if line)
+    """Without what a quotation may change: spaces, its margin, comments and docstrings."""
+    lines = list(filter(str.strip, _NOISE.sub("", code).expandtabs(4).split("\n")))
+    indents = [len(line) - len(line.lstrip()) for line in lines]
+    steps = ["", *(after - before for before, after in pairwise(indents))]
+    return "".join(
+        f"{by}\n{''.join(line.split())} " for by, line in zip(steps, lines, strict=False)
+    )
 
 
 def is_quoted(code: str, source: str) -> bool:
@@ -65,11 +100,17 @@ def is_quoted(code: str, source: str) -> bool:
 def without_cut_quotation(answer: str, written: str) -> str:
     """A summary may be cut off at its length limit while it quotes the file."""
     before, fence, last_block = answer.rpartition("```")
-    quoted = essence(last_block.partition("\n")[2]).rstrip("\n")
+    quoted = essence(last_block.partition("\n")[2]).rstrip()
     return before if fence and quoted and quoted in essence(written) else answer
 
 
-def final_version(versions: Sequence[Passage], given: Iterable[str] = ()) -> Passage | None:
+def corrections(later: Iterable[P], known: Iterable[str]) -> list[P]:
+    """Those of the passages after the final version that may correct a part of it."""
+    seen = "".join(map(essence, known))
+    return [e for e in later if not (e.is_outline or e.is_called_aside or essence(e.code) in seen)]
+
+
+def final_version(versions: Sequence[P], given: Iterable[str] = ()) -> P | None:
     """The last that is no outline, no part of an earlier one, and no quotation of the task."""
     known = "".join(map(essence, given))
     earlier: list[str] = []
@@ -78,7 +119,7 @@ def final_version(versions: Sequence[Passage], given: Iterable[str] = ()) -> Pas
         code = essence(version.code)
         may_be_part = not (version.is_whole or version.is_called_new)
         is_part = may_be_part and any(code in each != code for each in earlier)
-        is_aside = version.is_outline or version.is_called_old or is_part or code in known
+        is_aside = version.is_outline or version.is_called_aside or is_part or code in known
         ranked.append((not is_aside, len(ranked), version))
         earlier.append(code)
     return max(ranked)[-1] if ranked else None

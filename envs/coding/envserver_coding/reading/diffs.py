@@ -6,14 +6,15 @@ import textwrap
 from envserver.toolkit import blocks_in
 
 _FILE = re.compile(
-    r"^(?:diff --git .*+\n(?:(?!diff )[a-z].*+\n)*(?:--- .*+\n\+\+\+ .*+\n)?|--- \S.*+\n\+\+\+ \S.*+\n)",
+    r"^(?:diff --git .*+\n(?:(?!diff )[a-z].*+\n)*(?:--- .*+\n\+\+\+ .*+\n)?"
+    r"|--- \S.*+\n\+\+\+ \S.*+\n)",
     re.MULTILINE,
 )
 _CHANGE = re.compile(r"^-(?=.*\w).*|^@@ -\d+", re.MULTILINE)
 
 
 def diff_in(answer: str) -> str:
-    """All its parts, in whichever blocks. One that changes the same lines again replaces a draft."""
+    """Its parts, in whichever blocks. One that changes the same lines again replaces a draft."""
     parts = []
     for number, block in enumerate(blocks_in(answer)):
         text = textwrap.dedent(block.text) if not _FILE.search(block.text) else block.text

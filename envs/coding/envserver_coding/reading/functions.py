@@ -9,20 +9,21 @@ from envserver_coding.reading.choosing import (
     essence,
     final_version,
     is_quoted,
+    with_inline_code_set_apart,
     without_cut_quotation,
 )
 from envserver_coding.reading.python_code import (
     Piece,
     bound_by,
     completed,
+    corrected,
     module_of,
     piece_of,
     pieces_in,
     without_trials,
 )
-from envserver_coding.reading.python_text import Line, Statement, runs_in
+from envserver_coding.reading.python_text import PLACEHOLDER, Line, Statement, runs_in
 
-_PLACEHOLDER = re.compile(r'pass|\.\.\.|""|raise NotImplementedError(?:\(.*\))?')
 _RESULT = re.compile(r"(?:^|[:;] ?)(?:return|yield)\b")
 _LAMBDA = re.compile(r"(\w+) *= *lambda\b")
 
@@ -36,6 +37,8 @@ def functions_in(
     """
     answer = without_cut_quotation(answer, written)
     pieces = pieces_in(answer)
+    if not (pieces or written):
+        pieces = pieces_in(with_inline_code_set_apart(answer))
     finals = [each for name in names if (each := _final(pieces, name, [starter, prompt]))]
     if not finals:
         return _without_definitions(answer, pieces, names, written, starter)
@@ -48,8 +51,12 @@ def functions_in(
         for each in piece.statements
         if each in chosen or len(holders) == 1 or _name_of(each) not in names
     ]
-    core += _later_helpers(pieces, holders, bound_by(core).difference(names), [starter, prompt])
-    is_aside = all(v.is_outline or v.is_called_old or is_quoted(v.code, prompt) for *_, v in finals)
+    after = max(map(pieces.index, holders)) + 1
+    known = [starter, prompt, *(piece.code for piece in pieces[:after])]
+    core = corrected(core, pieces[after:], known, but=names)
+    is_aside = all(
+        v.is_outline or v.is_called_aside or is_quoted(v.code, prompt) for *_, v in finals
+    )
     if written and (is_aside or _is_part_of(written, chosen, core)):
         return None
     # Only the file may provide a function that the answer leaves out.
@@ -74,7 +81,7 @@ def _final(
     found = {}
     for piece in pieces:
         for each in reversed(piece.statements):
-            if _name_of(each) == name and not _is_stub(each):
+            if _name_of(each) == name and not each.is_stub:
                 code = module_of([each])
                 # Its comments, which may say that something is left out, are only in the piece.
                 is_outline = piece.is_outline and not _ends_in_result(each)
@@ -85,22 +92,6 @@ def _final(
                 break
     final = final_version(list(found), given)
     return found[final] if final else None
-
-
-def _later_helpers(
-    pieces: Sequence[Piece], holders: set[Piece], helpers: set[str], given: Sequence[str]
-) -> list[Statement]:
-    """Those that a later block corrects."""
-    last = max(map(pieces.index, holders))
-    known = "".join(map(essence, [*given, *(piece.code for piece in pieces[: last + 1])]))
-    latest = {
-        each.head.defines: each
-        for piece in pieces[last + 1 :]
-        if not (piece.is_outline or piece.is_called_old or essence(piece.code) in known)
-        for each in piece.statements
-        if each.head.defines in helpers and not _is_stub(each)
-    }
-    return list(latest.values())
 
 
 def _without_definitions(
@@ -114,12 +105,12 @@ def _without_definitions(
     if is_bare and not bodies and pieces[0].lines[0].indent and not written:
         bodies = list(pieces)
     body = final_version(bodies)
-    if isinstance(body, Piece) and starter.strip():
+    if body and starter.strip():
         core = piece_of(_continued(starter, body.lines)).statements
         others = [_without(piece, names) for piece in pieces if piece not in bodies]
         return module_of(without_trials(completed(core, others), names))
     binding = [p for p in pieces if bound_by(without_trials(p.statements, names)) & set(names)]
-    if binding and not any(map(_is_stub, binding[-1].statements)):
+    if binding and not any(each.is_stub for each in binding[-1].statements):
         others = [without_trials(p.statements, names) for p in pieces if p not in binding]
         return module_of(completed(without_trials(binding[-1].statements, names), others))
     # It earns nothing, and the explanation tells why.
@@ -131,7 +122,7 @@ def _continued(starter: str, body: Sequence[Line]) -> list[Line]:
     start = [line for _, lines in runs_in(starter) for line in lines]
     if not start:
         return list(body)
-    if start[-1].bare != '""' and _PLACEHOLDER.fullmatch(start[-1].bare) and start[1:]:
+    if start[-1].bare != '""' and PLACEHOLDER.fullmatch(start[-1].bare) and start[1:]:
         start.pop()
     header = next((line for line in reversed(start) if line.defines), start[-1])
     indent = header.indent + 4 if start[-1] is header else start[-1].indent
@@ -183,25 +174,6 @@ def _is_part_of(written: str, chosen: Collection[Statement], core: Sequence[Stat
 def _name_of(statement: Statement) -> str | None:
     found = _LAMBDA.match(statement.bare)
     return found[1] if found else statement.head.defines
-
-
-def _is_stub(statement: Statement) -> bool:
-    if not statement.head.defines:
-        return False
-    head = statement.head.bare
-    # What follows the colon on the same line, once the parameters are set aside.
-    after = head[_end_of_parameters(head) :].partition(":")[2].strip()
-    body = [line.bare for line in statement.lines if line.indent]
-    return all(_PLACEHOLDER.fullmatch(each) for each in [after, *body] if each)
-
-
-def _end_of_parameters(header: str) -> int:
-    depth = 0
-    for bracket in re.finditer(r"[()]", header):
-        depth += 1 if bracket[0] == "(" else -1
-        if depth == 0:
-            return bracket.end()
-    return len(header) if depth else 0
 
 
 def _without(piece: Piece, names: Collection[str]) -> list[Statement]:

@@ -4,7 +4,6 @@ import re
 
 from envserver_coding.kernels.task import KernelTask
 from envserver_coding.reading.choosing import (
-    essence,
     final_version,
     is_quoted,
     without_cut_quotation,
@@ -12,8 +11,8 @@ from envserver_coding.reading.choosing import (
 from envserver_coding.reading.functions import functions_in
 from envserver_coding.reading.other_code import joined, lacks_from, passages_in
 
-# In the code's essence, which has no spaces. An empty body is the starter's.
-_DEFINITION = re.compile(r"kernel\([^()]*+\)\n?\{(?!\n?\})")
+# An empty body is the starter's.
+_DEFINITION = re.compile(r"\bkernel\s*+\([^()]*+\)\s*+\{(?!\s*+\})")
 
 
 def kernel_in(task: KernelTask, answer: str, written: str) -> str | None:
@@ -21,12 +20,12 @@ def kernel_in(task: KernelTask, answer: str, written: str) -> str | None:
     if task.language == "triton":
         return functions_in(answer, ["launch"], written, prompt=task.prompt)
     passages = passages_in(without_cut_quotation(answer, written))
-    versions = [each for each in passages if _DEFINITION.search(essence(each.code))]
+    versions = [each for each in passages if _DEFINITION.search(each.code)]
     final = final_version(versions, [task.prompt])
     if final is None:
         return None
-    code = joined(final, [each for each in passages if each not in versions])
-    is_remark = final.is_outline or final.is_called_old or is_quoted(code, written)
+    code = joined(final, passages, versions)
+    is_remark = final.is_outline or final.is_called_aside or is_quoted(code, written)
     if (is_remark or lacks_from(code, written)) and written not in ("", task.files[task.file]):
         return None
     # A reply may take the file's headers for granted.

@@ -2,14 +2,14 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from envserver.toolkit import blocks_in
-from envserver_coding.reading.choosing import MOST_PASSAGES, Passage
+from envserver_coding.reading.choosing import MOST_PASSAGES, Passage, code_blocks, corrections
 
 _PROSE_OR_COMMENT = re.compile(
     r"(?s:(?<!\S)/\*.*?(?:\*/|\Z))"
-    r"|^(?P<prose>(?:[A-Z][a-z'\u2019]*+(?:[,.:!]|$| ++[^ =(])|[-*>|] |\*\*|\d++\. |##++ |`|[^\0-~])"
+    r"|^(?P<prose>(?:[A-Z][a-z'\u2019]*+(?:[,.:!]|$| ++[^ =(])"
+    r"|[-*>|] |\*\*|\d++\. |##++ |\A# [A-Z]|`|[^\0-~])"
     r".*+(?<![;{}])\n)",
     re.MULTILINE,
 )
@@ -19,7 +19,13 @@ _DEFINED = re.compile(
     re.MULTILINE,
 )
 _PREAMBLE = re.compile(
-    r"^(?:#!|# ?include|#pragma GCC|using namespace|package |import (?:\([^()]*+\))?|use (?=.*;)).*+\n",
+    r"^(?:#!|# ?include|#pragma GCC|using namespace|package |import (?:\([^()]*+\))?"
+    r"|use (?=.*;)).*+\n",
+    re.MULTILINE,
+)
+_FUNCTION = re.compile(
+    r"^(?:[\w:<>,]++[ *&]++){1,6}(\w++) ?(?:\([^()]{0,500}+\)[^{};]{0,80}+)?\{"
+    r"(?:.*\};?$|(?s:.*?)(?:^\};?|\Z))",
     re.MULTILINE,
 )
 _USED = re.compile(r"\b(?:\w{2,}+|[A-Z]|\w(?=\())")
@@ -28,7 +34,7 @@ _USED = re.compile(r"\b(?:\w{2,}+|[A-Z]|\w(?=\())")
 def passages_in(answer: str) -> list[Passage]:
     found = []
     lead = ""
-    for block in blocks_in(answer):
+    for block in code_blocks(answer):
         text = block.text.replace("\r\n", "\n") + "\n"
         start = 0
         # What a fence names as a language has no prose before its end.
@@ -50,11 +56,24 @@ def lacks_from(code: str, source: str) -> bool:
     return bool((_defined(source) - _defined(code)) & _called(code))
 
 
-def joined(final: Passage, fragments: Sequence[Passage]) -> str:
-    """With the imports and helpers that other blocks hold."""
-    taken = {each for each in fragments if not _PREAMBLE.sub("", each.code).strip()}
+def joined(final: Passage, passages: Sequence[Passage], versions: Collection[Passage]) -> str:
+    """With the imports, helpers and corrections that other blocks hold."""
+    place = passages.index(final)
+    fragments = [each for each in passages if each not in versions and not each.is_outline]
+    later = [each for each in passages[place + 1 :] if each in fragments]
+    fixes = corrections(later, [each.code for each in passages[: place + 1]])
+    latest = {each[1]: each[0] for fix in fixes for each in _FUNCTION.finditer(fix.code)}
+    final = Passage(_FUNCTION.sub(lambda each: latest.get(each[1], each[0]), final.code))
     defined, used = _defined(final.code), _called(final.code)
-    spare = {each: _defined(each.code) for each in reversed(fragments) if not each.is_outline}
+
+    drafts = [each for each in passages[:place] if each in versions]
+    if drafts and not _PREAMBLE.search(final.code):
+        # It is a correction itself, and takes the rest of the draft for granted.
+        rest = _FUNCTION.sub(lambda each: "" if each[1] in defined else each[0], drafts[-1].code)
+        fragments = [Passage("".join(_PREAMBLE.findall(rest))), Passage(rest), *fragments]
+
+    taken = {each for each in fragments if each.code and not _PREAMBLE.sub("", each.code).strip()}
+    spare = {each: _defined(each.code) for each in reversed(fragments)}
     while helper := next((e for e in spare if spare[e] & used and not spare[e] & defined), None):
         taken.add(helper)
         defined |= spare.pop(helper)

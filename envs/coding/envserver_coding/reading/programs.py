@@ -11,6 +11,7 @@ from envserver_coding.reading.choosing import (
     essence,
     final_version,
     is_quoted,
+    with_inline_code_set_apart,
     without_cut_quotation,
 )
 from envserver_coding.reading.other_code import joined, lacks_from, passages_in
@@ -19,13 +20,18 @@ from envserver_coding.reading.python_code import (
     Piece,
     bound_by,
     completed,
+    corrected,
     lacking,
     module_of,
     pieces_in,
 )
+from envserver_coding.reading.python_text import Statement
 
 PYTHON, BASH, C, CPP = (LANGUAGES[name] for name in ("python", "bash", "c", "cpp"))
-_MAIN = r"(?<!fn )(?<!func )(?<!static void )(?<!function )\bmain ?\([^()]{0,200}(?:\(\))?\)[^;{]{0,200}\{"
+_MAIN = (
+    r"(?<!fn )(?<!func )(?<!static void )(?<!function )"
+    r"\bmain ?\([^()]{0,200}(?:\(\))?\)[^;{]{0,200}\{"
+)
 _C_READS = r"scanf|\bcin\b|getchar|gets\b|getline|stdin|\bread\(0"
 # For each language, what shows that code is a program at all, and that it reads its input.
 _SIGNS = {
@@ -41,7 +47,8 @@ _SIGNS = {
 }
 _RUNS_ANOTHER = re.compile(
     r"\bsolution\.(?:py|c|cpp|rs|go|js|pl|sh)\b|Main\.java|(?:from|import) solution\b|[|&] \./\w"
-    r"|\bstdin ?= ?(?:io\.)?StringIO\((?!sys)|\bsetIn\(|\bcin\.rdbuf\(\w|\bunittest\b|^\$ ",
+    r"|\bstdin ?= ?(?:io\.)?StringIO\((?!sys)|\bsetIn\(|\bcin\.rdbuf\(\w"
+    r"|\bunittest\b|builtins\.input|^\$ ",
     re.MULTILINE,
 )
 _OUTPUT_LABELS = ("text", "txt", "plaintext", "output", "input", "console", "json")
@@ -75,8 +82,8 @@ def program_in(
     if isinstance(final, Piece):
         code = _python_program(final, [p for p in pieces if p is final or not _runs_another(p)])
     else:
-        own = (each for each in passages if each.label in ("", final.label) and each is not final)
-        code = joined(final, [each for each in own if _rank(each, language) == FRAGMENT])
+        own = [each for each in passages if each.label in ("", final.label)]
+        code = joined(final, own, [each for each in own if _rank(each, language) > FRAGMENT])
     if written is None:
         return Program(language, code)
     is_bare = essence(final.code) == essence("\n".join(b.text for b in blocks_in(answer)))
@@ -85,7 +92,7 @@ def program_in(
         _rank(Passage(code), language) < max(enough, PRINTS)
         or final.is_outline
         or (_runs_another(final) and (language == BASH or not is_bare))
-        or final.is_called_old
+        or final.is_called_aside
         or is_quoted(final.code, prompt)
         or (is_quoted(code, written.code) and not final.is_called_new)
         or _is_snippet(Program(language, code), written)
@@ -160,20 +167,27 @@ def _python_program(final: Piece, pieces: Sequence[Piece]) -> str:
         else each.statements
         for each in spare
     ]
-    functions = {each.head.defines for each in core}
-    if not any(e.uses & functions or _acts(e.bare) for e in core if not e.head.defines):
-        # It only defines functions, so a later block must call them.
-        later = (each.statements for each in pieces[pieces.index(final) + 1 :])
+    place = pieces.index(final)
+    if not _starts(core):
+        # A later block calls it, or it corrects the functions of a draft.
+        later = (each.statements for each in pieces[place + 1 :])
         core += next((e for e in later if lacking(e) and lacking(e) <= bound_by(core)), [])
-    return module_of(completed(core, others))
+        drafts = [each for each in pieces[:place] if _starts(each.statements)]
+        if drafts and not _starts(core):
+            core, place = list(drafts[-1].statements), pieces.index(drafts[-1])
+    known = [each.code for each in pieces[: place + 1]]
+    return module_of(completed(corrected(core, pieces[place + 1 :], known), others))
+
+
+def _starts(statements: Sequence[Statement]) -> bool:
+    """Whether they do more than define functions."""
+    functions = {each.head.defines for each in statements}
+    acting = (each for each in statements if not each.head.defines)
+    return any(e.uses & functions or re.search(_SIGNS["python"][0], e.bare) for e in acting)
 
 
 def _is_constant(statement: str) -> bool:
     return re.match(r"[A-Z_]+ ?=", statement) is not None and not READS.search(statement)
-
-
-def _acts(statement: str) -> bool:
-    return re.search(_SIGNS["python"][0], statement) is not None
 
 
 def _is_snippet(offered: Program, written: Program) -> bool:
@@ -193,8 +207,10 @@ def _is_snippet(offered: Program, written: Program) -> bool:
 
 def _as_it_stands(answer: str, allowed: Sequence[Language]) -> Program | None:
     """Nothing looks like a program, so running it tells what is wrong."""
-    if not (blocks := blocks_in(answer)):
+    if not (blocks := blocks_in(with_inline_code_set_apart(answer))):
         return None
-    code = max((block.text for block in blocks), key=len)
+    code = max(
+        (b.text for b in blocks), key=lambda text: (language_of(text) is not None, len(text))
+    )
     guesses = (language_of(code), PYTHON, allowed[0])
     return Program(next(each for each in guesses if each is not None and each in allowed), code)

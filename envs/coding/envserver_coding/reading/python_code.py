@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from envserver.toolkit import blocks_in
-from envserver_coding.reading.choosing import MOST_PASSAGES, Passage
+from envserver_coding.reading.choosing import MOST_PASSAGES, Passage, code_blocks, corrections
 from envserver_coding.reading.python_text import (
     Line,
     Statement,
@@ -38,7 +37,7 @@ def piece_of(lines: Sequence[Line], lead: str = "", label: str = "", text: str =
 def pieces_in(answer: str) -> list[Piece]:
     found = []
     lead = ""
-    for block in blocks_in(answer):
+    for block in code_blocks(answer):
         runs = list(runs_in(block.text))
         for prose, lines in runs:
             is_all = len(runs) == 1 and block.label
@@ -72,8 +71,26 @@ def completed(
         taken.append(number)
         bound |= spare.pop(number)
         missing = (missing | lacking(others[number])) - bound
-    statements = [each for number in sorted(set(taken)) for each in others[number]] + [*core]
+    replaced = {each.head.defines for each in core} - {None}
+    added = (each for number in sorted(set(taken)) for each in others[number])
+    statements = [*(each for each in added if each.head.defines not in replaced), *core]
     return sorted(statements, key=lambda each: not each.bare.startswith("from __future__"))
+
+
+def corrected(
+    core: Sequence[Statement],
+    later: Sequence[Piece],
+    known: Iterable[str],
+    but: Collection[str] = (),
+) -> list[Statement]:
+    """With the functions that later blocks write again."""
+    latest = {
+        name: each
+        for piece in corrections(later, known)
+        for each in piece.statements
+        if (name := each.head.defines) and name not in but and not each.is_stub
+    }
+    return [latest.get(each.head.defines or "", each) for each in core]
 
 
 def without_trials(statements: Sequence[Statement], names: Collection[str]) -> list[Statement]:

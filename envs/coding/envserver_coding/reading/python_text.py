@@ -31,6 +31,7 @@ _BINDER = re.compile(
     r"|(?:^|[;:])((?:[\w ,()*]{1,200}+(?::[^=\n]{1,200}+)?=(?!=))+)"
 )
 _PARAMETER = re.compile(r"[(,]\s*+\**+(\w++)(?=\s*+[,:=)])")
+PLACEHOLDER = re.compile(r'pass|\.\.\.|""|raise NotImplementedError(?:\(.*\))?')
 _CONTINUATION = re.compile(r"(?:else|elif|except|finally)\b")
 
 
@@ -89,6 +90,13 @@ class Statement:
         shared = " ".join(line.bare for line in self.lines if line.bare.startswith("global "))
         return names - (self._bound_anywhere - set(_NAME.findall(shared)))
 
+    @property
+    def is_stub(self) -> bool:
+        """A definition with no body, or only a placeholder."""
+        after = self.head.bare[_end_of_parameters(self.head.bare) :].partition(":")[2].strip()
+        body = [after, *(line.bare for line in self.lines if line.indent)]
+        return bool(self.head.defines) and all(map(PLACEHOLDER.fullmatch, filter(None, body)))
+
     @cached_property
     def _bound_anywhere(self) -> set[str]:
         headers = " ".join(line.bare for line in self.lines if _ALWAYS_CODE.match(line.bare))
@@ -137,6 +145,15 @@ def statements_in(lines: Sequence[Line]) -> list[Statement]:
 
 def source_of(lines: Sequence[Line]) -> str:
     return "".join(" " * line.indent + line.text for line in lines)
+
+
+def _end_of_parameters(header: str) -> int:
+    depth = 0
+    for bracket in re.finditer(r"[()]", header):
+        depth += 1 if bracket[0] == "(" else -1
+        if depth == 0:
+            return bracket.end()
+    return len(header) if depth else 0
 
 
 def _is_prose(written: str) -> bool:
