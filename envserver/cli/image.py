@@ -86,8 +86,8 @@ def build(
         name or importing.default_name(str(folder)),
         options.read_pairs(arguments, "--build-arg", "NAME=VALUE"),
         tuple(allowed or ["*"]),
-        max_mb,
-        warn,
+        max_mb=max_mb,
+        report=warn,
     )
     store, sandboxes = _store(data, images), prepare_data_folder(data) / "sandboxes"
     building = build_image(request, store, sandboxes, "sandbox" if allowed else builder)

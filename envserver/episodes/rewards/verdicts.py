@@ -42,7 +42,7 @@ def verdict_in(reply: str, transcript: str) -> float | None:
         mentions = [mention for mention in mentions if not mention.is_prose]
     if len({mention.share for mention in mentions}) != 1:
         return None
-    if mentions[-1].number in map(float, _ANY_SCORE.findall(transcript)):
+    if mentions[-1].number in {float(each) for each in _ANY_SCORE.findall(transcript)}:
         is_introduced = len(lines) > 1 and lines[-2].endswith(":")
         if not closes or is_introduced or said.rstrip().endswith(("```", "}")):
             return None

@@ -114,7 +114,7 @@ def final_version(versions: Sequence[P], given: Iterable[str] = ()) -> P | None:
     """The last that is no outline, no part of an earlier one, and no quotation of the task."""
     known = "".join(map(essence, given))
     earlier: list[str] = []
-    ranked = []
+    ranked: list[tuple[bool, int, P]] = []
     for version in versions[-MOST_PASSAGES:]:
         code = essence(version.code)
         may_be_part = not (version.is_whole or version.is_called_new)

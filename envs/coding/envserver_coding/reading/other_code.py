@@ -48,7 +48,9 @@ def passages_in(answer: str) -> list[Passage]:
         found.append((text[start:], lead, block.label))
         lead = "" if text[start:].strip() else lead
     passages = [each for each in found if each[0].strip()][-MOST_PASSAGES:]
-    return [Passage(textwrap.dedent(code).lstrip("\n"), *rest) for code, *rest in passages]
+    return [
+        Passage(textwrap.dedent(code).lstrip("\n"), lead, label) for code, lead, label in passages
+    ]
 
 
 def lacks_from(code: str, source: str) -> bool:

@@ -95,7 +95,7 @@ def corrected(
 
 def without_trials(statements: Sequence[Statement], names: Collection[str]) -> list[Statement]:
     """Without what only tries out the functions of these names, and might fail on import."""
-    uses, users = defaultdict(set), defaultdict(set)
+    uses, users = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     readers = set()
     for each in statements:
         if name := each.head.defines:
@@ -114,8 +114,11 @@ def without_trials(statements: Sequence[Statement], names: Collection[str]) -> l
             is_trial = _FROM_SOLUTION.match(each.bare) is not None
         else:
             calls = not callers.isdisjoint(re.findall(r"(?<![\w.])(\w++)\(", each.bare))
-            tries = (calls and not each.uses & tables) or _TESTS.search(each.bare)
-            tries = tries or each.uses & dropped
+            tries = (
+                (calls and not each.uses & tables)
+                or _TESTS.search(each.bare)
+                or each.uses & dropped
+            )
             is_trial = bool(READS.search(each.bare) or (tries and not each.binds & needed))
         if is_trial:
             dropped |= each.binds - needed
