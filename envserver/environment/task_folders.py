@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar
@@ -38,9 +39,7 @@ def files_in(path: Path) -> list[Path]:
 def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
     """A row with no `split` takes the one in its file's name. Adds broken files to `left_out`."""
     visible = _visible_files(folder, left_out)
-    files = _choose(visible, str(folder))
-    for file in filter(_is_of_another_type, visible):
-        left_out[str(folder / file)] = f"{folder / file}: is not a {FILE_TYPES} file"
+    files = _choose([file for file in visible if not _is_settings(folder / file)], str(folder))
     splits = dict(zip(files, splits_of(files), strict=True))
     # The Hub calls a data set with no splits `train`, and --holdout must still apply.
     unstated = (None,) if {"validation", "test"} & set(splits.values()) else (None, "train")
@@ -54,6 +53,9 @@ def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
             if is_blank(record.cells.get("split")):
                 record.cells["split"] = splits[file]
         records += found
+    for file in filter(_is_of_another_type, visible):
+        error = TaskFileError(f"{folder / file}: is not a {FILE_TYPES} file")
+        records.append(Record(Place(folder / file), {"split": split_in(file)}, error))
     return records
 
 
@@ -89,6 +91,13 @@ def _walk(
             if split_named(link.name) or (stop_at and os.path.exists(link / stop_at)):
                 left_out[str(link)] = f"{link}: is a link, which is not followed; copy the folder"
         yield Path(folder), files
+
+
+def _is_settings(file: Path) -> bool:
+    """A TOML file with no `tasks`, such as one for `--rewards`."""
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        return file.suffix == ".toml" and "tasks" not in tomllib.loads(file.read_text("utf-8-sig"))
+    return False
 
 
 def _is_of_another_type(file: Path) -> bool:

@@ -2,12 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from envserver.environment.task_cells import as_text, fingerprint, is_blank
 from envserver.environment.task_records import Place, TaskFileError
-from envserver.environment.task_rows import Row
+from envserver.environment.task_rows import ID_FIELDS, Row
 
 
 class Ids:
@@ -54,11 +54,34 @@ def copies_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row]]:
         originals: dict[tuple[str, str | None], Row] = {}
         for row, own in zip(alike, filled, strict=True):
             names = shared if shared in filled else own  # a copy may have more columns
-            content = fingerprint({name: row.record.cells[name] for name in names})
+            content = _content(row, names)
             original = originals.setdefault((content, row.stated_split), row)
             originals.setdefault((content, None), row)
             if original.record.place.path != row.record.place.path:
                 yield row, original
+
+
+def copies_of_split_rows(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
+    """Each row with no split that holds all of another file's row with one, whatever their ids.
+
+    Joining splits often numbers the rows anew, or adds a column.
+    """
+    loose = [row for row in rows if row.stated_split is None]
+    known: defaultdict[frozenset[str], dict[str, Row]] = defaultdict(dict)
+    for row in rows if len({row.record.place.path for row in rows}) > 1 and loose else ():
+        if row.stated_split and (names := frozenset(_filled_columns(row) - {*ID_FIELDS})):
+            known[names].setdefault(_content(row, names), row)
+    for row in loose:
+        filled = _filled_columns(row)
+        for names in filter(filled.issuperset, known):
+            original = known[names].get(_content(row, names))
+            if original and original.record.place.path != row.record.place.path:
+                yield row, original
+                break
+
+
+def _content(row: Row, names: Iterable[str]) -> str:
+    return fingerprint({name: row.record.cells[name] for name in names})
 
 
 def _filled_columns(row: Row) -> set[str]:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from envserver.environment.task_ids import Ids, copies_among
+from envserver.environment.task_ids import Ids, copies_among, copies_of_split_rows
 from envserver.environment.task_records import TaskFileError
 from envserver.environment.task_rows import Row
 
@@ -34,6 +34,7 @@ class Parsing(Generic[T]):
                 ids[row] = row.id
         readable = [(row_id, row) for row, row_id in ids.items() if row not in self.errors]
         copies = dict(copies_among(readable))
+        copies |= copies_of_split_rows([row for _, row in readable if row not in copies])
         _report_copies(copies)
         for row_id, row in readable:
             if row not in copies:
@@ -48,8 +49,10 @@ class Parsing(Generic[T]):
     def require_training_rows(self) -> None:
         """Or else the default split would be one that was meant to be held out."""
         if all(row.stated_split not in (None, "train") for row in self.tasks):
+            others = {row.record.place.path for row in self.tasks} | {*self.files_of_other_things()}
             for row, error in self.errors.items():
-                if row.stated_split == "train":
+                is_in_lost_file = row.record.place.path not in others and not row.record.problem
+                if (row.stated_split or (is_in_lost_file and "train")) == "train":
                     raise TaskFileError(f"No training row can be used. {error}")
 
     def files_of_other_things(self) -> dict[Path, TaskFileError]:

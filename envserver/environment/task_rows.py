@@ -21,7 +21,7 @@ from envserver.environment.task_records import Record, TaskFileError, normalize_
 from envserver.environment.task_splits import STANDARD, split_named
 from envserver.sandbox.network.rules import is_granted
 
-_ID_FIELDS = ("task_id", "id", "instance_id")
+ID_FIELDS = ("task_id", "id", "instance_id")
 IGNORE = "ignore"
 """Given as a field, as in `--map ignore=a,b`, it names the columns to do without."""
 _SPLIT_NAME = re.compile(r"\w[\w .-]{0,63}")
@@ -64,8 +64,8 @@ class Row:
 
     @property
     def id_field(self) -> str | None:
-        mapped = [field for field in _ID_FIELDS if field in self._columns]
-        return next((field for field in mapped or _ID_FIELDS if field in self), None)
+        mapped = [field for field in ID_FIELDS if field in self._columns]
+        return next((field for field in mapped or ID_FIELDS if field in self), None)
 
     @property
     def id(self) -> str:
@@ -177,7 +177,7 @@ class Row:
 
     def require_whole_grading(self) -> None:
         """Raises `TaskFileError` if the parser has passed over tests, a checker or a limit."""
-        if self._used <= {*_ID_FIELDS, "split"}:  # it keeps the row, to read it later
+        if self._used <= {*ID_FIELDS, "split"}:  # it keeps the row, to read it later
             return
         unread = [
             (self._columns.get(field, field), field, value)

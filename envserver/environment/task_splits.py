@@ -35,11 +35,19 @@ def split_in(file: PurePath) -> str | None:
 def splits_of(files: Sequence[PurePath]) -> list[str | None]:
     """The split that each file of a data set stands for, if any."""
     splits = [split_in(file) or _unusual_split_in(file) for file in files]
+    splits = [
+        "test" if "train" in splits and _stem(file) in ("tests", "evals") else split
+        for split, file in zip(splits, files, strict=True)
+    ]
     if "train" not in splits:  # then human-eval.jsonl is only a name
-        splits = list(map(split_in, files))
+        splits = [split_in(f) or (split_named(_stem(f)) if files[1:] else None) for f in files]
     if not any(splits):
         return splits
     return [split or _other_split(file) for split, file in zip(splits, files, strict=True)]
+
+
+def _stem(file: PurePath) -> str:
+    return file.name.partition(".")[0].lower()
 
 
 def _unusual_split_in(file: PurePath) -> str | None:

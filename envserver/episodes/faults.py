@@ -51,7 +51,8 @@ class Faults:
         """After work that printed these. Says whether the disk may have failed it."""
         async with self._checking:  # the watch may be half way through a check
             is_full = self._disk.is_full
-            if not (is_full or any(words in text for text in outputs for words in SYMPTOMS)):
+            is_suspect = self._disk.free_bytes < PROBE_BYTES  # a write may have failed unseen
+            if not (is_suspect or any(words in text for text in outputs for words in SYMPTOMS)):
                 return False
             await self._find_who_is_to_blame(is_full)
         if is_full:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envserver.protocol.requests import ModelCall
-from envserver.protocol.text import without_reasoning
+from envserver.toolkit.answers import final_answer
 
 # After a quotation mark, the tag is part of an answer's code or words.
 _UNPARSED_CALL = re.compile(r"""(?<!["'`])<tool_call>(.*?)(?:</tool_call>|$)""", re.DOTALL)
@@ -42,7 +42,7 @@ class Completion:
 
     @property
     def has_call_in_text(self) -> bool:
-        said = without_reasoning(self.text)
+        said = self.text.rpartition("</think>")[2]  # with special tokens, which may mark a call
         return "tool_calls" not in self.message and bool(_CALL_IN_TEXT.search(said))
 
 
@@ -89,7 +89,7 @@ def _tool_calls(message: dict[str, Any]) -> list[ToolCall]:
             for call in calls
         ]
     # vLLM and SGLang leave a call in the text when its JSON is malformed.
-    said = without_reasoning(_text_of(message))
+    said = final_answer(_text_of(message))
     return [_unparsed_call(text) for text in _UNPARSED_CALL.findall(said)]
 
 

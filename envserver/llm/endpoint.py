@@ -53,6 +53,7 @@ class Endpoint:
         self._key_variable = key_variable
         self._extras = extras
         self._has_answered = False
+        self._template_opens_reasoning = False
         self._coincidences = 0
         """How often a server error, which might have passed anyway, went with the extras."""
 
@@ -66,7 +67,7 @@ class Endpoint:
         for _ in range(2):
             outcome = await self._ask(request)
             if not isinstance(outcome, Failure):
-                return outcome
+                return self._with_reasoning_marked(outcome)
             if _is_plainly_of(request, outcome):
                 break
             if outcome.status in _OF_THE_ACCOUNT and _EXCEEDS_ANY_RATE not in outcome.message:
@@ -98,6 +99,17 @@ class Endpoint:
             if outcome.status in MAY_PASS:
                 was_by_chance, tries = True, 1
         return outcome
+
+    def _with_reasoning_marked(self, response: Any) -> Any:
+        """A chat template may open `<think>`. A reply that is cut short then shows no tag."""
+        choice = response["choices"][0]
+        text = (choice.get("message") or {}).get("content")
+        if isinstance(text, str) and "<think>" not in text:
+            if "</think>" in text:
+                self._template_opens_reasoning |= "\n</think>\n" in text
+            elif self._template_opens_reasoning and choice.get("finish_reason") == "length":
+                choice["message"]["content"] = f"<think>{text}"
+        return response
 
     def _settle_on(self, extras: Sequence[Request]) -> None:
         if self._extras is TOKEN_IDS and len(extras) < len(TOKEN_IDS):

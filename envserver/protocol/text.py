@@ -19,11 +19,6 @@ def encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def without_reasoning(message: str) -> str:
-    """What a model said after its `<think>` block, if it has one."""
-    return message.rpartition("</think>")[2]
-
-
 def without_pixels(message: dict[str, Any]) -> dict[str, Any]:
     """A chat message with a mark for each image. The journal has a tool's images with its step."""
     if not isinstance(content := message.get("content"), list):

@@ -67,7 +67,9 @@ class AccessControl:
         if self._token and not secrets.compare_digest(_given(headers), self._token.encode()):
             message = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
             return RefusalError("UNAUTHORIZED", 401, message)
-        if self._is_for_owner and came_through_proxy(headers):
+        # By default nginx adds no header, but speaks HTTP/1.0.
+        is_proxied = came_through_proxy(headers) or scope.get("http_version") == "1.0"
+        if self._is_for_owner and is_proxied:
             return _forbidden(f"A proxy hides who is calling, so it is refused. {_NEEDS_A_TOKEN}")
         if self._is_for_owner and not scope["state"][IS_OWNERS]():
             return _forbidden(f"This server serves only the user who runs it. {_NEEDS_A_TOKEN}")

@@ -23,6 +23,7 @@ _FENCED = rf"^ *+```\w.*+\n(?:(?!.*```|{_CLOSING}).*+\n)* *+```(?=\s*?$)"
 _IN_A_COMMENT = rf"{COMMENT_START}[^<\n]{{0,200}} <.*"
 _ANY_TAG = re.compile(_TAG)
 _TAG_OR_LITERAL = re.compile(f"{_TAG}|{_FENCED}|{QUOTED}|{_IN_A_COMMENT}", re.MULTILINE)
+_CLOSING_A_LINE = re.compile(rf"(?:{_CLOSING})(?=[ \t\r]*+\n)")
 _BLANK_LINES = re.compile(r"\A\s*\n")
 
 
@@ -52,5 +53,15 @@ def final_answer(reply: str) -> str:
             is_thinking, has_thought = False, True
     if not is_thinking:
         said.append(reply[start:])
+    closing = _CLOSING_A_LINE.search(reply, start) if is_thinking or not has_thought else None
+    # A stray quote in the reasoning can make its end look like a part of a string.
+    if closing and (is_thinking or _is_stray(closing)):
+        said, start = [reply[closing.end() :]], closing.end()
     newline = "\r\n" if reply.count("\r\n") == reply.count("\n") > 0 else "\n"
     return _BLANK_LINES.sub("", newline.join(filter(str.strip, said))) if start else reply
+
+
+def _is_stray(closing: re.Match[str]) -> bool:
+    """It has a line of its own, and no string or fence is open after it."""
+    before, after = closing.string[: closing.start()], closing.string[closing.end() :]
+    return before.endswith("\n") and not any(after.count(mark * 3) % 2 for mark in "\"'`")

@@ -8,8 +8,8 @@ _SENTENCE = rf"(?:(?!{_SENTENCE_END}).){{1,500}}"
 _MARK = re.compile(
     r"<(?:final_)?answer>([^<]{1,2000})(?:</\w+>)?"
     r"|\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}"
-    r"|(?:\banswer(?: to (?:the|your|this) question)?(?:[*_\"]{0,2} ?[:=]"
-    r"| (?:is|was|would be)\b:?)"
+    r"|(?:\b(?<!I have the )answer(?: to (?:the|your|this) question)?(?:[*_\"]{0,2} ?[:=]"
+    r"| (?:is|was|would be)\b(?! (?:supported|based|confirmed)\b):?)"
     rf"|^[#* ]{{1,8}}(?:final )?answer\**$)"
     rf"[\s*_]{{0,20}}+(?![$\\(\[\s]{{0,9}}boxed|<)({_SENTENCE})",
     _FLAGS,
@@ -26,10 +26,19 @@ _HEDGE = (
 )
 _DOUBT = re.compile(
     rf"\b(?:{_HEDGE}|or|vs|not|never|cannot|neither|nor|except|(?:other|rather) than|instead of"
-    r"|anything but|unlikely)\b|n['\u2019]t\b",
+    r"|anything but|unlikely|unable)\b|n['\u2019]t\b",
     _FLAGS,
 )
-_SECOND_THOUGHT = re.compile(rf"\b(?:{_HEDGE})\b|(?:^|[.!?] )\W{{0,9}}(?:or|no|wait)\b", _FLAGS)
+_SECOND_THOUGHT = re.compile(
+    rf"\b(?:{_HEDGE})\b|(?:^|[.!?] )\W{{0,9}}(?:or|no(?! other)|wait)\b", _FLAGS
+)
+# Short, like a candidate, but none: a cheer, a heading, a confidence, or an item's number.
+_FILLER = re.compile(
+    r"(?:^|(?<=[.!] ))(?:perfect|great|excellent|sure|certainly|good luck)!"
+    r"|^[#* ]{0,8}(?:explanation|reasoning|evidence)[* ]{0,8}$"
+    r"|^[* ]{0,4}confidence[*: ]{1,6}(?:high|\d{1,3} ?%)[*. ]{0,4}$|^ {0,8}\d[.)] (?=\S)",
+    _FLAGS,
+)
 _WORD = re.compile(r"\w")
 _SMALL_WORD = re.compile(r"\b(?:a|an|the|is|was|it|i|this|that|of|in|to|you|thanks|done)\b", _FLAGS)
 MOST_CHARACTERS = 20_000
@@ -41,8 +50,9 @@ def stated_answer(answer: str) -> str:
     They are what the reply marks as its answer, or else all of it. A list of candidates stays
     whole, so the caller must see that the words name no rival.
     """
-    statement, rest = _marked(answer[-MOST_CHARACTERS:].replace("\r", ""))
-    is_cut = len(answer) > MOST_CHARACTERS and statement == answer[-MOST_CHARACTERS:]
+    text = _FILLER.sub("", answer[-MOST_CHARACTERS:].replace("\r", ""))
+    statement, rest = _marked(text)
+    is_cut = len(answer) > MOST_CHARACTERS and statement == text
     for sentence in filter(_WORD.search, re.split(_SENTENCE_END, rest)):
         if not _is_bare(sentence):
             break

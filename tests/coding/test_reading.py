@@ -52,6 +52,12 @@ REMARKS = [
     "```diff\n-def weigh(xs): return 1\n+def weigh(xs): return 2\n```",
     "In outline:\n```c\nint main(void) {\n    // ...\n}\n```",
     "The original code was:\n```python\ndef weigh(xs):\n    return sum(xs)\n```",
+    "Done. My first attempt was:\n```python\ndef weigh(xs):\n    return sum(xs)\n```",
+    "Your code had:\n```python\ndef weigh(xs):\n    return sum(xs)\n```",
+    "What tripped me up for a while:\n```python\ndef weigh(xs):\n    return sum(xs)\n```",
+    "I had started from:\n```python\nprint(int(input()) + 1)\n```",
+    "Before the fix:\n```python\ndef weigh(xs):\n    return sum(xs)\n```",
+    "**Wrong:**\n```python\nprint(int(input()) + 1)\n```",
     f"I completed this:\n```python\n{STARTER}```",
     f"I wrote:\n```python\n{FILE[:-12]}",
     '{"name": "write_file", "parameters": {"content": "int main() { scanf(); }\\ndef weigh(',
@@ -85,6 +91,21 @@ def test_the_final_code_of_a_generated_reply_is_found():
                 for each in codes
                 for whole in [each.imports + each.helper + each.main]
             ], reply
+
+
+@pytest.mark.parametrize(
+    "lead",
+    [
+        "Since the original approach fails, multiply:",
+        "Unlike the naive solution, this handles every input:",
+        "We can check the parity instead:",
+        "Here's the complete solution, with a few asserts to test it:",
+    ],
+)
+def test_a_fix_may_name_its_draft_or_a_test(lead):
+    draft, fix = (f"def weigh(xs):\n    return xs {sign} 2\n" for sign in "+*")
+    answer = f"```python\n{draft}```\n{lead}\n```python\n{fix}```"
+    assert functions_in(answer, ["weigh"], "") == fix
 
 
 @pytest.mark.parametrize("remark", REMARKS)
@@ -157,6 +178,19 @@ def test_a_later_block_may_correct_one_function(code):
     for draft, fix in fixes:
         program = program_in(f"```{label}\n{draft}```\nOops:\n```{label}\n{fix}```", ANY, None)
         assert lines_of(program.code) == lines_of(whole)
+
+
+@pytest.mark.parametrize(
+    "sketch",
+    [
+        "For several cases:\n```python\nfor _ in range(int(input())): print(solve())\n```",
+        "I stress-tested it with this generator:\n```python\nprint(int(input()) + 7)\n```",
+        "I verified against this brute force:\n```python\nprint(sum([int(input())] * 2))\n```",
+    ],
+)
+def test_a_later_sketch_does_not_replace_a_program(sketch):
+    program = "print(2 * int(input()))\n"
+    assert program_in(f"```python\n{program}```\n{sketch}", ANY, None).code == program
 
 
 def test_functions_may_each_have_a_block():

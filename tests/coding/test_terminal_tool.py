@@ -166,3 +166,15 @@ async def test_an_interrupt_passes_input_that_nothing_reads(player):
 async def test_the_shell_is_readable_after_a_program_that_left_a_mess(player):
     await player.call("terminal", input=r"printf '\e[?1049h\e(0\016'", wait_s=30)
     assert "\n1\n2\n" in await shows(player, "seq 100; echo done", "100\ndone\n")
+
+
+def test_a_new_screen_is_not_joined_to_half_a_wrapped_line():
+    screen = draw(Screen(), "x" * (COLUMNS + 1) + "\r\n" * (ROWS - 2))
+    screen.take_news()
+    assert draw(screen, "\r\n\x1b[H\x1b[2Jafter").take_news() == "after"
+
+
+@pytest.mark.skipif(not shutil.which("less"), reason="needs less")
+async def test_a_pager_skips_no_line(player):
+    await shows(player, "seq 1001 1200 >n; less n", "1039")
+    assert "1040" in await shows(player, " ", "1078")

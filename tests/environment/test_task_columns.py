@@ -10,10 +10,12 @@ from envserver.environment.task_choice import TaskChoice
 
 TESTS = """private_test_cases official_tests plus_input hidden_tests challenge_test_list
     hiddenTests testCases unit_tests unittest test2 test_code test_cmd extra_assertions edge_cases
-    input_output PASS_TO_PASS expected_output_json generated_tests secret_inputs"""
+    input_output PASS_TO_PASS expected_output_json generated_tests secret_inputs
+    test_source outputs"""
 CHECKERS = """generated_checker eval_script interaction_format checker_code special_judge verifier
-    output_validator interactor verification_info atol"""
-LIMITS = "time_limit memory_limit timeLimit time_limit_ms memory_limit_bytes timeout max_time"
+    output_validator interactor verification_info atol reward_model check_solution"""
+LIMITS = """time_limit memory_limit timeLimit time_limit_ms memory_limit_bytes timeout max_time
+    max_seconds"""
 OTHERS = """latest contest_id contest contests num_tests test_count test_id test_type attestation
     test_split use_cases speed_limit checked source_file test_info contest_name hints_text"""
 DOUBLE = {"id": "double", "prompt": "Double n.", "tests": ["assert double(1) == 2"]}
@@ -53,8 +55,18 @@ def test_other_names_empty_values_and_counts_are_no_loss(write, cells):
     assert TaskSource(write({"question": "Why?"} | cells)).load(question_of) == ("Why?",)
 
 
-@pytest.mark.parametrize("cells", [{"time_limit": 2}, {"interactive": True}, {"atol": 1e-6}])
-def test_a_number_can_be_a_limit_and_a_flag_can_ask_for_a_checker(write, cells):
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"time_limit": 2},
+        {"interactive": True},
+        {"atol": 1e-6},
+        {"metadata": {"hidden_tests": ["assert f(1)"]}},
+        {"extra": '{"timeLimit": 2}'},
+        {"ground_truth": [{"input": "1", "output": "2"}]},
+    ],
+)
+def test_a_number_a_flag_or_an_inner_field_can_bear_on_the_reward(write, cells):
     with pytest.raises(TaskFileError, match="nothing reads its column"):
         TaskSource(write({"question": "Why?"} | cells)).load(question_of)
 

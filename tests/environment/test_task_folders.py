@@ -95,6 +95,40 @@ def test_a_copy_of_the_test_rows_does_not_get_into_training(serve, caplog):
     assert "all.jsonl" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("train", "test", "joined"),
+    [
+        (rows("a"), rows("b"), rows("a", "b")),
+        ([{"prompt": "a"}], [{"prompt": "b"}], rows("a", "b")),
+        ([{"prompt": "a"}], [{"prompt": "b"}], [{"prompt": p, "source": "web"} for p in "ab"]),
+    ],
+)
+def test_a_copy_is_known_whatever_its_id(serve, train, test, joined):
+    catalog = serve({"all.jsonl": joined, "train.jsonl": train, "test.jsonl": test})
+    assert [list(tasks.values()) for _, tasks in served(catalog)] == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("tasks", "eval"), ("tasks", "heldout"), ("train", "tests"), ("train", "evals")],
+)
+def test_a_file_that_is_named_as_held_out_is_not_trained_on(serve, first, second):
+    catalog = serve({f"{first}.jsonl": rows("a"), f"{second}.jsonl": rows("b", start=1)})
+    assert served(catalog) == [("train", {"0": "a"}), ("test", {"1": "b"})]
+
+
+@pytest.mark.parametrize(
+    "train", [{"train.jsonl.zst": "x"}, {"train.xlsx": "x"}, {"tasks.jsonl": rows("a", timeout=3)}]
+)
+def test_the_test_split_does_not_stand_in_for_a_lost_file(serve, train):
+    with pytest.raises(TaskFileError, match="No training row can be used"):
+        serve({**train, "test.jsonl": rows("b")})
+
+
+def test_settings_beside_the_tasks_are_no_broken_task(serve):
+    assert serve({"train.jsonl": rows("a"), "rewards.toml": "format = 1"}).left_out == {}
+
+
 def test_other_splits_are_served_under_their_own_names(serve):
     catalog = serve(
         {

@@ -163,6 +163,14 @@ async def test_an_agent_that_fills_it_through_the_journal_is_graded(small):
     assert outcome(reply) == ("truncated", 0)
 
 
+async def test_a_write_that_fails_unseen_on_a_nearly_full_disk_leaves_it_unscored(small):
+    host = await small()
+    player = await host.reset()
+    with filled(host.data, leaving=200_000):
+        await player.do("bash", command="(head -c 400k /dev/zero > a || rm a) 2> /dev/null")
+    assert outcome(await player.call("submit")) == UNSCORED
+
+
 async def test_no_episode_starts_without_inodes(small):
     host = await small()
     with filled(host.data, inodes=True), pytest.raises(StorageError, match="inodes"):

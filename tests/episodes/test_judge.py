@@ -57,6 +57,9 @@ def says(text, **choice):
         ("<think>SCORE: 9</think>", None),
         ("<think>\nSCORE: 9", None),
         ("", None),
+        ("<think>\nSCORE: 3", None),
+        ("[THINK]SCORE: 3[/THINK]SCORE: 8", 0.8),
+        ("SCORE: 7 \u2013 8", None),
     ],
 )
 def test_the_verdict_is_what_was_meant_or_none(reply, verdict):

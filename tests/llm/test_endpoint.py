@@ -181,3 +181,12 @@ async def test_retry_after_is_heeded(connect, monkeypatch, header, least, most):
 )
 def test_calls_left_in_the_text_are_noticed(text, is_call):
     assert read_completion(completion({"content": text}), 0).has_call_in_text == is_call
+
+
+@pytest.mark.parametrize(("earlier", "read"), [("Hm.\n</think>\n41", "<think>42"), ("41", "42")])
+async def test_reasoning_that_the_template_opened_is_marked_when_it_is_cut(connect, earlier, read):
+    cut = completion({"content": "42"}, finish_reason="length")
+    replies = iter([completion({"content": earlier}), cut, FINE])
+    ask, _ = connect(lambda request: next(replies))
+    texts = [read_completion(await ask(FIRST), 0).text for _ in range(3)]
+    assert texts == [earlier, read, "Fine."]

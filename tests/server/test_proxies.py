@@ -1,5 +1,7 @@
 """Behind a proxy: who needs a token, and whose pages may call."""
 
+import asyncio
+
 import pytest
 import websockets
 
@@ -60,3 +62,12 @@ async def test_with_no_token_nothing_that_came_through_a_proxy_is_served(server)
     for headers in [*({name: "127.0.0.1"} for name in names), *OWN_PAGES]:
         assert not await admits(server, headers)
         assert "--token" in (await server.http.get("/web/lake/", headers=headers)).text
+
+
+async def test_a_proxy_that_adds_no_header_is_known_by_its_old_http(server):
+    """As nginx with only `proxy_pass`."""
+    url = server.http.base_url
+    reader, writer = await asyncio.open_connection(url.host, url.port)
+    writer.write(b"GET /web/lake/ HTTP/1.0\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n")
+    assert b"--token" in await reader.read()
+    writer.close()

@@ -70,3 +70,10 @@ def test_a_fence_may_be_written_in_many_ways(answer, block):
 )
 def test_a_short_answer_is_what_a_reply_commits_to(answer, stated):
     assert stated_answer(answer) == stated
+
+
+@pytest.mark.parametrize("thought", ['It says:\n"""Twice x.\nOK\n', "# Plan: double it "])
+def test_a_stray_quote_or_heading_does_not_hide_the_end_of_reasoning(thought):
+    code = 'def double(x):\n    """Twice x."""\n    return x * 2\n'
+    assert final_answer(f"<think>\n{thought}</think>\n{code}") == code
+    assert final_answer(f"{thought}\n</think>\n{code}") == code

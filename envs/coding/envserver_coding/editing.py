@@ -16,6 +16,7 @@ _REPLACEMENT = "\ufffd"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _SHOWN_AS_REPLACEMENT = re.compile("[\udc80-\udcff\ufffd]")
 _LINE_END = re.compile(r"\r\n?|\n")
+_NEWLINE, _LONE_CR = re.compile(r"\r?\n"), re.compile(r"\r(?!\n)")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -52,6 +53,8 @@ class TextFile:
         """The new content, and the line of the edit."""
         if self._mark and old != self._mark:
             old, new = old.removeprefix(self._mark), new.removeprefix(self._mark)
+        if old.endswith("\r") and (old + "\n" in self._text or not _LONE_CR.search(self._text)):
+            old, new = old + "\n", new + "\n"  # it stops in the middle of a CRLF
         if old != new and plain(old) == plain(new):  # the edit is to the endings themselves
             line = plain(self._text[: _only_place(self._text, old, path)]).count("\n") + 1
             text = self._mark + self._text.replace(old, new)
@@ -62,7 +65,7 @@ class TextFile:
         else:
             start = _only_place(self.plain, plain(old), path)
         # A lone carriage return is text, unless the file ends lines with it.
-        new = plain(new) if re.search(r"\r(?!\n)", self._text) else new.replace("\r\n", "\n")
+        new = plain(new) if _LONE_CR.search(self._text) else new.replace("\r\n", "\n")
         edit = Edit(start, start + len(plain(old)), new)
         return self.edited([edit]), self.plain.count("\n", 0, start) + 1
 
@@ -76,7 +79,8 @@ class TextFile:
         return offset
 
     def _ending_near(self, offset: int) -> str:
-        found = _LINE_END.search(self._text, offset) or _LINE_END.search(self._text)
+        text = self._text
+        found = _NEWLINE.search(text, offset) or _NEWLINE.search(text) or _LONE_CR.search(text)
         return found[0] if found else "\n"
 
 

@@ -261,6 +261,8 @@ class Screen:
         visible = "".join(map(xterm.line, range(last + 1))).removesuffix("\n")
         scrolled, xterm.scrolled, xterm.scrolled_size = "".join(xterm.scrolled), [], 0
         was_redrawn, xterm.was_redrawn = xterm.was_redrawn, False
+        if was_redrawn and scrolled and not scrolled.endswith("\n"):  # half of a wrapped line
+            scrolled = "" if self._shown.startswith(scrolled) else scrolled + "\n"
         text, shown, self._shown = scrolled + visible, self._shown, visible
         if text == shown:
             return ""

@@ -116,7 +116,9 @@ class _Session:
 
     def _with_enter(self, text: str) -> str:
         ends_in_key = text[-1:] < " " or text[-1] == "\x7f"
-        if self.screen.is_full_screen and _ENDS_IN_SPECIAL_KEY.search(text[-16:]):
+        if self.screen.is_full_screen and (
+            len(text) == 1 or _ENDS_IN_SPECIAL_KEY.search(text[-16:])
+        ):
             ends_in_key = True
         return text.replace("\r\n", "\n") + ("" if ends_in_key else "\n")
 

@@ -37,6 +37,10 @@ def is_right_answer(question: str, case: Case, reply: str) -> bool:
     if RIGHT in _with_stand_ins(question, names):
         # The question offers a choice, so it is not enough to be named.
         statement = statement.partition(" than ")[0].replace(TITLE, "a Rival")
+    elif statement.startswith(
+        (f"{TITLE}, a ", f"{TITLE}, an ")
+    ):  # the subject, and then a description of it
+        statement = statement.removeprefix(TITLE)
     return RIGHT in statement and not _has_rival(statement, question, case)
 
 
@@ -56,12 +60,20 @@ def _has_rival(statement: str, question: str, case: Case) -> bool:
                 is_rival = is_number or not is_phrase
             elif is_number or word == TITLE:
                 is_rival = not (is_phrase or (is_number and RIGHT in words))
+            elif _describes(words, place):
+                is_rival = False
             else:
                 is_name = word.casefold() in names or (place > 0 and word[0].isupper())
                 is_rival = is_name or not (is_phrase or TITLE in words)
             if is_rival:
                 return True
     return False
+
+
+def _describes(words: list[str], place: int) -> bool:
+    """It is a part of a description such as "a Danish writer", which names no candidate."""
+    is_description = len(words) > 2 and words[0] in ("a", "an") and words[-1].islower()
+    return is_description and RIGHT not in words and (words[place].islower() or place == 1)
 
 
 def _with_stand_ins(text: str, names: dict[str, str]) -> str:

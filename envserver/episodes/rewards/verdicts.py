@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from envserver.protocol.text import without_reasoning
+from envserver.toolkit.answers import final_answer
 
 HIGHEST = 10
 
@@ -19,7 +19,7 @@ _LABEL = re.compile(
 )
 _VALUE = re.compile(rf"({_NUMBER})(?: ?(%)| ?\(?(?:/|out of|of) ?({_NUMBER})\)?)?(?: points?)?")
 _ENDS_A_VALUE = re.compile(r"$|[.,;!]( |$)| [-\u2013—(]|—| (because|since|as|for) ")
-_CHANGES_THE_SCALE = re.compile(r"^ (- ?\d|\(out of)|scale", re.IGNORECASE)
+_CHANGES_THE_SCALE = re.compile(r"^ ([-\u2013] ?\d|\(out of)|scale", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class _Mention:
 
 def verdict_in(reply: str, transcript: str) -> float | None:
     """From 0 to 1. `transcript` is what the judge read, and so may be quoting."""
-    said = re.sub(r"(SCORE\W{0,4}?:\**)\s+(?=\S+\s*\Z)", r"\1 ", without_reasoning(reply))
+    said = re.sub(r"(SCORE\W{0,4}?:\**)\s+(?=\S+\s*\Z)", r"\1 ", final_answer(reply))
     lines = [line for line in map(_own_words, _JSON_KEY.sub("\nSCORE", said).splitlines()) if line]
     mentions = [mention for line in lines for mention in _mentions_in(line)]
     closes = bool(lines) and any(mention.is_alone for mention in _mentions_in(lines[-1]))

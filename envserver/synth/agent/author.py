@@ -10,11 +10,11 @@ from envserver.llm.completions import ToolCall, for_next_request, read_completio
 from envserver.llm.controls import control_of
 from envserver.llm.endpoint import Endpoint
 from envserver.protocol.problems import describe_problems
-from envserver.protocol.text import without_reasoning
 from envserver.synth.agent.briefs import Brief
 from envserver.synth.agent.drafts import Draft
 from envserver.synth.agent.trials import SOLVING_S
 from envserver.synth.workshop import RejectedError
+from envserver.toolkit.answers import final_answer
 
 TOOL_NAME = "write_task"
 TOOL = {
@@ -75,7 +75,7 @@ class Author:
         self._calls = completion.tool_calls
         written = [call.arguments for call in self._calls if call.name == TOOL_NAME]
         # An endpoint that parses no tool calls leaves the task in the text.
-        written += _OBJECT.findall(without_reasoning(completion.text))
+        written += _OBJECT.findall(final_answer(completion.text))
         if not written:
             raise RejectedError(f"The reply has no call of `{TOOL_NAME}`.")
         try:

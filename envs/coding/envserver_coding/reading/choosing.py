@@ -21,6 +21,8 @@ _ASIDE = re.compile(
     r"\b(?:original|buggy|old|broken|naive|incorrect|wrong|starter) (?:code|version|function"
     r"|program|kernel|implementation|approach|solution|attempt|way|one|was)(?! was wrong)"
     r"|\bfor (?:comparison|contrast)\b|\bcommon mistake|\b(?:do not|don't) (?:do|write)\b"
+    r"|\bavoid (?:writing|doing|this)\b|\btempting\b|\bstress[- ]test"
+    r"|\bagainst (?:this|a|the) brute"
     r"|\b(?:to|can) (?:test|try|verify|check) (?:it|this|the)\b"
     r"|^\W*(?:before|original|old|buggy|try|test(?:s|ing)?|(?:example )?usage)\W*$",
     re.IGNORECASE,
@@ -28,6 +30,27 @@ _ASIDE = re.compile(
 _NEW = re.compile(
     r"\b(?:fix(?:ed)?|correct(?:ed)?|final|updated|revised|new|should be|replace|remov\w+"
     r"|without|again|oops)\b",
+    re.IGNORECASE,
+)
+# These name a draft or a test only in passing: "Unlike the naive solution, this is linear:".
+_MENDS = re.compile(
+    r"\b(?:instead(?! of)|better|improve[sd]|avoids|unlike|since|along with"
+    r"|(?:complete|full) (?:solution|code|function|program))\b",
+    re.IGNORECASE,
+)
+_OFFER = re.compile(
+    r"\b(?:here(?:'s|\u2019s| is| it is| you go)?|answer|solution|implementation|submit\w*"
+    r"|use this|changed it|complete|full|following|below)\b"
+    r"|^\W*(?:so|now|I wrote|python|code|program|function|kernel)\W*$",
+    re.IGNORECASE,
+)
+# The last words of an introduction, which outweigh the others: "Before the fix:".
+_PAST = re.compile(
+    r"(?:\b(?:first|initial|earlier|previous) (?:attempt|try|draft|version)(?: was| failed)?"
+    r"|\b(?:initially|at first|originally|previously),? (?:I wrote|I had|[\w ]{1,20} was)"
+    r"|\bbefore (?:the|my) (?:fix|change)|\bwould be wrong|\bused to be"
+    r"|\bchanged (?:it )?from|\bbug was(?: here)?"
+    r"|^\W*(?:wrong|incorrect|before \(\w+\)))\W*$",
     re.IGNORECASE,
 )
 _GLUED = re.compile(
@@ -60,7 +83,17 @@ class Passage:
     @property
     def is_called_aside(self) -> bool:
         """Its introduction shows it as a fault, or as a test."""
-        return _ASIDE.search(self._introduction) is not None and not self.is_called_new
+        words = self._introduction
+        is_offered = self.is_called_new or _MENDS.search(words)
+        return bool(_PAST.search(words) or (_ASIDE.search(words) and not is_offered))
+
+    @property
+    def may_replace_file(self) -> bool:
+        """Words that introduce it must offer it. No list could hold all the ways to quote."""
+        words = self._introduction
+        is_introduced = words.rstrip("*_ ").endswith(":")
+        is_offered = self.is_called_new or _MENDS.search(words) or _OFFER.search(words)
+        return not self.is_called_aside and (bool(is_offered) or not is_introduced)
 
     @property
     def _introduction(self) -> str:

@@ -55,7 +55,7 @@ def functions_in(
     known = [starter, prompt, *(piece.code for piece in pieces[:after])]
     core = corrected(core, pieces[after:], known, but=names)
     is_aside = all(
-        v.is_outline or v.is_called_aside or is_quoted(v.code, prompt) for *_, v in finals
+        v.is_outline or not v.may_replace_file or is_quoted(v.code, prompt) for *_, v in finals
     )
     if written and (is_aside or _is_part_of(written, chosen, core)):
         return None

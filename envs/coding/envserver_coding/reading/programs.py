@@ -72,6 +72,7 @@ def program_in(
     ranks = {passage: _rank(passage, language) for passage, language in found.items()}
     versions = [each for each in found if ranks[each] > FRAGMENT] or list(found)
     versions = [each for each in versions if not _runs_another(each)] or versions
+    versions = [each for each in versions if not _calls_unwritten(each, pieces)] or versions
     # Beside another language, a shell's block shows how to run the program.
     versions = [each for each in versions if found[each] != BASH] or versions
     best = max((ranks[each] for each in versions), default=FRAGMENT)
@@ -92,7 +93,7 @@ def program_in(
         _rank(Passage(code), language) < max(enough, PRINTS)
         or final.is_outline
         or (_runs_another(final) and (language == BASH or not is_bare))
-        or final.is_called_aside
+        or not final.may_replace_file
         or is_quoted(final.code, prompt)
         or (is_quoted(code, written.code) and not final.is_called_new)
         or _is_snippet(Program(language, code), written)
@@ -120,6 +121,17 @@ def _languages(
 
 def _runs_another(passage: Passage) -> bool:
     return _RUNS_ANOTHER.search(re.sub(r"(?<!\S)(?:#|//).*", "", passage.code)) is not None
+
+
+def _calls_unwritten(passage: Passage, pieces: Sequence[Piece]) -> bool:
+    """As a sketch does, in which `solve()` stands for the program above."""
+    if not isinstance(passage, Piece) or passage.is_called_new:
+        return False
+    called = set(re.findall(r"(?<![\w.])(\w++)\(", "\n".join(e.bare for e in passage.statements)))
+    lacks = lacking(passage.statements) & called
+    return bool(lacks) and not any(
+        "import *" in piece.code or lacks & bound_by(piece.statements) for piece in pieces
+    )
 
 
 def _position(passage: Passage, answer: str) -> int:

@@ -30,6 +30,7 @@ def is_repair(row: Row) -> bool:
 
 def parse_repair(row: Row) -> RepairTask:
     _require_supported(row)
+    row.ignore("install_config", "meta")  # SWE-rebench's image is installed, and its tests listed
     if SWE_BENCH.has(row):
         row.ignore("eval_script")  # it only runs the tests that the row lists
     failing = row.texts("FAIL_TO_PASS")
