@@ -18,7 +18,7 @@ from benchmarks.resuming import fast_forward, forks
 from benchmarks.server import served
 from benchmarks.starting import starts
 from envserver import TaskSource
-from envserver.episodes.open_files import allow_many_open_files
+from envserver.episodes.host.open_files import allow_many_open_files
 from envserver.sandbox.own_cgroups import usable_cpus
 from envserver_coding.functions.formats import parse_row
 

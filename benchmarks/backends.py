@@ -15,7 +15,7 @@ from benchmarks.comparison import compare
 from benchmarks.memory import SETTLE_S, held_mb
 from benchmarks.sandboxes import opened, started
 from benchmarks.server import Client, connected, served
-from envserver.sandbox import Backend, SandboxError, System
+from envserver.sandbox import Backend, SandboxError, SandboxSpec
 from envserver.sandbox.backends import BACKENDS
 from envserver.sandbox.engine import connect_engine
 
@@ -26,7 +26,7 @@ COMMAND = ["bash", "-c", "true"]
 async def start_time(backend: Backend, rounds: int) -> str:
     async def ours() -> int:
         for _ in range(STARTS):
-            async with started(backend, System()):
+            async with started(backend, SandboxSpec()):
                 pass
         return STARTS
 
@@ -41,7 +41,7 @@ async def idle_memory(backend: Backend) -> str:
         before = held_mb()
         async with contextlib.AsyncExitStack() as stack:
             for _ in range(count):
-                await stack.enter_async_context(started(backend, System()))
+                await stack.enter_async_context(started(backend, SandboxSpec()))
             await asyncio.sleep(SETTLE_S)
             sizes_mb.append((held_mb() - before) / count)
     return f"{statistics.median(sizes_mb):.1f} MB ({min(sizes_mb):.1f} to {max(sizes_mb):.1f})"

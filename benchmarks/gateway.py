@@ -13,7 +13,7 @@ import psutil
 import uvloop
 
 from benchmarks.server import Server, connected, running_server
-from envserver.episodes.open_files import allow_many_open_files
+from envserver.episodes.host.open_files import allow_many_open_files
 from envserver_client import AsyncEnv
 
 AT_ONCE = 16

@@ -14,8 +14,8 @@ import uvloop
 
 from benchmarks.comparison import compare
 from benchmarks.sandboxes import opened, started
-from envserver.episodes.data import image_store
-from envserver.sandbox import Backend, SandboxError, System
+from envserver.episodes.host.data_folder import image_store
+from envserver.sandbox import Backend, SandboxError, SandboxSpec
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.forms import write_erofs
 from envserver.sandbox.images.image import Image
@@ -44,7 +44,7 @@ def make_image(store: ImageStore, size_mb: int, folder: Path) -> Image:
 
 async def start_on(backend: Backend, image: Image, starts: int = STARTS) -> int:
     for _ in range(starts):
-        async with started(backend, System(image)):
+        async with started(backend, SandboxSpec(image)):
             pass
     return starts
 
@@ -62,7 +62,7 @@ async def disk_of_many(backend: Backend, image: Image, data: Path) -> str:
     before = shutil.disk_usage(data).used
     async with contextlib.AsyncExitStack() as stack:
         for _ in range(count):
-            await stack.enter_async_context(started(backend, System(image)))
+            await stack.enter_async_context(started(backend, SandboxSpec(image)))
         os.sync()
         return f"{count} at once add {(shutil.disk_usage(data).used - before) / MB:.0f} MB"
 

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from envserver.episodes.data import image_store
-from envserver.sandbox import Backend, Sandbox, SandboxLimits, System, start_sandbox
+from envserver.episodes.host.data_folder import image_store
+from envserver.sandbox import Backend, Sandbox, SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends import open_backend
 
 
@@ -18,7 +18,7 @@ async def opened(name: str, data: Path) -> AsyncIterator[Backend]:
 
 
 @contextlib.asynccontextmanager
-async def started(backend: Backend, system: System) -> AsyncIterator[Sandbox]:
+async def started(backend: Backend, system: SandboxSpec) -> AsyncIterator[Sandbox]:
     """A sandbox, from no pool, that has run its first command."""
     async with await start_sandbox(backend, SandboxLimits(), system=system) as sandbox:
         result = await sandbox.run("true")

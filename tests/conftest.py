@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from envserver.episodes.data import image_store
+from envserver.episodes.host.data_folder import image_store
 from envserver.episodes.limits import Limits
+from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import PLAIN
-from envserver.episodes.runtime import open_runtime
 from envserver.sandbox import SandboxError
 from envserver.sandbox.backends.qemu.kernel import find_kernel
 from envserver.sandbox.folders import remove_tree
@@ -41,8 +41,8 @@ def sample(request):
 
 
 @pytest.fixture
-async def start_runtime(tmp_path):
-    """`await start_runtime(loaded, steps=3)` gives a real runtime whose data is in `tmp_path`."""
+async def start_manager(tmp_path):
+    """`await start_manager(loaded, steps=3)` gives a real manager whose data is in `tmp_path`."""
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(
@@ -54,7 +54,7 @@ async def start_runtime(tmp_path):
             if store and cache != images.cache.folder and not cache.exists():
                 data.mkdir(exist_ok=True)
                 cache.symlink_to(images.cache.folder)
-            opening = open_runtime(
+            opening = open_manager(
                 environments, data, backend, Limits(**limits), image, store, rewards=rewards
             )
             return await stack.enter_async_context(opening)

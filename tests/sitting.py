@@ -5,7 +5,7 @@ from envserver.protocol.requests import CallTool, Reset
 
 class Sitter:
     def __init__(self, sessions):
-        self.sessions, self.runtime, self.loaded = sessions, sessions.runtime, sessions.loaded
+        self.sessions, self.manager, self.loaded = sessions, sessions.manager, sessions.loaded
         with sessions.hold(sessions.create(durable=False)) as self.session:
             pass
 

@@ -8,5 +8,5 @@ async def eventually(condition, within_s=30):
             await asyncio.sleep(0.01)
 
 
-async def nothing_left(runtime):
-    await eventually(lambda: not runtime.stats()["episodes"] and not runtime.stats()["sandboxes"])
+async def nothing_left(manager):
+    await eventually(lambda: not manager.stats()["episodes"] and not manager.stats()["sandboxes"])

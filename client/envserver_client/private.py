@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from envserver.protocol.owners import Offer, Wish, is_same_user
+from envserver.protocol.owners import Offer, ServeRequest, is_same_user
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.server import Server
 
@@ -55,7 +55,7 @@ class PrivateServer:
                 self._lifeline = self._join()
             if key not in self._serving:
                 with _as_file(tasks) as path:
-                    wish = Wish(
+                    wish = ServeRequest(
                         environment=environment, tasks=path, columns=dict(columns), holdout=holdout
                     )
                     self._serving[key] = self._ask(wish)
@@ -84,7 +84,7 @@ class PrivateServer:
         except OSError as error:
             return isinstance(error, BlockingIOError)
 
-    def _ask(self, wish: Wish) -> Server:
+    def _ask(self, wish: ServeRequest) -> Server:
         assert self._lifeline is not None
         line = b""
         with contextlib.suppress(OSError), self._lifeline.makefile("rb") as answers:

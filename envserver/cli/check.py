@@ -8,16 +8,16 @@ from typing import Annotated
 
 import typer
 
+from envserver.check.audit import Finding
+from envserver.check.soundness import SoundnessReport, check_tasks
 from envserver.cli import check_report, options
 from envserver.cli.options import DEFAULT_DATA, option
 from envserver.cli.output import print_json, progress_bar, warn
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
-from envserver.episodes.data import prepare_data_folder
-from envserver.episodes.runtime import open_runtime
+from envserver.episodes.host.data_folder import prepare_data_folder
+from envserver.episodes.manager import open_manager
 from envserver.errors import EnvserverError
-from envserver.rollout.audit import Finding
 from envserver.rollout.selection import Selection
-from envserver.rollout.soundness import SoundnessReport, check_tasks
 
 Out = Annotated[
     Path | None,
@@ -62,11 +62,11 @@ def check(
     folder = _make_folder(out, data)
 
     async def check_all() -> SoundnessReport:
-        async with open_runtime([loaded], data, backend, limits, image, images) as runtime:
-            warn_of_weak_limits(runtime.backend)
+        async with open_manager([loaded], data, backend, limits, image, images) as manager:
+            warn_of_weak_limits(manager.backend)
             with progress_bar("Checking", len(resets)) as advance:
                 return await check_tasks(
-                    runtime, loaded, resets, advance, repeats=repeats, strict=strict
+                    manager, loaded, resets, advance, repeats=repeats, strict=strict
                 )
 
     report = run_until_stopped(check_all())

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from envserver.check.audit import Finding
+from envserver.check.soundness import SoundnessReport
 from envserver.cli.output import counted, printable, say
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import version_of
-from envserver.rollout.audit import Finding
-from envserver.rollout.soundness import SoundnessReport
 
 REPORT, SOUND = "report.md", "sound.json"
 MOST_WARNINGS_PRINTED = 10

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from envserver.cli import options
+from envserver.cli.diagnosis import Diagnosis, Finding, diagnose
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import counted, print_json, say
 from envserver.cli.running import run_until_stopped
-from envserver.episodes.diagnosis import Diagnosis, Finding, diagnose
 from envserver.sandbox.backends import BACKENDS
 
 

@@ -9,8 +9,8 @@ from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA, option
 from envserver.cli.output import counted, print_json, say, warn
 from envserver.cli.running import run_until_stopped
-from envserver.episodes.data import image_store, prepare_data_folder
-from envserver.episodes.kept_images import kept_images
+from envserver.episodes.host.data_folder import image_store, prepare_data_folder
+from envserver.episodes.recovery.kept_images import kept_images
 from envserver.errors import EnvserverError
 from envserver.sandbox.building.builders import build_image
 from envserver.sandbox.building.request import Build

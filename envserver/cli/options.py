@@ -9,13 +9,13 @@ from pydantic import ValidationError
 
 from envserver.cli.output import warn
 from envserver.environment.loading import LoadedEnvironment, load_environment, name_of
-from envserver.environment.task_choice import TaskChoice
-from envserver.environment.task_rows import IGNORE
 from envserver.episodes.limits import Limits
 from envserver.errors import EnvserverError
 from envserver.lake.location import default_data_folder
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.requests import MAX_SEED
+from envserver.tasks.choice import TaskChoice
+from envserver.tasks.rows import IGNORE
 
 DEFAULT_DATA = default_data_folder()
 DEFAULT_LIMITS = Limits()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from envserver.cli.options import option, read_pairs
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.errors import EnvserverError
 from envserver.rollout import ChatModel
 from envserver.rollout.harness.definition import load_harnesses
@@ -19,8 +19,8 @@ from envserver_client.extras import require
 if TYPE_CHECKING:
     from envserver.rollout.harness.policy import HarnessPolicy
 
-Prepare = Callable[[Runtime], Awaitable[None]]
-"""What a policy must do with the runtime before it plays."""
+Prepare = Callable[[EpisodeManager], Awaitable[None]]
+"""What a policy must do with the manager before it plays."""
 
 model_option = functools.partial(option, rich_help_panel="With a model")
 

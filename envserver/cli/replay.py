@@ -13,7 +13,7 @@ from envserver.cli.output import counted, print_json, say
 from envserver.cli.running import run_until_stopped
 from envserver.cli.show import TrajectoryId
 from envserver.episodes.limits import Limits
-from envserver.episodes.runtime import open_runtime
+from envserver.episodes.manager import open_manager
 from envserver.lake.location import open_journal
 from envserver.rollout import replaying
 
@@ -48,8 +48,8 @@ def replay(
     )
 
     async def play_again() -> replaying.ReplayReport:
-        async with open_runtime([loaded], data, backend, limits, image, images) as runtime:
-            return await replaying.replay(runtime, loaded, original)
+        async with open_manager([loaded], data, backend, limits, image, images) as manager:
+            return await replaying.replay(manager, loaded, original)
 
     report = run_until_stopped(play_again())
     if as_json:

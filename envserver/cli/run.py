@@ -20,10 +20,10 @@ from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.curriculum import Curriculum
 from envserver.environment.loading import LoadedEnvironment, name_of
 from envserver.environment.task import version_of
-from envserver.episodes.data import prepare_data_folder
+from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.episodes.limits import Limits
+from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.episodes.runtime import Runtime, open_runtime
 from envserver.errors import EnvserverError
 from envserver.rollout.groups import CONCURRENCY, RETRIES
 from envserver.rollout.plans import plan_on
@@ -111,7 +111,7 @@ def run(
     continues = model is not None and curriculum is None
 
     opening = functools.partial(
-        open_runtime,
+        open_manager,
         data=data,
         backend_name=backend,
         limits=limits,
@@ -155,7 +155,7 @@ def run(
 @contextlib.asynccontextmanager
 async def _own_server(
     loaded: LoadedEnvironment,
-    opening: Callable[..., AbstractAsyncContextManager[Runtime]],
+    opening: Callable[..., AbstractAsyncContextManager[EpisodeManager]],
     continues: bool,
     prepare: policies.Prepare | None,
 ) -> AsyncIterator[tuple[str, str, str]]:
@@ -164,14 +164,14 @@ async def _own_server(
 
     listener, token = listen("127.0.0.1", 0), secrets.token_urlsafe(24)
     async with (
-        opening([loaded]) as runtime,
-        serving(runtime, [loaded], listener, token),
+        opening([loaded]) as manager,
+        serving(manager, [loaded], listener, token),
     ):
-        warn_of_weak_limits(runtime.backend)
-        runtime.keeps_resumable = continues and prepare is None
+        warn_of_weak_limits(manager.backend)
+        manager.keeps_resumable = continues and prepare is None
         if prepare is not None:
-            await prepare(runtime)
-        yield url_of(listener), token, runtime.backend.name
+            await prepare(manager)
+        yield url_of(listener), token, manager.backend.name
 
 
 def _file_of(planned: Run, data: Path) -> Path:

@@ -16,8 +16,8 @@ from envserver.cli.output import counted, print_json, say, warn
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.cli.serve_workers import serve_through_workers, until_input_ends
 from envserver.environment.loading import installed_environments, name_of
+from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.episodes.runtime import open_runtime
 from envserver.errors import EnvserverError
 
 TOKEN_NOTICE = (
@@ -126,7 +126,7 @@ def serve(
 
     async def serve_for_ever() -> None:
         async with (
-            open_runtime(
+            open_manager(
                 environments,
                 data,
                 backend,
@@ -138,15 +138,15 @@ def serve(
                 lake=lake,
                 as_member=member,
                 store=store,
-            ) as runtime,
-            serving(runtime, environments, listener, token, public=public),
+            ) as manager,
+            serving(manager, environments, listener, token, public=public),
         ):
-            warn_of_weak_limits(runtime.backend)
-            for name, reason in runtime.unready.items():
+            warn_of_weak_limits(manager.backend)
+            for name, reason in manager.unready.items():
                 warn(f"Note: {name} cannot run here. {reason}")
-            ready = [each for each in environments if each.name not in runtime.unready]
+            ready = [each for each in environments if each.name not in manager.unready]
             sizes = {each.name: len(each.catalog.across_splits()) for each in ready}
-            served = {"environments": names, "tasks": sizes, "backend": runtime.backend.name}
+            served = {"environments": names, "tasks": sizes, "backend": manager.backend.name}
             gc.freeze()  # or each full collection would walk every task and module
             announce({"url": url_of(listener), **served})
             await (until_input_ends() if member else asyncio.Event().wait())

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.running import run_until_stopped
-from envserver.environment.task_choice import TaskChoice
+from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.episodes.runtime import Runtime, open_runtime
+from envserver.tasks.choice import TaskChoice
 
 # Its owners decide how many episodes there are, and a queue could only deadlock their batch.
 ROOM_FOR_ANY_BATCH = 1_000_000
@@ -36,12 +36,12 @@ def serve_owners(
     limits = options.read_limits([f"max_episodes={ROOM_FOR_ANY_BATCH}", *(limit or ())])
 
     @contextlib.asynccontextmanager
-    async def opening() -> AsyncIterator[Runtime]:
+    async def opening() -> AsyncIterator[EpisodeManager]:
         shaping = read_reward_settings(rewards)  # here, so that its owners hear of a mistake in it
-        async with open_runtime(
+        async with open_manager(
             [], data, backend, limits, image, images, rewards=shaping, lake=lake
-        ) as runtime:
-            yield runtime
+        ) as manager:
+            yield manager
 
     permitted = TaskChoice(variables=variables or (), addresses=addresses or ())
     serving = private.serve_owners(lifelines, opening(), permitted)

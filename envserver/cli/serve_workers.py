@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from envserver.episodes.host.open_files import allow_many_open_files
 from envserver.episodes.limits import Limits
-from envserver.episodes.open_files import allow_many_open_files
 from envserver.errors import EnvserverError
 
 

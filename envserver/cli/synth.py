@@ -160,7 +160,7 @@ def _make(
     async def make_all() -> Workshop:
         with progress_bar("Making tasks", count) as advance:
             async with open_workshop(settings, advance) as workshop:
-                warn_of_weak_limits(workshop.runtime.backend)
+                warn_of_weak_limits(workshop.manager.backend)
                 await work(workshop)
                 return workshop
 

@@ -10,7 +10,7 @@ from typing import Any
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError, UnknownTaskError
 from envserver.environment.task import Task, TaskQuery, version_of
-from envserver.environment.task_source import TaskFileError, TaskSource
+from envserver.tasks.source import TaskFileError, TaskSource
 
 
 class Catalog:

@@ -12,11 +12,11 @@ from envserver.environment.catalog import Catalog
 from envserver.environment.errors import DefinitionError
 from envserver.environment.folders import import_class, mistakes_located, read_manifest
 from envserver.environment.task import Task
-from envserver.environment.task_choice import TaskChoice
 from envserver.environment.tools import SUBMIT, Tool, tool_methods, tools_of
 from envserver.environment.variety import vary
 from envserver.protocol.addresses import ENTRY_POINTS, is_folder
 from envserver.protocol.replies import ShownTool, ToolDescription
+from envserver.tasks.choice import TaskChoice
 
 
 class LoadedEnvironment:

@@ -7,8 +7,14 @@ from collections.abc import AsyncIterator, Callable
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
-from envserver.episodes.berth import Berth
-from envserver.episodes.calls import (
+from envserver.episodes.blame import failure
+from envserver.episodes.errors import (
+    CapacityError,
+    OutOfTurnError,
+    StoreError,
+    UnavailableError,
+)
+from envserver.episodes.execution.calls import (
     SUBMITTED,
     Work,
     add_notice,
@@ -21,29 +27,22 @@ from envserver.episodes.calls import (
     tools_in,
     with_parsed_arguments,
 )
-from envserver.episodes.custody.guard import Guard
-from envserver.episodes.errors import (
-    CapacityError,
-    OutOfTurnError,
-    StoreError,
-    UnavailableError,
-)
-from envserver.episodes.failures import failure
-from envserver.episodes.faults import INTERRUPTED, LOST_PROCESSES
-from envserver.episodes.grading import ending_on_filled_disk, graded
-from envserver.episodes.history import (
-    Past,
+from envserver.episodes.execution.history import (
+    StepHistory,
     cut_off,
     metadata_of,
     reply_of,
     reward_of,
 )
-from envserver.episodes.interruption import Interruption
-from envserver.episodes.losses import ending_after_loss, notice_of
-from envserver.episodes.resources import Resources
-from envserver.episodes.rewards import Ledger
-from envserver.episodes.stage import Stage
-from envserver.episodes.stopwatch import Stopwatch
+from envserver.episodes.execution.interruption import Interruption
+from envserver.episodes.execution.live import LiveEnvironment
+from envserver.episodes.execution.losses import ending_after_loss, notice_of
+from envserver.episodes.execution.runner import EpisodeRunner
+from envserver.episodes.execution.stopwatch import Stopwatch
+from envserver.episodes.grading.verifying import ending_on_filled_disk, graded
+from envserver.episodes.host.faults import INTERRUPTED, LOST_PROCESSES
+from envserver.episodes.rewards import RewardTracker
+from envserver.episodes.services import Services
 from envserver.journal import EpisodeLog, JournalError, Trajectory
 from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
 from envserver.journal.records import End, Intent, Note, Origin, Record
@@ -58,6 +57,7 @@ from envserver.protocol.replies import (
 )
 from envserver.protocol.requests import Annotation, CallTool
 from envserver.protocol.text import encodable
+from envserver.replication.writer import ReplicaWriter
 from envserver.sandbox import SandboxBrokenError
 from envserver.sandbox.limits import KIB
 from envserver.toolkit.answers import final_answer
@@ -73,15 +73,15 @@ class Episode:
         loaded: LoadedEnvironment,
         trajectory: Trajectory,
         log: EpisodeLog,
-        berth: Berth | None,
-        resources: Resources,
+        runner: EpisodeRunner | None,
+        services: Services,
         on_end: Callable[["Episode"], None],
     ) -> None:
-        """Goes on from `trajectory`. One that has ended needs no berth."""
+        """Goes on from `trajectory`. One that has ended needs no runner."""
         self.start = trajectory.start
         self.end = trajectory.end
         self.steps = len(trajectory.steps)
-        self.berth = berth
+        self.runner = runner
         self.ending_delivered = False
         self.resumable = False
         self.holder: object = None
@@ -90,20 +90,20 @@ class Episode:
         """Whether the journal gets its commands' whole output, or only the size."""
         self.when_ended: Callable[[], None] = lambda: None
         self.last_used = time.monotonic()
-        self.guard: Guard | None = None
+        self.writer: ReplicaWriter | None = None
         """In a fleet with a store, for an episode that can be resumed."""
         self._lost_steps = trajectory.lost_steps
         self._untold_loss = trajectory.untold_loss
         self._tools = tools_in(self.start, loaded)
         self._log = log
-        self._resources = resources
-        self._limits = berth.limits if berth else resources.limits
-        self._ledger = Ledger(resources.rewards, resources.journal, trajectory)
+        self._services = services
+        self._limits = runner.limits if runner else services.limits
+        self._rewards = RewardTracker(services.rewards, services.journal, trajectory)
         self._on_end = on_end
         self._turn = asyncio.Lock()
         self._interruption = Interruption()
         self.is_released = False
-        self._past = Past(resources.journal, self.start.trajectory_id)
+        self._history_of_steps = StepHistory(services.journal, self.start.trajectory_id)
         self._due_ending = self._ending_after(trajectory.steps[-1].intent) if self.steps else None
         """How the episode must end as soon as it can."""
         self._was_ending = self._due_ending is not None
@@ -129,14 +129,14 @@ class Episode:
 
     @property
     def has_jobs(self) -> bool:
-        return bool(self.berth and self.berth.stage and self.berth.stage.processes)
+        return bool(self.runner and self.runner.live and self.runner.live.processes)
 
     def metadata(self) -> Metadata:
         return metadata_of(self.start, self.end, self.steps, self._lost_steps)
 
     async def opening(self) -> Reply:
         """The answer to a reset. After a resume or a fork, it has the history, and any ending."""
-        if self.guard and self.start.parent and not self.guard.replica.header.size:
+        if self.writer and self.start.parent and not self.writer.replica.header.size:
             await self.checkpoint()  # a fork's files cannot be made again by its set-up
         async with self._in_turn():
             await self._rebuild()
@@ -173,7 +173,7 @@ class Episode:
                 async with self._ending_on_failure(lambda: self.steps > steps_before):
                     observation = await self._act(action, work)
             await self._end_if_due()
-            return self._reply(observation or cut_off(action, self.end), self._ledger.last_paid)
+            return self._reply(observation or cut_off(action, self.end), self._rewards.last_paid)
 
     async def finish(self) -> Reply:
         """Grade the episode as it stands, with no action. Asked again, it gives the same ending."""
@@ -184,14 +184,14 @@ class Episode:
 
     async def snapshot(self, lifetime_s: float, most_bytes: int | None = None) -> str:
         async with self._in_turn():
-            if self.berth is None or self._due_ending is not None:
+            if self.runner is None or self._due_ending is not None:
                 raise OutOfTurnError("The episode has ended, and its files have gone.")
             origin = Origin(trajectory_id=self.start.trajectory_id, steps=self.steps)
-            return await self.berth.snapshot(origin, lifetime_s, most_bytes=most_bytes)
+            return await self.runner.snapshot(origin, lifetime_s, most_bytes=most_bytes)
 
     async def checkpoint(self) -> bool:
         """Says whether a fleet's store now has its files."""
-        return self.guard is not None and await self.guard.checkpoint(self._paused)
+        return self.writer is not None and await self.writer.checkpoint(self._paused)
 
     async def publish(self) -> None:
         """Have a fleet's store catch up."""
@@ -200,10 +200,10 @@ class Episode:
 
     def give_up(self) -> None:
         """Another machine has taken it over, so nothing that happens here counts."""
-        berth, self.berth, self.end, self.is_released = self.berth, None, None, True
+        runner, self.runner, self.end, self.is_released = self.runner, None, None, True
         self.clock.pause()
-        if berth is not None:
-            self._resources.background.start(berth.clear())
+        if runner is not None:
+            self._services.background.start(runner.clear())
 
     def annotate(self, annotation: Annotation) -> None:
         self._require_here()
@@ -223,20 +223,20 @@ class Episode:
         if self._due_ending is None:
             self._due_ending = End(status="truncated", reason=reason)
             self._interruption.strike()
-            self._resources.background.start(self.end_when_free())
+            self._services.background.start(self.end_when_free())
 
     async def park_if_quiet(self) -> None:
         """Give its memory and its place back, unless that would lose anything."""
         async with self._turn:
             self.last_used = time.monotonic()
-            if self.berth is not None:
-                await self.berth.park_if_nothing_is_lost()
+            if self.runner is not None:
+                await self.runner.park_if_nothing_is_lost()
 
     async def is_quiet(self) -> bool:
         """Whether it would lose nothing by being released."""
         async with self._turn:
             self.last_used = time.monotonic()
-            loses_work = await self.berth.would_lose_work() if self.berth else False
+            loses_work = await self.runner.would_lose_work() if self.runner else False
             return not (self.has_jobs if loses_work is None else loses_work)
 
     async def release(self, lease_s: float, patience_s: float) -> None:
@@ -247,15 +247,15 @@ class Episode:
         try:
             async with self._turn:
                 impatience.cancel()
-                if self.berth is not None:
-                    await self.berth.park()
-                    self.berth.home.write_lease(time.time() + lease_s)
-            if self.guard is not None and await self.checkpoint():
-                await self.guard.set_free(self._paused)
+                if self.runner is not None:
+                    await self.runner.park()
+                    self.runner.directory.write_lease(time.time() + lease_s)
+            if self.writer is not None and await self.checkpoint():
+                await self.writer.set_free(self._paused)
         finally:
-            berth, self.berth = self.berth, None
-            if berth is not None:
-                berth.home.let_go()
+            runner, self.runner = self.runner, None
+            if runner is not None:
+                runner.directory.let_go()
 
     @contextlib.asynccontextmanager
     async def _in_turn(self) -> AsyncIterator[None]:
@@ -263,15 +263,15 @@ class Episode:
             self._require_here()
             try:
                 yield
-                if self.guard is not None:
-                    await self.guard.publish(has_ended=self.end is not None)
+                if self.writer is not None:
+                    await self.writer.publish(has_ended=self.end is not None)
             finally:
                 self.last_used = time.monotonic()
 
     @contextlib.asynccontextmanager
-    async def _paused(self) -> AsyncIterator[tuple[Berth, int] | None]:
+    async def _paused(self) -> AsyncIterator[tuple[EpisodeRunner, int] | None]:
         async with self._turn:
-            yield (self.berth, self.steps) if self.berth else None
+            yield (self.runner, self.steps) if self.runner else None
 
     def _require_here(self) -> None:
         if self.is_released and self.end is None:
@@ -279,15 +279,17 @@ class Episode:
 
     async def _rebuild(self) -> None:
         """It can fail, and a resume should say so before the model is asked to go on."""
-        if self.berth is not None and self._due_ending is None:
+        if self.runner is not None and self._due_ending is None:
             async with self._ending_on_failure(lambda: False):
                 with contextlib.suppress(TimeoutError):
                     async with self._until_interrupted():
-                        await (self.berth.wake if self.berth.replays else self.berth.verify_files)()
+                        await (
+                            self.runner.wake if self.runner.replays else self.runner.verify_files
+                        )()
 
     def _history(self) -> list[PastStep]:
         try:
-            return self._past.steps() if self.steps else []
+            return self._history_of_steps.steps() if self.steps else []
         except (DamagedJournalError, DamagedFileError, UnknownTrajectoryError) as error:
             self._close(failure(error))
             return []
@@ -301,7 +303,7 @@ class Episode:
         return action.step is not None or not self.ending_delivered
 
     def _recorded(self, action: CallTool, number: int) -> Reply:
-        past = self._past.step_repeated_by(action, number)
+        past = self._history_of_steps.step_repeated_by(action, number)
         self.ending_delivered |= past.done
         ending = self.end if past.done else None
         metadata = metadata_of(self.start, ending, number, self._lost_steps)
@@ -309,20 +311,20 @@ class Episode:
 
     async def _act(self, action: CallTool, work: Work | None) -> StepObservation | None:
         """None if the episode came to its end before the action could begin."""
-        assert self.berth is not None
+        assert self.runner is not None
         try:
             async with self._until_interrupted():
-                if not self.berth.has_place:
+                if not self.runner.has_slot:
                     with self.clock.held():
-                        await self.berth.take_place()
-                stage = await self.berth.wake()
-                await stage.before_step()
+                        await self.runner.take_slot()
+                live = await self.runner.wake()
+                await live.before_step()
         except TimeoutError:
             return None
         started = time.monotonic()
         arguments = {} if work else read_arguments(action, self._tools)
         valid = arguments if isinstance(arguments, dict) else {}
-        ends = action.tool_name == SUBMIT and not stage.environment.has_next_step()
+        ends = action.tool_name == SUBMIT and not live.environment.has_next_step()
         intent = Intent(
             step=self.steps + 1,
             tool_name=action.tool_name,
@@ -334,52 +336,52 @@ class Episode:
             intent = intent.model_copy(update={**own, "seen": intent.as_written})
         self._record(intent)
         self.steps, self._was_interrupted = intent.step, False
-        self._past.forget()
+        self._history_of_steps.forget()
 
-        observation = await self._observe(stage, action, arguments, work)
-        notice = notice_of(self._untold_loss, lost_processes=self.berth.lost_processes)
+        observation = await self._observe(live, action, arguments, work)
+        notice = notice_of(self._untold_loss, lost_processes=self.runner.lost_processes)
         shorten(observation, self._limits.text_kb * KIB)
         add_notice(observation, notice)
         seconds = time.monotonic() - started
-        result = await stage.result_of(intent.step, observation, seconds, self.keeps_outputs)
+        result = await live.result_of(intent.step, observation, seconds, self.keeps_outputs)
         result.notice, result.elapsed_s = notice, self.clock.elapsed_s
         if self._due_ending is None:
             self._due_ending = self._ending_after(intent)
         else:
             self._due_ending.step = intent.step
         if self._due_ending is not None or action.tool_name == SUBMIT:
-            self._note_untold_losses(stage, steps=intent.step - 1)
-        self.berth.lost_processes = self.berth.replayed_processes = False
-        result.host_fault = stage.faults.reason
-        self._ledger.count(intent, result)
+            self._note_untold_losses(live, steps=intent.step - 1)
+        self.runner.lost_processes = self.runner.replayed_processes = False
+        result.host_fault = live.faults.reason
+        self._rewards.count(intent, result)
         if self._due_ending is None:
             self._untold_loss = []
-            result.reward = self._ledger.pay(stage.environment.earned())
+            result.reward = self._rewards.pay(live.environment.earned())
         self._record(result)
         return observation
 
-    def _note_untold_losses(self, stage: Stage, steps: int) -> None:
+    def _note_untold_losses(self, live: LiveEnvironment, steps: int) -> None:
         """For work that is about to be judged, after so many steps."""
-        assert self.berth is not None
+        assert self.runner is not None
         if self._was_interrupted:
-            stage.faults.note(INTERRUPTED)
-        has_lost = self.berth.lost_processes or self.berth.replayed_processes
+            live.faults.note(INTERRUPTED)
+        has_lost = self.runner.lost_processes or self.runner.replayed_processes
         # A fork begins without them, which its agent could count on.
         has_own_steps = steps > (self.start.parent.steps if self.start.parent else 0)
-        would_have_ended = self._was_ending and not stage.environment.task.services
+        would_have_ended = self._was_ending and not live.environment.task.services
         if has_lost and has_own_steps and not would_have_ended:
-            stage.faults.note(LOST_PROCESSES)
+            live.faults.note(LOST_PROCESSES)
 
     def _record(self, record: Record) -> None:
         try:
             self._log.append(record)
         except JournalError:
-            self._resources.host_disk.release_reserve()
+            self._services.host_disk.release_reserve()
             self._log.append(record)
 
     async def _observe(
         self,
-        stage: Stage,
+        live: LiveEnvironment,
         action: CallTool,
         arguments: dict[str, object] | StepObservation,
         work: Work | None,
@@ -389,20 +391,20 @@ class Episode:
         try:
             async with self._until_interrupted():
                 if work is not None:
-                    return await call_work(stage.environment, work, action)
+                    return await call_work(live.environment, work, action)
                 if action.tool_name == SUBMIT:
-                    return await self._submit(stage, str(arguments["answer"]))
-                return await call_tool(stage.environment, self._tools, action, arguments)
+                    return await self._submit(live, str(arguments["answer"]))
+                return await call_tool(live.environment, self._tools, action, arguments)
         except TimeoutError:
             return cut_off(action, self._due_ending)
         except SandboxBrokenError as error:
             self._due_ending = self._due_ending or End(status="truncated", reason=str(error))
             return failed(action, "execution_error", str(error))
 
-    async def _submit(self, stage: Stage, answer: str) -> StepObservation:
+    async def _submit(self, live: LiveEnvironment, answer: str) -> StepObservation:
         result = SUBMITTED.model_copy()
-        if stage.environment.has_next_step():
-            if (prompt := await stage.environment.next_step(final_answer(answer))) is None:
+        if live.environment.has_next_step():
+            if (prompt := await live.environment.next_step(final_answer(answer))) is None:
                 self._due_ending = self._due_ending or End(status="submitted", answer=answer)
             else:
                 result.text = encodable(prompt)
@@ -438,7 +440,7 @@ class Episode:
 
     async def _end_if_due(self) -> None:
         due = self._due_ending
-        if self.berth is None or due is None:
+        if self.runner is None or due is None:
             return
         async with self._ending_on_failure(lambda: due.step is not None):
             ending = None
@@ -447,13 +449,13 @@ class Episode:
             elif due.status != "abandoned":
                 with contextlib.suppress(TimeoutError):
                     async with self._until_interrupted():
-                        stage = await self.berth.wake()
-                        self._note_untold_losses(stage, self.steps)
-                        ending = await graded(stage, due, self._ledger, self._resources)
+                        live = await self.runner.wake()
+                        self._note_untold_losses(live, self.steps)
+                        ending = await graded(live, due, self._rewards, self._services)
             ending = ending or self._due_ending or due
-            berth = self.berth
-            if berth and berth.faults.agent_filled_disk and self._resources.host_disk.is_full:
-                await berth.clear()  # or there would be no room to record its score
+            runner = self.runner
+            if runner and runner.faults.agent_filled_disk and self._services.host_disk.is_full:
+                await runner.clear()  # or there would be no room to record its score
             self._close(ending.model_copy(update={"step": due.step}))
 
     @contextlib.asynccontextmanager
@@ -467,7 +469,7 @@ class Episode:
             ending = failure(error)
             try:
                 if isinstance(error, Exception) and await self._failed_by_own_files(ending):
-                    ending = ending_on_filled_disk(self._ledger)
+                    ending = ending_on_filled_disk(self._rewards)
             finally:
                 self._close(ending.model_copy(update={"step": step}))
             if not isinstance(error, Exception):
@@ -475,26 +477,26 @@ class Episode:
 
     async def _failed_by_own_files(self, ending: End) -> bool:
         """If so they are deleted, to make room for its ending."""
-        berth = self.berth
-        if berth is None or not await berth.faults.check_disk(ending.reason or ""):
+        runner = self.runner
+        if runner is None or not await runner.faults.check_disk(ending.reason or ""):
             return False
-        if berth.faults.agent_filled_disk:
-            await berth.clear()
-        return berth.faults.agent_filled_disk
+        if runner.faults.agent_filled_disk:
+            await runner.clear()
+        return runner.faults.agent_filled_disk
 
     def _close(self, ending: End) -> None:
-        berth, self.berth = self.berth, None
-        if berth is None:
+        runner, self.runner = self.runner, None
+        if runner is None:
             return
         self.clock.pause()
         self.end = ending
-        self._past.forget()
+        self._history_of_steps.forget()
         try:
             self._record(ending)
         except JournalError as error:
             # A reward with no record behind it could never be accounted for.
             self.end = End(status="error", reason=str(error), step=ending.step)
-        self._resources.background.start(berth.clear())
+        self._services.background.start(runner.clear())
         self._on_end(self)
         self.when_ended()
 

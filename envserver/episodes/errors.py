@@ -14,12 +14,12 @@ class UnknownSessionError(EnvserverError):
 class CapacityError(EnvserverError):
     """No place came free in time. The same request can be sent again."""
 
-    def __init__(self, places: int, wait_s: float) -> None:
+    def __init__(self, slots: int, wait_s: float) -> None:
         super().__init__(
-            f"The server is at its limit of {places} episodes (--max-episodes), and none ended "
+            f"The server is at its limit of {slots} episodes (--max-episodes), and none ended "
             f"within {wait_s:g} s (wait_s). Try again."
         )
-        self.places = places
+        self.slots = slots
 
 
 class StartError(EnvserverError):

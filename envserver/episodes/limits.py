@@ -42,7 +42,7 @@ class Limits(SandboxLimits):
     client_mb: int = Field(default=256, ge=1)
     """What one client may add to the journal in a day."""
 
-    def with_wishes(self, wishes: Mapping[Any, float]) -> Self:
+    def with_requested(self, wishes: Mapping[Any, float]) -> Self:
         """A task's wishes replace the defaults, but only lower what the user has set."""
         granted = {}
         for name, wished in wishes.items():

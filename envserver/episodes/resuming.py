@@ -5,51 +5,53 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes import recovery
-from envserver.episodes.berth import Berth
 from envserver.episodes.choosing import task_of
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import ExpiredError
-from envserver.episodes.homes import Home
-from envserver.episodes.resources import Resources
+from envserver.episodes.execution.runner import EpisodeRunner
+from envserver.episodes.recovery import cleanup
+from envserver.episodes.recovery.directories import EpisodeDirectory
+from envserver.episodes.services import Services
 from envserver.journal import Trajectory, UnknownTrajectoryError
 
 
 class Resumer:
     def __init__(
-        self, homes: Path, resources: Resources, on_end: Callable[[Episode], None]
+        self, directories: Path, services: Services, on_end: Callable[[Episode], None]
     ) -> None:
-        self._homes = homes
-        self._resources = resources
+        self._directories = directories
+        self._services = services
         self._on_end = on_end
 
     def take_up(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
-        """Raises BlockingIOError while another has its home."""
+        """Raises BlockingIOError while another has its directory."""
         try:
-            home = Home.claim(self._homes / trajectory_id)
+            directory = EpisodeDirectory.claim(self._directories / trajectory_id)
         except FileNotFoundError:
-            journal, count = self._resources.journal, self._resources.tally.count
+            journal, count = self._services.journal, self._services.counters.count
             try:
-                trajectory = recovery.read_ended(journal, trajectory_id, count)
+                trajectory = cleanup.read_ended(journal, trajectory_id, count)
             except UnknownTrajectoryError:
                 raise ExpiredError("The episode has been deleted. Start another.") from None
             return self._ended_episode(loaded, trajectory)
         try:
-            trajectory = recovery.settle(self._resources.journal, home, self._resources.tally.count)
+            trajectory = cleanup.settle(
+                self._services.journal, directory, self._services.counters.count
+            )
             if trajectory.end is None:
                 task = task_of(loaded, trajectory.start)
-                self._resources.systems.require_able_to_continue(task, trajectory.start)
-                home.write_lease(None)
+                self._services.sandbox_specs.require_able_to_continue(task, trajectory.start)
+                directory.write_lease(None)
         except BaseException:
-            home.let_go()
+            directory.let_go()
             raise
         if trajectory.end is not None:
-            self._resources.background.start(asyncio.to_thread(home.remove))
+            self._services.background.start(asyncio.to_thread(directory.remove))
             return self._ended_episode(loaded, trajectory)
-        self._resources.tally.resumes += 1
-        berth = Berth(loaded, task, trajectory.start, home, self._resources)
-        berth.replays = trajectory.needs_replay
-        return self._episode(loaded, trajectory, berth)
+        self._services.counters.resumes += 1
+        runner = EpisodeRunner(loaded, task, trajectory.start, directory, self._services)
+        runner.replays = trajectory.needs_replay
+        return self._episode(loaded, trajectory, runner)
 
     def _ended_episode(self, loaded: LoadedEnvironment, trajectory: Trajectory) -> Episode:
         assert trajectory.end is not None
@@ -58,9 +60,9 @@ class Resumer:
         return self._episode(loaded, trajectory, None)
 
     def _episode(
-        self, loaded: LoadedEnvironment, trajectory: Trajectory, berth: Berth | None
+        self, loaded: LoadedEnvironment, trajectory: Trajectory, runner: EpisodeRunner | None
     ) -> Episode:
-        log = self._resources.journal.reopen(trajectory.start.trajectory_id)
-        episode = Episode(loaded, trajectory, log, berth, self._resources, self._on_end)
+        log = self._services.journal.reopen(trajectory.start.trajectory_id)
+        episode = Episode(loaded, trajectory, log, runner, self._services, self._on_end)
         episode.resumable = True
         return episode

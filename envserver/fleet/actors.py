@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from envserver.episodes.open_files import allow_many_open_files
+from envserver.episodes.host.open_files import allow_many_open_files
 from envserver.errors import EnvserverError
 from envserver.fleet.gateway import serving_gateway
 from envserver.fleet.settings import NAMESPACE, NodeReport, Settings

@@ -19,7 +19,7 @@ from envserver.fleet.requests import Forwarding, client_of, unless_client_leaves
 from envserver.fleet.roster import Roster
 from envserver.fleet.routing import Router, patiently
 from envserver.fleet.sockets import carry
-from envserver.protocol.fleet import MemberStatus, Placement, Wish
+from envserver.protocol.fleet import MemberStatus, Placement, PlacementRequest
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
 from envserver.server.messages import parse_message, read_body
@@ -100,7 +100,9 @@ class Gateway:
         return await Forwarding(self._router, request, prefix, body).response()
 
     async def _place(self, request: Request, prefix: str, body: bytes) -> Response:
-        wish = Wish.model_validate(parse_message(body or b"{}", self._limits.message_mb))
+        wish = PlacementRequest.model_validate(
+            parse_message(body or b"{}", self._limits.message_mb)
+        )
         placing = patiently(lambda: self._router.place(prefix, wish, client_of(request)))
         status = (await unless_client_leaves(request, placing)).status
         placement = Placement(member=status.id, url=status.url + prefix, token=self._members_token)

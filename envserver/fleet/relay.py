@@ -16,7 +16,7 @@ from envserver.errors import EnvserverError
 from envserver.fleet.hops import Socket
 from envserver.fleet.roster import Member
 from envserver.fleet.routing import LOST, Router, patiently
-from envserver.protocol.fleet import Wish
+from envserver.protocol.fleet import PlacementRequest
 from envserver.protocol.replies import Metadata, Reply, StepObservation, ToolFailure
 from envserver.server.connections import Frame
 
@@ -65,7 +65,9 @@ class Relay:
 
     async def _reset(self, message: dict[str, Any], arguments: dict[str, Any]) -> str:
         try:
-            wish = Wish(**{n: arguments.get(n) for n in ("task_id", "resume_key", "snapshot")})
+            wish = PlacementRequest(
+                **{n: arguments.get(n) for n in ("task_id", "resume_key", "snapshot")}
+            )
         except ValidationError:
             return await patiently(lambda: self._in_episode(to_json(message).decode(), None))
         key = wish.resume_key or secrets.token_urlsafe(24)
@@ -88,7 +90,7 @@ class Relay:
             self._follow(reply["data"])
         return text
 
-    async def _go_where_it_belongs(self, wish: Wish) -> None:
+    async def _go_where_it_belongs(self, wish: PlacementRequest) -> None:
         """A running episode passes its own place on to the next."""
         is_running = self._episode is not None and self._episode.is_running
         if is_running and self._is_in_episode and not (wish.resume_key or wish.snapshot):
@@ -116,7 +118,7 @@ class Relay:
 
     async def _resume(self, episode: _Episode, message: Any) -> str | None:
         """Gives another frame if the message has run already, so that it does not run twice."""
-        wish = Wish(resume_key=episode.reset["resume_key"], only_resume=True)
+        wish = PlacementRequest(resume_key=episode.reset["resume_key"], only_resume=True)
         await self._connect(await self._router.place(self._prefix, wish, self._client))
         resuming = to_json({"type": "reset", "data": episode.reset}).decode()
         reply = from_json(await self._exchange(resuming))

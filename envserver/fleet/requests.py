@@ -14,7 +14,7 @@ from envserver.episodes.errors import UnavailableError
 from envserver.fleet.hops import Answer, NotReachedError
 from envserver.fleet.roster import Member, MemberLostError
 from envserver.fleet.routing import Router, patiently
-from envserver.protocol.fleet import SecretKind, Wish
+from envserver.protocol.fleet import PlacementRequest, SecretKind
 from envserver.server.refusals import RefusalError
 from envserver.server.standard_mcp import SESSION_HEADER
 
@@ -105,7 +105,9 @@ class Forwarding:
         if self._starts_an_episode:
             with contextlib.suppress(ValidationError):
                 given = {**self._request.query_params, **self._fields}
-                wish = Wish(**{n: given.get(n) for n in ("task_id", "resume_key", "snapshot")})
+                wish = PlacementRequest(
+                    **{n: given.get(n) for n in ("task_id", "resume_key", "snapshot")}
+                )
                 return await router.place(self._prefix, wish, client_of(self._request))
         return router.roster.any_member()
 

@@ -10,7 +10,7 @@ from envserver.episodes.errors import UnavailableError, UnknownSessionError
 from envserver.fleet.hops import Hops
 from envserver.fleet.queue import Queue
 from envserver.fleet.roster import Member, MemberLostError, Roster
-from envserver.protocol.fleet import Search, SecretKind, Whereabouts, Wish, member_in
+from envserver.protocol.fleet import PlacementRequest, Search, SecretKind, Whereabouts, member_in
 
 # Long enough for a lost node to be noticed, and under the 60 s that OpenEnv's client waits.
 PATIENCE_S = 45
@@ -30,7 +30,7 @@ class Router:
         self._queue = queue
         self._images: dict[str, Mapping[str, str]] = {}
 
-    async def place(self, prefix: str, wish: Wish, client: str) -> Member:
+    async def place(self, prefix: str, wish: PlacementRequest, client: str) -> Member:
         """For a reset. Raises CapacityError, UnavailableError or UnknownSessionError."""
         if wish.resume_key and (holder := await self.search(prefix, "resume", wish.resume_key)):
             return holder

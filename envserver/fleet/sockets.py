@@ -12,7 +12,7 @@ from envserver.fleet.requests import client_of, target_of
 from envserver.fleet.roster import Member, MemberLostError
 from envserver.fleet.routing import Router, patiently
 from envserver.protocol.addresses import GATEWAY_HEADER
-from envserver.protocol.fleet import Wish
+from envserver.protocol.fleet import PlacementRequest
 from envserver.server.connections import Frame, Inbox
 from envserver.server.websocket import refusal_frame
 
@@ -67,7 +67,9 @@ async def _member_for(router: Router, websocket: WebSocket, prefix: str) -> Memb
         holder = holder or await router.search(prefix, "session", session_id[:255])
         return holder or router.roster.any_member()
     if "member" not in query:
-        return await patiently(lambda: router.place(prefix, Wish(), client_of(websocket)))
+        return await patiently(
+            lambda: router.place(prefix, PlacementRequest(), client_of(websocket))
+        )
     if query["member"] not in router.roster.members:
         raise MemberLostError
     return router.roster.members[query["member"]]

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from envserver.journal.archive import Archive
 from envserver.journal.blobs import Blobs
-from envserver.journal.custody import Borrowed, Marks
 from envserver.journal.errors import DamagedJournalError, JournalError, UnknownTrajectoryError
 from envserver.journal.holds import Holds
 from envserver.journal.log import EpisodeLog
 from envserver.journal.records import Origin
+from envserver.journal.replication import Borrowed, Marks
 from envserver.journal.trajectory import Trajectory, begins_with_start, parse_trajectory, united
 
 # The date comes first, so an id alone finds its file. Ids sort by time, to the millisecond.

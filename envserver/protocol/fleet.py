@@ -60,7 +60,7 @@ class Whereabouts(BaseModel):
     """Whether the store has all of it, and any member may take it."""
 
 
-class Wish(Request):
+class PlacementRequest(Request):
     """Those of a reset's arguments that decide where it goes."""
 
     task_id: str | None = Field(default=None, coerce_numbers_to_str=True)

@@ -13,7 +13,7 @@ _USUAL_OVERFLOW_ID = 65534
 
 
 @dataclass(frozen=True)
-class Wish:
+class ServeRequest:
     """For an environment to be served."""
 
     environment: str

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envserver.episodes.data import prepare_data_folder
+from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.errors import EnvserverError
 from envserver.journal import Trajectory
 from envserver.journal.records import Regrade, Relabel

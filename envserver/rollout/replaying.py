@@ -6,8 +6,8 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.choosing import task_of
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import ResumeError
-from envserver.episodes.history import action_of, comparable
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.execution.history import action_of, comparable
+from envserver.episodes.manager import EpisodeManager
 from envserver.journal import Trajectory
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import Reset
@@ -30,7 +30,9 @@ class ReplayReport:
     difference: Difference | None
 
 
-async def replay(runtime: Runtime, loaded: LoadedEnvironment, original: Trajectory) -> ReplayReport:
+async def replay(
+    manager: EpisodeManager, loaded: LoadedEnvironment, original: Trajectory
+) -> ReplayReport:
     """Raises ResumeError if the task has changed since."""
     start = original.start
     task_of(loaded, start)
@@ -39,7 +41,7 @@ async def replay(runtime: Runtime, loaded: LoadedEnvironment, original: Trajecto
     labels = {"replay_of": start.trajectory_id}
     same = start.model_dump(include={"task_id", "seed", "split", "level", "variety"})
     reset = Reset(**same, labels=labels)
-    episode = await runtime.open_episode(loaded, reset)
+    episode = await manager.open_episode(loaded, reset)
     try:
         difference = await _first_difference(episode, original)
     finally:

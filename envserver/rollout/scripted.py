@@ -12,7 +12,7 @@ from envserver.environment.tools import SUBMIT
 from envserver.episodes.choosing import choose_task
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError, StartError
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool, Reset
 from envserver.protocol.results import ToolResult
@@ -43,7 +43,7 @@ async def do_nothing(task: Any, agent: Agent) -> None:
 
 
 async def play(
-    runtime: Runtime,
+    manager: EpisodeManager,
     loaded: LoadedEnvironment,
     reset: Reset,
     script: Script,
@@ -56,12 +56,12 @@ async def play(
     """
     task, seed = choose_task(loaded, reset)
     try:
-        episode = await runtime.open_episode(loaded, reset.model_copy(update={"seed": seed}))
+        episode = await manager.open_episode(loaded, reset.model_copy(update={"seed": seed}))
     except StartError as error:
         return Outcome(task.id, None, "error", None, str(error))
     try:
-        if first is not None and episode.berth is not None:
-            await first((await episode.berth.wake()).environment.sandbox)
+        if first is not None and episode.runner is not None:
+            await first((await episode.runner.wake()).environment.sandbox)
         stopped_at = await follow(script, task, _Seat(episode))
         await episode.finish()  # a task may have further steps
     finally:

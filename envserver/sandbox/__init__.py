@@ -1,6 +1,6 @@
 """Internal. Disposable sandboxes. This layer knows nothing of tasks."""
 
-from envserver.sandbox.backend import Backend, Disk, System
+from envserver.sandbox.backend import Backend, Disk, SandboxSpec
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.process import CompletedCommand, Process
@@ -16,6 +16,6 @@ __all__ = [
     "SandboxBrokenError",
     "SandboxError",
     "SandboxLimits",
-    "System",
+    "SandboxSpec",
     "start_sandbox",
 ]

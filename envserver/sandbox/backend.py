@@ -26,7 +26,7 @@ class Enforcement:
 
 
 @dataclass(frozen=True)
-class System:
+class SandboxSpec:
     """What a task asks of its sandbox."""
 
     image: Image | None = None
@@ -71,17 +71,17 @@ class Disk:
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchRequest:
     """One box to be started."""
 
     limits: SandboxLimits
-    system: System
+    system: SandboxSpec
     disk: Disk | None = None
     scratch: bool = False
     """Short-lived, so it may keep its files in memory."""
 
 
-class Box(ABC):
+class SandboxHandle(ABC):
     channel: socket.socket
     """The stream to the guest. The box dies when this closes, so it cannot outlive the server."""
     login: Login
@@ -144,7 +144,7 @@ class Backend(ABC):
         """Raises SandboxError that says what is missing, and how to install it."""
 
     @abstractmethod
-    async def start(self, order: Order) -> Box:
+    async def start(self, order: LaunchRequest) -> SandboxHandle:
         """Raises SandboxError or OSError."""
 
     @abstractmethod
@@ -155,7 +155,7 @@ class Backend(ABC):
         """What a sandbox that has stopped has left, as far as the server can read it."""
         return [disk.folder]
 
-    def prepare_blank(self, system: System, disk: Disk) -> BlankWorkdir | None:
+    def prepare_blank(self, system: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
         """Lay out a new disk, if files can be put on it before a box starts. Raises OSError."""
         return None
 
@@ -165,7 +165,7 @@ class Backend(ABC):
         return ""
 
     def saves_memory(self, *, processes: int, unlinked_bytes: int) -> bool:
-        """Whether a snapshot of a running box is to be made by `Box.save_layer`."""
+        """Whether a snapshot of a running box is to be made by `SandboxHandle.save_layer`."""
         return False
 
     def shows(self, path: Path) -> bool:
@@ -183,7 +183,7 @@ class Backend(ABC):
     def close(self) -> None:
         """Release what the backend holds, after its boxes have been removed."""
 
-    def require(self, system: System) -> None:
+    def require(self, system: SandboxSpec) -> None:
         """Raises SandboxError. A task never gets less than it asked for."""
         for ability in system.needs():
             self.require_ability(ability)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 
-from envserver.sandbox.backend import Box
+from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.limits import MIB
@@ -17,7 +17,7 @@ SLOWEST_POLL_S = 2.0
 class DiskWatch:
     """Past the limit, all processes are killed, and later ones can delete but not write."""
 
-    def __init__(self, channel: Channel, box: Box, limit_mb: int) -> None:
+    def __init__(self, channel: Channel, box: SandboxHandle, limit_mb: int) -> None:
         self.stops = 0
         """How often the sandbox's processes have been killed."""
         self.explanation = f"Out of disk space: the limit is {limit_mb} MiB. Delete files to go on."

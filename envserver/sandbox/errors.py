@@ -28,6 +28,6 @@ def refusal(number: int, subject: str, reason: str | None = None) -> OSError:
     return error
 
 
-def is_refusal(error: BaseException) -> bool:
+def is_sandbox_os_error(error: BaseException) -> bool:
     """Tells the state of a sandbox, which the agent controls, from a fault on the host."""
     return "from_sandbox" in vars(error)

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from envserver.sandbox.backend import Backend, Disk, System
+from envserver.sandbox.backend import Backend, Disk, SandboxSpec
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.limits import SandboxLimits
@@ -52,13 +52,13 @@ class Pool:
     def __init__(self, backend: Backend, limits: SandboxLimits) -> None:
         self._backend = backend
         self._limits = limits
-        self._shelves: dict[System, _Shelf] = defaultdict(_Shelf)
+        self._shelves: dict[SandboxSpec, _Shelf] = defaultdict(_Shelf)
         self._numbers = itertools.count(1)
 
     def __len__(self) -> int:
         return sum(len(shelf.spares) for shelf in self._shelves.values())
 
-    async def take(self, system: System, disk: Disk) -> RunningSandbox:
+    async def take(self, system: SandboxSpec, disk: Disk) -> RunningSandbox:
         """A spare that now keeps its files on `disk`, or else a new sandbox."""
         if not self._backend.starts_slowly or disk.layers or not disk.is_new:
             return await start_sandbox(self._backend, self._limits, system=system, disk=disk)
@@ -98,13 +98,13 @@ class Pool:
                 return sandbox
         return None
 
-    async def _start(self, shelf: _Shelf, system: System, disk: Disk) -> RunningSandbox:
+    async def _start(self, shelf: _Shelf, system: SandboxSpec, disk: Disk) -> RunningSandbox:
         started = time.monotonic()
         sandbox = await start_sandbox(self._backend, self._limits, system=system, disk=disk)
         shelf.start_s = time.monotonic() - started
         return sandbox
 
-    async def _fill(self, shelf: _Shelf, system: System) -> None:
+    async def _fill(self, shelf: _Shelf, system: SandboxSpec) -> None:
         """One at a time, so that those who wait for a sandbox of their own come first."""
         try:
             while len(shelf.spares) < shelf.wanted():
@@ -112,7 +112,7 @@ class Pool:
         except SandboxError as error:
             logger.warning("A spare sandbox did not start. %s", error)
 
-    async def _start_spare(self, shelf: _Shelf, system: System) -> tuple[RunningSandbox, Disk]:
+    async def _start_spare(self, shelf: _Shelf, system: SandboxSpec) -> tuple[RunningSandbox, Disk]:
         disk = Disk(self._backend.folder / f"spare{next(self._numbers)}")
         try:
             return await self._start(shelf, system, disk), disk

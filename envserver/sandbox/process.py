@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field
 
 from envserver.protocol.results import CommandResult
 from envserver.sandbox import frames
-from envserver.sandbox.backend import Box
+from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
 from envserver.sandbox.errors import refusal
@@ -88,7 +88,12 @@ class Process(Stream):
     """A running command. `read` gives its standard output, and `write` feeds its input."""
 
     def __init__(
-        self, command: Command, channel: Channel, box: Box, disk: DiskWatch, limits: SandboxLimits
+        self,
+        command: Command,
+        channel: Channel,
+        box: SandboxHandle,
+        disk: DiskWatch,
+        limits: SandboxLimits,
     ) -> None:
         self._box = box
         self._disk = disk

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from envserver.sandbox import frames
-from envserver.sandbox.backend import Box
+from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
@@ -21,7 +21,7 @@ from envserver.sandbox.usage import Usage, kill_all, measure_usage
 
 
 class RunningSandbox(Sandbox):
-    def __init__(self, box: Box, limits: SandboxLimits) -> None:
+    def __init__(self, box: SandboxHandle, limits: SandboxLimits) -> None:
         super().__init__(box.login, limits)
         self._box = box
         self._channel = Channel(self._explain_loss, box.unwrap, limits.frozen_s)

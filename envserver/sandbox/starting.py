@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from envserver.sandbox.backend import Backend, Disk, Order, System
+from envserver.sandbox.backend import Backend, Disk, LaunchRequest, SandboxSpec
 from envserver.sandbox.deferred import DeferredSandbox
 from envserver.sandbox.errors import SandboxBrokenError, SandboxError
 from envserver.sandbox.limits import SandboxLimits
@@ -15,14 +15,14 @@ from envserver.sandbox.process import CompletedCommand
 from envserver.sandbox.running import RunningSandbox
 from envserver.sandbox.sandbox import Sandbox
 
-DEFAULT_SYSTEM = System()
+DEFAULT_SYSTEM = SandboxSpec()
 
 
 async def start_sandbox(
     backend: Backend,
     limits: SandboxLimits,
     *,
-    system: System = DEFAULT_SYSTEM,
+    system: SandboxSpec = DEFAULT_SYSTEM,
     scratch: bool = False,
     disk: Disk | None = None,
 ) -> RunningSandbox:
@@ -30,7 +30,7 @@ async def start_sandbox(
     backend.require(system)
     limits, sandbox = system.limits or limits, None
     try:
-        box = await backend.start(Order(limits, system, disk, scratch))
+        box = await backend.start(LaunchRequest(limits, system, disk, scratch))
         sandbox = RunningSandbox(box, limits)
         sandbox._variables.update(system.variables)
         await box.boot()

@@ -8,9 +8,9 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Router
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.admission import Admission
-from envserver.episodes.runtime import Runtime
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.sessions.admission import Admission
+from envserver.episodes.sessions.registry import Sessions
 from envserver.errors import EnvserverError
 from envserver.server.description_routes import description_routes
 from envserver.server.episode_routes import episode_routes
@@ -25,18 +25,18 @@ from envserver.server.websocket import websocket_routes
 OPENENV_STANDARD = "1.0.0"
 
 
-class Site(Router):
+class EnvironmentRouter(Router):
     """The environments that a server offers. More can be mounted while it runs."""
 
-    def __init__(self, runtime: Runtime, admission: Admission) -> None:
+    def __init__(self, manager: EpisodeManager, admission: Admission) -> None:
         super().__init__()
-        self.runtime = runtime
+        self.manager = manager
         self._admission = admission
         self._served: list[Sessions] = []
 
     def offer(self, loaded: LoadedEnvironment, paths: Sequence[str], names: list[str]) -> None:
         """`names` are the environments that it lists as its server's."""
-        sessions = Sessions(self.runtime, loaded, self._admission)
+        sessions = Sessions(self.manager, loaded, self._admission)
         self._served.append(sessions)
         app = _environment_app(sessions, names)
         self.routes += [Mount(path, app) for path in paths]
@@ -46,7 +46,7 @@ class Site(Router):
     def end_sessions(self, reason: str) -> None:
         for sessions in self._served:
             sessions.leave_all(reason)
-        self.runtime.drain()
+        self.manager.drain()
 
 
 def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
@@ -59,14 +59,14 @@ def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.limits = sessions.runtime.limits
+    app.state.limits = sessions.manager.limits
     app.include_router(websocket_routes(sessions))
     app.include_router(episode_routes(sessions))
     app.include_router(mcp_routes(sessions))
-    app.include_router(metrics_routes(sessions.runtime))
+    app.include_router(metrics_routes(sessions.manager))
     app.include_router(description_routes(sessions, names))
     app.include_router(playground_routes(sessions, names))
-    if sessions.runtime.member:
+    if sessions.manager.member:
         app.include_router(member_routes(sessions, names))
     # OpenEnv puts the name before these. Seen from the root, the mount has taken it off already.
     app.include_router(task_routes(loaded), prefix=f"/{loaded.name}")

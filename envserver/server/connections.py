@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from fastapi import WebSocket, WebSocketDisconnect
 
 from envserver.episodes.errors import UnknownSessionError
-from envserver.episodes.session import Session
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
+from envserver.episodes.sessions.session import Session
 from envserver.protocol.addresses import MEMBER_HEADER
 
 MAX_FRAMES_AHEAD = 1024
@@ -28,7 +28,7 @@ async def converse(
     """
     # By this header our clients know that they may number their steps and resume.
     headers = [(b"envserver", b"1")]
-    if member := sessions.runtime.member:
+    if member := sessions.manager.member:
         headers.append((MEMBER_HEADER.encode(), member.id.encode()))
     await websocket.accept(headers=headers)
     attached = websocket.query_params.get("session_id")

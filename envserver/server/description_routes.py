@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from envserver.environment.task import version_of
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.replies import ResetObservation, State, StepObservation, ToolsObservation
 from envserver.protocol.requests import Action
 
@@ -25,7 +25,7 @@ def description_routes(sessions: Sessions, environment_names: list[str]) -> APIR
     @router.get("/stats")
     async def stats() -> dict[str, Any]:
         """Live counts for the whole server."""
-        return sessions.runtime.stats()
+        return sessions.manager.stats()
 
     @router.get("/list_environments")
     async def list_environments() -> list[str]:
@@ -47,7 +47,7 @@ def description_routes(sessions: Sessions, environment_names: list[str]) -> APIR
     def grading() -> dict[str, str]:
         """One hash of all the tasks and the reward settings. A continued run compares it."""
         tasks = sorted(map(version_of, loaded.catalog.across_splits().values()))
-        deciding = [loaded.definition.version, tasks, sessions.runtime.resources.rewards]
+        deciding = [loaded.definition.version, tasks, sessions.manager.services.rewards]
         return {"version": hashlib.sha256(to_json(deciding)).hexdigest()[:16]}
 
     @router.get("/schema")

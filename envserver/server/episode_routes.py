@@ -5,8 +5,8 @@ import asyncio
 from fastapi import APIRouter
 from fastapi import Request as HttpRequest
 
-from envserver.episodes.sessions import Sessions
-from envserver.episodes.superseding import supersede
+from envserver.episodes.sessions.registry import Sessions
+from envserver.episodes.sessions.superseding import supersede
 from envserver.protocol.replies import Reply, State, ToolsObservation
 from envserver.protocol.requests import Action, Annotation, ListTools, Request, Reset
 from envserver.server.messages import JsonRoute
@@ -112,7 +112,7 @@ def episode_routes(sessions: Sessions) -> APIRouter:
     @router.post("/supersede")
     async def supersede_run(body: SupersedeRequest) -> dict[str, int]:
         """Label the episodes that a training run rolled back."""
-        data = sessions.runtime.data
+        data = sessions.manager.data
         marked = await asyncio.to_thread(supersede, data, **body.model_dump())
         return {"superseded": marked}
 

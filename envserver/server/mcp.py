@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from envserver.episodes.errors import ExpiredError, UnknownSessionError
-from envserver.episodes.session import Session
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
+from envserver.episodes.sessions.session import Session
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool
 from envserver.server import standard_mcp
@@ -38,7 +38,7 @@ class _SessionParameters(BaseModel):
 
 def mcp_routes(sessions: Sessions) -> APIRouter:
     router = APIRouter()
-    limit_mb = sessions.runtime.limits.message_mb
+    limit_mb = sessions.manager.limits.message_mb
 
     async def answer(session: Session | None, frame: Frame) -> str:
         try:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from fastapi import APIRouter
 
-from envserver.episodes.finding import whereabouts
-from envserver.episodes.sessions import Sessions
-from envserver.episodes.systems import needs_of
+from envserver.episodes.provisioning.sandbox_specs import needs_of
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.fleet import MemberStatus, Poll, Search, Whereabouts
+from envserver.replication.finding import whereabouts
 from envserver.server.messages import JsonRoute
 
 
 def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
     router = APIRouter(prefix="/member", route_class=JsonRoute, include_in_schema=False)
-    runtime, member, polls = sessions.runtime, sessions.runtime.member, itertools.count(1)
+    manager, member, polls = sessions.manager, sessions.manager.member, itertools.count(1)
     assert member is not None
 
     @router.post("/status")
@@ -25,20 +25,20 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             id=member.id,
             site=member.site,
             polls=next(polls),
-            free=runtime.room,
-            arrivals=runtime.resources.capacity.arrivals,
-            places=runtime.limits.max_episodes,
-            draining=runtime.is_draining,
-            drained=runtime.is_drained,
-            has_store=runtime.custody is not None,
+            free=manager.room,
+            arrivals=manager.services.capacity.arrivals,
+            places=manager.limits.max_episodes,
+            draining=manager.is_draining,
+            drained=manager.is_drained,
+            has_store=manager.replicator is not None,
             environments=list(names),
-            images=runtime.resources.systems.lately_needed,
-            counts=runtime.stats() | runtime.tally.totals(),
+            images=manager.services.sandbox_specs.lately_needed,
+            counts=manager.stats() | manager.counters.totals(),
         )
 
     @router.post("/find")
     async def find(body: Search) -> Whereabouts:
-        return await whereabouts(runtime, sessions.loaded, body)
+        return await whereabouts(manager, sessions.loaded, body)
 
     @router.get("/images")
     async def images() -> dict[str, str]:
@@ -48,6 +48,6 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
 
     @router.post("/drain")
     async def drain() -> None:
-        runtime.is_draining = True
+        manager.is_draining = True
 
     return router

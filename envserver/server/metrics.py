@@ -13,7 +13,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 
 GAUGES = {
     "episodes": "Open episodes that this server has.",
@@ -56,9 +56,9 @@ def metrics_of(counts: Counts) -> Callable[[], Response]:
     return lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
-def metrics_routes(runtime: Runtime) -> APIRouter:
+def metrics_routes(manager: EpisodeManager) -> APIRouter:
     router = APIRouter()
-    respond = metrics_of(lambda: runtime.stats() | runtime.tally.totals())
+    respond = metrics_of(lambda: manager.stats() | manager.counters.totals())
 
     @router.get("/metrics")
     async def metrics() -> Response:

@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.errors import EnvserverError
-from envserver.protocol.owners import Offer, Wish, is_same_user
-from envserver.server.app import Site
+from envserver.protocol.owners import Offer, ServeRequest, is_same_user
+from envserver.server.app import EnvironmentRouter
 from envserver.server.serving import listen, serving, url_of
+from envserver.tasks.choice import TaskChoice
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,9 @@ logger = logging.getLogger(__name__)
 class _Host:
     """Grants wishes. Equal ones share an address, whichever owner made them."""
 
-    def __init__(self, site: Site, url: str, token: str, permitted: TaskChoice) -> None:
+    def __init__(
+        self, site: EnvironmentRouter, url: str, token: str, permitted: TaskChoice
+    ) -> None:
         self._permitted = permitted
         self._site = site
         self._url = url
@@ -32,7 +34,7 @@ class _Host:
         self._paths: dict[object, str] = {}
         self._turn = asyncio.Lock()
 
-    async def grant(self, wish: Wish) -> Offer:
+    async def grant(self, wish: ServeRequest) -> Offer:
         async with self._turn:
             try:
                 key = await asyncio.to_thread(_identity, wish)
@@ -42,19 +44,19 @@ class _Host:
                 return Offer(error=str(error), wish_at_fault=True)
         return Offer(url=self._url + self._paths[key], token=self._token)
 
-    async def _serve(self, wish: Wish) -> str:
+    async def _serve(self, wish: ServeRequest) -> str:
         choice = replace(
             self._permitted, source=wish.tasks, columns=wish.columns, holdout=wish.holdout
         )
         loaded = await asyncio.to_thread(load_environment, wish.environment, choice)
         for task_id, reason in loaded.catalog.left_out.items():
             logger.warning("Left out: %s. %s", task_id, reason)
-        for secret in filter(self._site.runtime.backend.shows, loaded.secrets):
+        for secret in filter(self._site.manager.backend.shows, loaded.secrets):
             raise EnvserverError(
                 f"Sandboxes could read {secret}, which holds answers. Move it out of the system's "
                 "folders, or serve it with `envserver serve`, which covers it."
             )
-        await self._site.runtime.prepare(loaded)
+        await self._site.manager.prepare(loaded)
         path = f"/{len(self._paths) + 1}"
         self._site.offer(loaded, [path], [loaded.name])
         return path
@@ -62,16 +64,16 @@ class _Host:
 
 async def serve_owners(
     lifelines: socket.socket,
-    opening: contextlib.AbstractAsyncContextManager[Runtime],
+    opening: contextlib.AbstractAsyncContextManager[EpisodeManager],
     permitted: TaskChoice,
 ) -> None:
     """Returns when the last owner has gone. `lifelines` is the socket that they connect to."""
     async with contextlib.AsyncExitStack() as stack:
         try:
-            runtime = await stack.enter_async_context(opening)
+            manager = await stack.enter_async_context(opening)
             # Other users of the machine can reach loopback too.
             listener, token = listen("127.0.0.1", 0), secrets.token_urlsafe(24)
-            site = await stack.enter_async_context(serving(runtime, [], listener, token))
+            site = await stack.enter_async_context(serving(manager, [], listener, token))
             host: _Host | Offer = _Host(site, url_of(listener), token, permitted)
         except EnvserverError as error:
             host = Offer(error=f"The private server could not start. {error}")
@@ -95,7 +97,7 @@ async def _answer_until_all_have_left(
             # asyncio would print a traceback for a handler that is cancelled at shutdown.
             with contextlib.suppress(ConnectionError, asyncio.CancelledError):
                 while line := await reader.readline():
-                    wish = Wish(**json.loads(line))
+                    wish = ServeRequest(**json.loads(line))
                     offer = host if isinstance(host, Offer) else await host.grant(wish)
                     writer.write(json.dumps(vars(offer)).encode() + b"\n")
         finally:
@@ -112,7 +114,7 @@ async def _answer_until_all_have_left(
         server.close()
 
 
-def _identity(wish: Wish) -> object:
+def _identity(wish: ServeRequest) -> object:
     """By the content of the tasks, since each rank writes a `Dataset` to a file of its own."""
     content = None
     with contextlib.suppress(OSError):  # loading it says what is wrong

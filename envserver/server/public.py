@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from envserver.episodes.admission import Admission
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import StorageError
-from envserver.episodes.runtime import Runtime
-from envserver.episodes.snapshots import expiry_of
+from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.recovery.snapshots import expiry_of
+from envserver.episodes.sessions.admission import Admission
 from envserver.protocol.replies import Reply
 from envserver.protocol.requests import Annotation, CallTool, Reset
 from envserver.sandbox.limits import KIB, MIB
@@ -60,18 +60,18 @@ class Quotas(Admission):
     No quota ends an episode or changes what a tool or a verifier sees, so none changes a reward.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._limits = runtime.limits
+    def __init__(self, manager: EpisodeManager) -> None:
+        self._manager = manager
+        self._limits = manager.limits
         self._is_open_to_all = True
-        self._episode_bytes = MESSAGES_AN_EPISODE * runtime.limits.message_mb * MIB
+        self._episode_bytes = MESSAGES_AN_EPISODE * manager.limits.message_mb * MIB
         self._clients: dict[str, _Client] = {}
         self._meters: WeakKeyDictionary[Episode, Meter] = WeakKeyDictionary()
 
     def set_guarded(self, is_guarded: bool) -> None:
         """While something in front of the server keeps strangers out, the quotas are lifted."""
-        limits, self._is_open_to_all = self._runtime.limits, not is_guarded
-        self._limits = limits.with_wishes(AMONG_FRIENDS) if is_guarded else limits
+        limits, self._is_open_to_all = self._manager.limits, not is_guarded
+        self._limits = limits.with_requested(AMONG_FRIENDS) if is_guarded else limits
 
     def check(self, reset: Reset) -> None:
         if reset.resume_key is not None and len(reset.resume_key) < SHORTEST_KEY:
@@ -146,7 +146,7 @@ class Quotas(Admission):
     async def snapshot(self, episode: Episode, lifetime_s: float) -> str:
         if not self._is_open_to_all:
             return await episode.snapshot(lifetime_s)
-        shelf, snapshots = _calling.get().snapshots, self._runtime.resources.snapshots
+        shelf, snapshots = _calling.get().snapshots, self._manager.services.snapshots
         async with shelf.turn:
             await asyncio.to_thread(snapshots.remove_expired)
             if len(sizes := shelf.sizes()) >= MOST_SNAPSHOTS:
@@ -176,7 +176,7 @@ class Quotas(Admission):
     def _meter(self, episode: Episode) -> Meter:
         """From now on the caller pays for it, also for an ending that comes between requests."""
         if episode not in self._meters:
-            meter = Meter(self._runtime.journal, episode.start.trajectory_id, Account())
+            meter = Meter(self._manager.journal, episode.start.trajectory_id, Account())
             meter.catch_up()
             self._meters[episode], episode.when_ended = meter, meter.catch_up
         self._meters[episode].account = _calling.get().account
@@ -226,7 +226,7 @@ class Quotas(Admission):
         return max(client.busy_until - now - BURST_S, 0)
 
     def _open_episodes(self, client: _Client) -> int:
-        client.episodes -= {each for each in client.episodes if not self._runtime.is_open(each)}
+        client.episodes -= {each for each in client.episodes if not self._manager.is_open(each)}
         return len(client.episodes)
 
     def _client(self, scope: Scope) -> _Client:
@@ -237,7 +237,7 @@ class Quotas(Admission):
         if address not in self._clients and len(self._clients) % FORGET_PAST == FORGET_PAST - 1:
             self._clients = {key: c for key, c in self._clients.items() if self._is_active(c)}
         if address not in self._clients:
-            self._clients[address] = _Client(Shelf(self._runtime.resources.layers))
+            self._clients[address] = _Client(Shelf(self._manager.services.layers))
         return self._clients[address]
 
     def _is_active(self, client: _Client) -> bool:

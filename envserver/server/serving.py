@@ -17,13 +17,13 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.admission import ADMIT_ALL
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.sessions.admission import ADMIT_ALL
 from envserver.errors import EnvserverError
 from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
 from envserver.server.access import IS_OWNERS, AccessControl
-from envserver.server.app import Site
+from envserver.server.app import EnvironmentRouter
 from envserver.server.heads import BoundedHttp
 from envserver.server.hub_gate import watch_gate
 from envserver.server.peers import is_owners, kernel_knows_owners
@@ -78,24 +78,24 @@ def url_of(listener: socket.socket) -> str:
 
 @contextlib.asynccontextmanager
 async def serving(
-    runtime: Runtime,
+    manager: EpisodeManager,
     environments: Sequence[LoadedEnvironment],
     listener: socket.socket,
     token: str | None = None,
     *,
     public: bool = False,
-) -> AsyncIterator[Site]:
+) -> AsyncIterator[EnvironmentRouter]:
     """Serve each under its name, and the first also at the root. On leaving, all sessions end."""
-    quotas = Quotas(runtime) if public else None
-    site = Site(runtime, quotas or ADMIT_ALL)
+    quotas = Quotas(manager) if public else None
+    site = EnvironmentRouter(manager, quotas or ADMIT_ALL)
     names = [loaded.name for loaded in environments]
     for loaded in environments:
         root = [""] if loaded is environments[0] else []
         site.offer(loaded, [f"/{loaded.name}", *root], names)
-    viewer = Viewer(runtime.data, None, runtime.stats, is_closed=public and token is None)
+    viewer = Viewer(manager.data, None, manager.stats, is_closed=public and token is None)
     site.routes.insert(0, viewer.mount())
     app = AccessControl(quotas.around(site) if quotas else site, token, public=public)
-    most_bytes = runtime.limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT
+    most_bytes = manager.limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT
     with contextlib.ExitStack() as stack:
         if quotas and (hosts := space_hosts()):
             stack.callback(asyncio.create_task(watch_gate(hosts[0], quotas.set_guarded)).cancel)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import ExpiredError, OutOfTurnError, UnknownSessionError
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.replies import Reply, StepObservation
 from envserver.protocol.requests import CallTool, Reset
 from envserver.server.json_rpc import (

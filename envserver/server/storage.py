@@ -5,7 +5,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from envserver.episodes.layers import Layers
+from envserver.episodes.recovery.layers import Layers
 from envserver.journal import Journal, JournalError
 from envserver.journal.blobs import digests_in
 

@@ -6,8 +6,8 @@ from fastapi import APIRouter, WebSocket
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from envserver.episodes.session import Session
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
+from envserver.episodes.sessions.session import Session
 from envserver.protocol.requests import Action, Request, Reset
 from envserver.server.connections import Frame, converse
 from envserver.server.mcp import answer_rpc
@@ -27,7 +27,7 @@ def websocket_routes(sessions: Sessions) -> APIRouter:
 
     async def answer(session: Session, frame: Frame) -> str | None:
         try:
-            envelope = _open_envelope(frame, sessions.runtime.limits.message_mb)
+            envelope = _open_envelope(frame, sessions.manager.limits.message_mb)
             return await _dispatch(sessions, session, envelope)
         except Exception as error:
             return refusal_frame(error)

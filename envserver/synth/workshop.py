@@ -7,26 +7,26 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment, load_environment
 from envserver.environment.task import Task
-from envserver.environment.task_choice import TaskChoice
-from envserver.environment.task_source import TaskFileError
-from envserver.episodes.data import image_store
+from envserver.episodes.host.data_folder import image_store
 from envserver.episodes.limits import Limits
-from envserver.episodes.runtime import Runtime, open_runtime
+from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.errors import EnvserverError
 from envserver.protocol.problems import describe_problems
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
 from envserver.sandbox import Sandbox
 from envserver.sandbox.images.store import ImageStore
 from envserver.synth.collection import Collection, open_collection
 from envserver.synth.folders import NewTask, as_folder
+from envserver.tasks.choice import TaskChoice
+from envserver.tasks.source import TaskFileError
 
 PLAYS_HARBOR_FOLDERS = "coding"
 AGAINST_FORGERY = "Run the agent's programs in `observe`, and have the verifier only read."
 
-Trial = Callable[[Runtime, LoadedEnvironment, NewTask], Awaitable[None]]
+Trial = Callable[[EpisodeManager, LoadedEnvironment, NewTask], Awaitable[None]]
 """Raises RejectedError."""
 
 
@@ -53,7 +53,7 @@ class RejectedError(Exception):
 @dataclass(frozen=True)
 class Workshop:
     settings: Settings
-    runtime: Runtime
+    manager: EpisodeManager
     collection: Collection
     _loaded: LoadedEnvironment
     _images: ImageStore
@@ -64,12 +64,12 @@ class Workshop:
     @contextlib.asynccontextmanager
     async def sandbox(self, packages: tuple[str, ...] = ()) -> AsyncIterator[Sandbox]:
         """A new one, like those in which a task with these packages is played."""
-        resources = self.runtime.resources
-        system = await resources.systems.shared_system(self._loaded)
+        services = self.manager.services
+        system = await services.sandbox_specs.shared_spec(self._loaded)
         wanting = Task(id="synth", prompt="", packages=packages)
-        if layer := await resources.systems.packages_for(self._loaded, wanting):
+        if layer := await services.sandbox_specs.packages_for(self._loaded, wanting):
             system = replace(system, packages=self._images.use(layer))
-        async with resources.sandboxes.fresh(system, scratch=False) as sandbox:
+        async with services.sandboxes.fresh(system, scratch=False) as sandbox:
             yield sandbox
 
     @contextlib.contextmanager
@@ -89,9 +89,9 @@ class Workshop:
         repeats, strict = self.settings.repeats, self.settings.strict
         with self.playable(task) as loaded:
             if first:
-                await first(self.runtime, loaded, task)
+                await first(self.manager, loaded, task)
             resets = [Reset(task_id=task.name, seed=0)]
-            report = await check_tasks(self.runtime, loaded, resets, repeats=repeats, strict=strict)
+            report = await check_tasks(self.manager, loaded, resets, repeats=repeats, strict=strict)
         (audit,) = report.audits
         if audit.rejection:
             raise RejectedError(audit.rejection.reason, audit.rejection.trajectory_id)
@@ -100,7 +100,7 @@ class Workshop:
             cheat = audit.paying_cheats[0]
             raise RejectedError(f"{cheat.reason} {AGAINST_FORGERY}", cheat.trajectory_id)
         record = {
-            "backend": self.runtime.backend.name,
+            "backend": self.manager.backend.name,
             "repeats": repeats,
             "trials": audit.trials,
             "warnings": [warning.reason for warning in audit.warnings],
@@ -140,10 +140,10 @@ async def open_workshop(
     settings: Settings, on_accepted: Callable[[], None]
 ) -> AsyncIterator[Workshop]:
     loaded = load_environment(PLAYS_HARBOR_FOLDERS)
-    opening = open_runtime(
+    opening = open_manager(
         [loaded], settings.data, settings.backend, settings.limits, settings.image, settings.images
     )
     with open_collection(settings.out) as collection:
-        async with opening as runtime:
-            with contextlib.closing(image_store(runtime.data, settings.images)) as images:
-                yield Workshop(settings, runtime, collection, loaded, images, on_accepted)
+        async with opening as manager:
+            with contextlib.closing(image_store(manager.data, settings.images)) as images:
+                yield Workshop(settings, manager, collection, loaded, images, on_accepted)

@@ -15,7 +15,6 @@ import yaml
 from envserver.environment import scaffold
 from envserver.environment.folders import read_manifest
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task_folders import files_in
 from envserver.protocol.addresses import BUILTIN_PREFIX, MANIFEST
 from envserver.sandbox.images.packages import carried_wheels
 from envserver.sandbox.images.wheels import (
@@ -24,6 +23,7 @@ from envserver.sandbox.images.wheels import (
     is_from_an_index,
     pip_has_own_index,
 )
+from envserver.tasks.folders import files_in
 from envserver_hub import contents
 from envserver_hub.descriptions import render, task_counts, write_card, write_client
 from envserver_hub.errors import PushError

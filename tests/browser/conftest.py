@@ -1,7 +1,7 @@
 import pytest
 
 from envserver.environment.loading import load_environment
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from tests.browser.playing import Visitor, serving
 from tests.programs import need_program
 
@@ -24,12 +24,12 @@ def settings(monkeypatch):
 
 
 @pytest.fixture
-def visit(start_runtime):
+def visit(start_manager):
     """`await visit("<p>...", other="<p>...")` serves `/` and `/other`, and has looked at `/`."""
 
     async def visit(home, limits=None, **others):
         loaded = serving({"": home, **others})
-        visitor = Visitor(Sessions(await start_runtime(loaded, **limits or {}), loaded))
+        visitor = Visitor(Sessions(await start_manager(loaded, **limits or {}), loaded))
         await visitor.reset()
         await visitor.do("look")
         return visitor
@@ -38,11 +38,11 @@ def visit(start_runtime):
 
 
 @pytest.fixture
-def connect(start_runtime):
+def connect(start_manager):
     """To the real tasks."""
 
     async def connect(source=None, **limits):
         loaded = load_environment("browser", source)
-        return Visitor(Sessions(await start_runtime(loaded, **limits), loaded))
+        return Visitor(Sessions(await start_manager(loaded, **limits), loaded))
 
     return connect

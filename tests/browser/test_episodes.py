@@ -31,7 +31,7 @@ async def test_a_cart_that_one_episode_fills_is_empty_in_every_other(connect, se
     beside = await first.another().reset(**TASK)
     await beside.do("look")
     assert "Your cart has 1" in await fill_cart(first)
-    assert first.runtime.stats()["shared"] == (2 if episodes == 1 else 1)
+    assert first.manager.stats()["shared"] == (2 if episodes == 1 else 1)
     for other in (beside, await first.reset(**TASK)):
         assert "Your cart is empty" in await other.do("navigate", url="/cart")
 
@@ -58,14 +58,14 @@ async def test_16_concurrent_episodes_finish_and_leave_nothing(
 ):
     settings(episodes=episodes)
     visitor = await connect()
-    runtime, loaded = visitor.runtime, visitor.loaded
+    manager, loaded = visitor.manager, visitor.loaded
 
     async def rewards(count):
         resets = [Reset(task_id="shop/remove-from-cart/0", seed=seed) for seed in range(count)]
         outcomes = await asyncio.gather(
-            *(play(runtime, loaded, reset, loaded.definition.solve) for reset in resets)
+            *(play(manager, loaded, reset, loaded.definition.solve) for reset in resets)
         )
-        await nothing_left(runtime)
+        await nothing_left(manager)
         return [outcome.reward for outcome in outcomes]
 
     def held():
@@ -74,9 +74,9 @@ async def test_16_concurrent_episodes_finish_and_leave_nothing(
     assert await rewards(1) == [1]  # which starts what lasts as long as the server
     files, tasks = held()
     assert await rewards(16) == [1] * 16
-    await eventually(lambda: runtime.stats()["shared"] == 0)
+    await eventually(lambda: manager.stats()["shared"] == 0)
     assert not set(descendants(os.getpid())) & set(processes_that_mention("chromium"))
-    await eventually(lambda: not runtime.stats()["warm"] and held() <= (files, tasks), 120)
+    await eventually(lambda: not manager.stats()["warm"] and held() <= (files, tasks), 120)
 
 
 async def test_resume_and_fork_replay_the_actions_and_the_trouble(connect, settings):
@@ -87,7 +87,7 @@ async def test_resume_and_fork_replay_the_actions_and_the_trouble(connect, setti
     await fill_cart(first)
     fork = await first.another().reset(snapshot=await first.session.snapshot())
     first.sessions.leave(first.session.id, "Cut.")
-    await eventually(lambda: first.runtime.stats()["episodes"] == 1)
+    await eventually(lambda: first.manager.stats()["episodes"] == 1)
     resumed = await first.another().reset(**TASK, resume_key="key")
 
     assert "Your cart is empty" in await fork.do("click", ref=first.ref("Remove"))
@@ -106,7 +106,7 @@ async def test_a_page_that_does_not_repeat_ends_a_resumed_episode_unscored(visit
     page = await visit("<script>document.write(Math.random())</script>", limits={"park_s": 0.1})
     await (await page.reset(resume_key="key")).do("look")
     page.sessions.leave(page.session.id, "Cut.")
-    await nothing_left(page.runtime)
+    await nothing_left(page.manager)
     start = (await page.another().reset(resume_key="key")).start
     assert (start.done, start.reward) == (True, None)
     assert "step 1 (look) gave another result" in start.metadata.reason

@@ -44,7 +44,7 @@ FOREIGN = (
 
 
 def chromium_of(tmp_path):
-    """The main process of each browser that this test's runtime has started."""
+    """The main process of each browser that this test's manager has started."""
     inside = {
         pid for each in processes_that_mention(tmp_path / "data") for pid in descendants(each)
     }
@@ -165,7 +165,7 @@ async def test_a_spare_that_died_while_it_waited_is_replaced(visit, settings, tm
     settings(warm=1)
     page = await visit("<h1>Home</h1>")
     await page.call("submit")
-    await nothing_left(page.runtime)
+    await nothing_left(page.manager)
     await eventually(lambda: chromium_of(tmp_path))
     for pid in chromium_of(tmp_path):
         os.kill(pid, signal.SIGKILL)

@@ -7,11 +7,11 @@ import httpx
 import pytest
 
 from envserver import TaskQuery
-from envserver.environment.task_choice import TaskChoice
+from envserver.check.soundness import check_tasks
 from envserver.protocol.requests import Reset
 from envserver.rollout.pool import map_concurrently
 from envserver.rollout.scripted import play
-from envserver.rollout.soundness import check_tasks
+from envserver.tasks.choice import TaskChoice
 from envserver_browser import Browser
 from envserver_browser.sites.account import EMAIL, PASSWORD
 from envserver_browser.sites.errands import ErrandTask
@@ -32,7 +32,7 @@ def with_miniwob():
 
 async def failures(visitor, resets, script=Browser.solve, reward=1):
     async def play_one(reset):
-        return await play(visitor.runtime, visitor.loaded, reset, script)
+        return await play(visitor.manager, visitor.loaded, reset, script)
 
     outcomes = await map_concurrently(play_one, resets, 3)
     return [(each.task_id, each.explanation) for each in outcomes if each.reward != reward]
@@ -165,7 +165,7 @@ async def test_check_passes_a_task_of_each_site(connect, settings, with_miniwob)
     visitor = await connect()
     ids = ["shop/find-weight/0", "admin/change-setting/0", "invented/2-pages/0"]
     resets = [Reset(task_id=each) for each in (*ids, "miniwob/click-test", "miniwob/terminal")]
-    report = await check_tasks(visitor.runtime, visitor.loaded, resets, lambda: None)
+    report = await check_tasks(visitor.manager, visitor.loaded, resets, lambda: None)
     assert (report.rejected, report.valid, report.without_reference) == ([], 5, 1)
 
 

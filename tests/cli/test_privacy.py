@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from envserver.episodes.custody.store import SharedStore
 from envserver.lake.privacy import make_private
+from envserver.replication.store import SharedStore
 from tests.command_line import run_envserver
 from tests.scaffolds import scaffold
 

@@ -113,8 +113,8 @@ def test_a_server_that_cannot_start_says_why(start_python):
     )
 
 
-async def test_a_backend_knows_which_task_files_its_sandboxes_could_read(start_runtime, tmp_path):
-    backend = (await start_runtime()).backend
+async def test_a_backend_knows_which_task_files_its_sandboxes_could_read(start_manager, tmp_path):
+    backend = (await start_manager()).backend
     assert backend.shows(Path("/usr/share/tasks.jsonl"))
     assert not backend.shows(tmp_path / "tasks.jsonl")
     assert not backend.shows(Path(sys.prefix) / "tasks.jsonl")

@@ -7,20 +7,20 @@ from tests.coding.playing import Player, tasks_in
 
 
 @pytest.fixture
-async def player(start_runtime):
-    return Player(await start_runtime(memory_mb=256))
+async def player(start_manager):
+    return Player(await start_manager(memory_mb=256))
 
 
 @pytest.fixture
-async def roomy(start_runtime, images):
+async def roomy(start_manager, images):
     """With the default limits, and the images and packages that other tests have made."""
-    return Player(await start_runtime(images=images))
+    return Player(await start_manager(images=images))
 
 
 @pytest.fixture
 def harbor(roomy, images, tmp_path):
     """Writes a Harbor task and loads it. It takes the arguments of `write_task`."""
-    if "root" in roomy.runtime.backend.lacks:
+    if "root" in roomy.manager.backend.lacks:
         pytest.skip("this user has no range of ids")
     import_base(images, tmp_path / "layout")
     numbers = itertools.count()

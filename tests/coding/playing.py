@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass
 
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment, load_environment
-from envserver.environment.task_choice import TaskChoice
 from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import play
-from envserver.rollout.soundness import check_tasks
+from envserver.tasks.choice import TaskChoice
 from envserver_coding import Coding
 from envserver_coding.functions.task import FunctionTask
 
@@ -44,11 +44,11 @@ def serving(*tasks, environment=Coding):
 
 @dataclass
 class Player:
-    runtime: object
+    manager: object
 
     async def play(self, task, script, environment=Coding):
         loaded = serving(task, environment=environment)
-        return await play(self.runtime, loaded, Reset(task_id=task.id), script)
+        return await play(self.manager, loaded, Reset(task_id=task.id), script)
 
     async def submit(self, task, answer):
         async def script(task, agent):
@@ -71,14 +71,14 @@ class Player:
         return await self.play(task, script)
 
     def end_of(self, outcome):
-        return self.runtime.journal.read(outcome.trajectory_id).end
+        return self.manager.journal.read(outcome.trajectory_id).end
 
     async def audit(self, task):
         resets = [Reset(task_id=task.id)]
-        return (await check_tasks(self.runtime, serving(task), resets, repeats=1)).audits[0]
+        return (await check_tasks(self.manager, serving(task), resets, repeats=1)).audits[0]
 
     async def rejections(self, *tasks):
         """Why `check` rejects each task that it does, by id."""
         resets = [Reset(task_id=task.id) for task in tasks]
-        report = await check_tasks(self.runtime, serving(*tasks), resets, lambda: None)
+        report = await check_tasks(self.manager, serving(*tasks), resets, lambda: None)
         return {rejection.task_id: rejection.reason for rejection in report.rejected}

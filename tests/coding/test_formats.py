@@ -4,7 +4,7 @@ import warnings
 import pytest
 
 from envserver import TaskSource
-from envserver.environment.task_source import TaskFileError
+from envserver.tasks.source import TaskFileError
 from envserver_coding.functions.formats import parse_row
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 from tests.programs import need_data

@@ -44,15 +44,15 @@ async def test_tests_run_on_a_fork_after_the_agents_processes(roomy, harbor):
     assert roomy.said[0].split() == ["0", "/app", "/solution:", "/tests:"]
     assert (outcome.reward, roomy.end_of(outcome).score.integrity) == (1, "shared")
     assert (await roomy.bash(task, "echo 1 >/logs/verifier/reward.txt")).reward == 0
-    await nothing_left(roomy.runtime)
-    assert not list(roomy.runtime.backend.folder.glob("fork-*"))
+    await nothing_left(roomy.manager)
+    assert not list(roomy.manager.backend.folder.glob("fork-*"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["docker", "gvisor", "microvm"])
-async def test_other_backends_fork_too(harbor, start_runtime, provide, images, backend):
+async def test_other_backends_fork_too(harbor, start_manager, provide, images, backend):
     with provide(backend):
-        player = Player(await start_runtime(backend=backend, images=images, memory_mb=128))
+        player = Player(await start_manager(backend=backend, images=images, memory_mb=128))
         # Docker offers root only on an engine that maps it to another user.
         task = harbor(environment__Dockerfile="FROM small:1\nWORKDIR /app\nUSER app")
         assert (await player.bash(task, DO_IT)).reward == 1
@@ -181,32 +181,32 @@ async def test_steps_follow_one_another_and_their_tests_leave_no_trace(roomy, ha
     assert (await roomy.bash(final, "echo 0.5 >n", "cp gift copy")).reward == 1
 
 
-async def test_an_episode_goes_on_at_its_step_after_a_restart(harbor, roomy, start_runtime, images):
+async def test_an_episode_goes_on_at_its_step_after_a_restart(harbor, roomy, start_manager, images):
     def call(tool, **arguments):
         return episode.step(CallTool(tool_name=tool, arguments=arguments))
 
     loaded = serving(harbor(STEPS, **STEP_FILES))
-    episode = await roomy.runtime.open_episode(loaded, Reset())
-    roomy.runtime.make_resumable(episode, "key")
+    episode = await roomy.manager.open_episode(loaded, Reset())
+    roomy.manager.make_resumable(episode, "key")
     await call("bash", command="echo 1 >n")
     assert not (await call("submit")).done
-    await roomy.runtime.close()
+    await roomy.manager.close()
 
-    episode = await (await start_runtime(images=images)).resume(loaded, episode.start.trajectory_id)
+    episode = await (await start_manager(images=images)).resume(loaded, episode.start.trajectory_id)
     assert not (await episode.opening()).done
     await call("bash", command="cp gift copy")
     assert (await call("submit")).reward == 1
 
 
-async def test_its_limits_hold_but_never_pass_the_users(roomy, harbor, start_runtime, images):
+async def test_its_limits_hold_but_never_pass_the_users(roomy, harbor, start_manager, images):
     task = harbor(f'{OFFLINE}memory = "2G"\ncpus = 0.5\n[agent]\ntimeout_sec = 1.5')
     outcome = await roomy.bash(task, f"{DO_IT}; sleep 60")
     assert (outcome.reward, outcome.status) == (1, "truncated")
-    limits = roomy.runtime.journal.read(outcome.trajectory_id).start.limits
+    limits = roomy.manager.journal.read(outcome.trajectory_id).start.limits
     assert (limits["memory_mb"], limits["cpus"]) == (2048, 0.5)
-    capped = await start_runtime(images=images, memory_mb=64)
+    capped = await start_manager(images=images, memory_mb=64)
     episode = await capped.open_episode(serving(task), Reset())
-    assert episode.berth.stage.environment.sandbox.limits.memory_mb == 64
+    assert episode.runner.live.environment.sandbox.limits.memory_mb == 64
 
 
 async def test_each_phase_has_its_own_network(roomy, harbor, tmp_path):
@@ -228,7 +228,7 @@ async def test_an_allowed_variable_reaches_only_the_verifier(roomy, harbor, monk
     test = PAY_IF.format('[ "$A $B" = "open-sesame default" ]')
     outcome = await roomy.bash(harbor(settings, test=test, choice={"variables": ["KEY"]}), "env")
     assert outcome.reward == 1
-    assert "sesame" not in roomy.runtime.journal.read(outcome.trajectory_id).model_dump_json()
+    assert "sesame" not in roomy.manager.journal.read(outcome.trajectory_id).model_dump_json()
 
 
 async def test_an_image_that_does_not_build_is_unscored_with_the_cause(roomy, harbor):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from envserver.environment.task_source import TaskFileError
+from envserver.tasks.source import TaskFileError
 from envserver_coding import Coding
 from tests.coding.harbor_folders import OFFLINE, write_task
 from tests.coding.playing import Player, tasks_in
@@ -86,8 +86,8 @@ def test_a_broken_task_is_named_and_the_others_are_served(tmp_path):
 
 
 @pytest.mark.slow
-async def test_our_terminal_tasks_need_no_image_no_root_and_no_network(start_runtime):
-    player = Player(await start_runtime(backend="process"))
+async def test_our_terminal_tasks_need_no_image_no_root_and_no_network(start_manager):
+    player = Player(await start_manager(backend="process"))
     # That backend has not even a loopback.
     tasks = [task for task in tasks_in("builtin:terminal") if task.id != "start-service"]
     assert [(await player.solve(task)).reward for task in tasks] == [1] * 14

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envserver.environment.task_source import TaskFileError
+from envserver.tasks.source import TaskFileError
 from tests.coding.playing import task_from, tasks_in
 from tests.programs import need_program
 

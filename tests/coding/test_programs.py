@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from envserver.environment.task_source import TaskFileError
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.pinning import pin
+from envserver.tasks.source import TaskFileError
 from envserver_coding.programs.comparing import is_right
 from envserver_coding.programs.languages import LANGUAGES, language_of
 from tests.coding.playing import Player, task_from, tasks_in
@@ -104,9 +104,9 @@ async def test_drafts_quotes_and_usage_in_an_answer_are_passed_over(roomy, task)
 
 
 @pytest.mark.parametrize("name", ["java", "javascript"])
-async def test_runtimes_that_read_settings_work_on_the_process_backend(start_runtime, task, name):
+async def test_runtimes_that_read_settings_work_on_the_process_backend(start_manager, task, name):
     need_program(LANGUAGES[name].run.split()[0])
-    player = Player(await start_runtime(backend="process"))
+    player = Player(await start_manager(backend="process"))
     assert (await player.solve(task(language=name, solution=SUMS[name]))).reward == 1
 
 
@@ -131,9 +131,9 @@ async def test_a_missing_toolchain_is_unscored_unless_it_was_a_choice(
 
 
 @pytest.mark.slow
-async def test_choosing_a_language_that_is_not_installed_is_0(start_runtime, images, task):
+async def test_choosing_a_language_that_is_not_installed_is_0(start_manager, images, task):
     pin(images, "only-python", [], 1024, compact=True)
-    player = Player(await start_runtime(images=images, image="only-python"))
+    player = Player(await start_manager(images=images, image="only-python"))
     outcome = await player.submit(task(), SUMS["rust"])
     assert (outcome.reward, outcome.explanation) == (0, "rust is not installed here.")
 

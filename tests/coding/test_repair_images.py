@@ -6,7 +6,7 @@ import pytest
 
 from envserver import TaskFileError
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
+from envserver.tasks.choice import TaskChoice
 from tests.coding.playing import task_from, tasks_in
 from tests.programs import need_data
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from envserver import ImageRecipe
-from envserver.environment.task_source import TaskFileError
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.pinning import write_host_layer
+from envserver.tasks.source import TaskFileError
 from envserver_coding.repair.cheats import CHEATS, forge_from_inside
 from tests.coding.playing import Player, task_from, tasks_in
 from tests.coding.repositories import commit, git
@@ -198,7 +198,7 @@ async def test_tests_that_do_not_apply_leave_it_unscored(roomy, small):
 async def test_an_image_has_the_repository_and_its_history_is_dropped(
     roomy, small, images, tmp_path
 ):
-    if "root" in roomy.runtime.backend.lacks:
+    if "root" in roomy.manager.backend.lacks:
         pytest.skip("this user has no range of ids")
     task = small(UNITTEST.replace("lib\n", "src.lib as lib\n"), ["tests.test_lib.T.test_f"])
     git(tmp_path / "repo", "checkout", "--quiet", task.commit)
@@ -249,8 +249,8 @@ def test_a_bad_row_is_refused_by_its_field(small, fields, message):
 
 
 @pytest.mark.slow
-async def test_our_repairs_are_solved_without_a_package_index(start_runtime):
-    player, tasks = Player(await start_runtime(backend="process")), tasks_in("builtin:repair")
+async def test_our_repairs_are_solved_without_a_package_index(start_manager):
+    player, tasks = Player(await start_manager(backend="process")), tasks_in("builtin:repair")
     assert {task.packages for task in tasks} == {()}
     assert [(await player.solve(task)).reward for task in tasks] == [1] * 4
     assert [(await player.submit(task, "")).reward for task in tasks] == [0] * 4

@@ -25,8 +25,8 @@ WORKBENCH = LoadedEnvironment("workbench", Workbench)
 
 
 class Player:
-    def __init__(self, runtime, episode):
-        self.runtime = runtime
+    def __init__(self, manager, episode):
+        self.manager = manager
         self.episode = episode
 
     async def observe(self, tool, **arguments):
@@ -43,16 +43,16 @@ class Player:
         return await self.call("bash", command=command, **arguments)
 
     async def neighbour(self):
-        return Player(self.runtime, await self.runtime.open_episode(WORKBENCH, Reset()))
+        return Player(self.manager, await self.manager.open_episode(WORKBENCH, Reset()))
 
     def trajectory(self):
-        return self.runtime.journal.read(self.episode.start.trajectory_id)
+        return self.manager.journal.read(self.episode.start.trajectory_id)
 
 
 @pytest.fixture
-def start(start_runtime):
+def start(start_manager):
     async def start(**limits):
-        return await Player(await start_runtime(WORKBENCH, **limits), None).neighbour()
+        return await Player(await start_manager(WORKBENCH, **limits), None).neighbour()
 
     return start
 
@@ -126,7 +126,7 @@ async def test_bytes_that_are_no_text_are_shown_and_recorded_exactly(player):
     assert (await player.bash(r"printf '\xff\xfe\x00a'")).text == "\ufffd\ufffd\x00a"
     trajectory = player.trajectory()
     stdout = trajectory.steps[0].result.commands[0].stdout
-    assert player.runtime.journal.blobs.read(stdout) == b"\xff\xfe\x00a"
+    assert player.manager.journal.blobs.read(stdout) == b"\xff\xfe\x00a"
     assert type(trajectory).model_validate_json(trajectory.model_dump_json()) == trajectory
 
 

@@ -182,8 +182,8 @@ async def test_grading_leaves_no_sandbox(player):
     await player.submit(task_of(), RIGHT)
     await player.submit(task_of(time_limit_s=0.1), SLOW["loops"])
     await player.submit(task_of("absent"), RIGHT)
-    await player.runtime.background.drain()
-    assert player.runtime.stats()["sandboxes"] == 0
+    await player.manager.background.drain()
+    assert player.manager.stats()["sandboxes"] == 0
 
 
 async def test_a_python_that_cannot_read_our_bytecode_grades_from_the_source(player, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from envserver import Environment, Score, Task, tool
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from tests.sitting import Sitter
 from tests.sums import Sums, SumTask
 
@@ -36,10 +36,10 @@ def joined(families):
     return LoadedEnvironment("both", Both)
 
 
-async def test_each_task_gets_its_own_familys_tools_and_verifier(start_runtime):
+async def test_each_task_gets_its_own_familys_tools_and_verifier(start_manager):
     loaded = joined({SumTask: Sums, Greeting: Greetings})
     assert list(loaded.tools) == ["bash", "count", "wait", "wave", "submit"]
-    sitter = Sitter(Sessions(await start_runtime(loaded), loaded))
+    sitter = Sitter(Sessions(await start_manager(loaded), loaded))
     for answer, success in (("0.5", True), ("0.4", False)):
         await sitter.reset(task_id="hello")
         assert await sitter.do("wave") == "Waved."

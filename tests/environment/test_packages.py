@@ -83,24 +83,24 @@ def loaded(tmp_path):
     return load_environment(str(folder))
 
 
-async def assert_has_packages(runtime, loaded):
-    episode = await runtime.open_episode(loaded, Reset())
+async def assert_has_packages(manager, loaded):
+    episode = await manager.open_episode(loaded, Reset())
     assert await bash(episode, "two; python -c 'import two; two.main()'") == "2\n2\n"
     await bash(episode, "echo broken >$(python -c 'import two; print(two.__file__)')")
-    assert await bash(await runtime.open_episode(loaded, Reset()), "two") == "2\n"
+    assert await bash(await manager.open_episode(loaded, Reset()), "two") == "2\n"
 
 
 @pytest.mark.parametrize("backend", [*NAMES[:-1]])  # `vm` shares all of this with `microvm`
-async def test_every_backend_has_them(loaded, backend, provide, start_runtime, images):
+async def test_every_backend_has_them(loaded, backend, provide, start_manager, images):
     with provide(backend):
         await assert_has_packages(
-            await start_runtime(loaded, backend=backend, images=images), loaded
+            await start_manager(loaded, backend=backend, images=images), loaded
         )
 
 
-async def test_they_go_on_top_of_an_image(loaded, start_runtime, images, tmp_path):
+async def test_they_go_on_top_of_an_image(loaded, start_manager, images, tmp_path):
     write_host_layer(tmp_path / "root.tar", [], compact=True)
     import_image(images, str(tmp_path / "root.tar"), "with-python")
-    runtime = await start_runtime(loaded, images=images, image="with-python")
-    episode = await runtime.open_episode(loaded, Reset())
+    manager = await start_manager(loaded, images=images, image="with-python")
+    episode = await manager.open_episode(loaded, Reset())
     assert await bash(episode, "PATH=$PATH:/opt/envserver/bin two") == "2\n"

@@ -6,7 +6,7 @@ import pytest
 
 from envserver import TaskFileError, TaskSource
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
+from envserver.tasks.choice import TaskChoice
 
 TESTS = """private_test_cases official_tests plus_input hidden_tests challenge_test_list
     hiddenTests testCases unit_tests unittest test2 test_code test_cmd extra_assertions edge_cases

@@ -6,7 +6,7 @@ import pytest
 
 from envserver import Environment, Score, Task, TaskFileError, TaskSource
 from envserver.environment.catalog import Catalog
-from envserver.environment.task_choice import TaskChoice
+from envserver.tasks.choice import TaskChoice
 
 
 def parse(row):

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from envserver import Row, Task, TaskSource
-from envserver.environment.task_source import TaskFileError
+from envserver.tasks.source import TaskFileError
 
 ROWS = [
     {"question": 'Say "é", twice;\n\n  then stop.', "answers": ["a, b", "it's"], "points": 2},

@@ -8,8 +8,8 @@ from tests.sums import SUMS
 class Playing:
     """An episode of `Sums` whose right answer is 6."""
 
-    def __init__(self, runtime, episode):
-        self.runtime = runtime
+    def __init__(self, manager, episode):
+        self.manager = manager
         self.episode = episode
 
     async def call(self, tool, **arguments):
@@ -19,14 +19,14 @@ class Playing:
         return await self.call("bash", command=command)
 
     def trajectory(self):
-        return self.runtime.journal.read(self.episode.start.trajectory_id)
+        return self.manager.journal.read(self.episode.start.trajectory_id)
 
 
 @pytest.fixture
-def begin(start_runtime):
+def begin(start_manager):
     async def begin(reset=None, **limits):
-        runtime = await start_runtime(SUMS, **limits)
-        return Playing(runtime, await runtime.open_episode(SUMS, reset or Reset(task_id="sum-3")))
+        manager = await start_manager(SUMS, **limits)
+        return Playing(manager, await manager.open_episode(SUMS, reset or Reset(task_id="sum-3")))
 
     return begin
 

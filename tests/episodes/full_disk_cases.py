@@ -93,9 +93,9 @@ async def test_a_job_that_fails_between_steps_is_remembered_over_a_restart(small
     player, idle = await host.reset(resume_key="k"), await host.reset()
     await idle.do("bash", command="echo 7 > total")
     await player.do("bash", command="(until [ -e go ]; do sleep 0.02; done; echo 6 > total) &")
-    berth = player.session._episode.berth
+    berth = player.session._episode.runner
     with filled(host.data):
-        await berth.stage.environment.sandbox.run("touch go")
+        await berth.live.environment.sandbox.run("touch go")
         await eventually(lambda: berth.faults.reason)
     assert (await idle.call("submit")).reward == 0
     with pytest.raises(StorageError, match="No fork"):
@@ -194,4 +194,4 @@ async def test_an_agent_that_fills_it_is_graded(small, command, disk_mb):
     if not reply.done:
         reply = await player.call("bash", command="head -c 900K /dev/urandom | base64")
     assert (await submitted(player, reply))[1] == 0
-    assert player.runtime.journal.read("last").end.score.reward == 0
+    assert player.manager.journal.read("last").end.score.reward == 0

@@ -1,10 +1,10 @@
-"""A runtime that can be stopped and started again on its data folder."""
+"""A manager that can be stopped and started again on its data folder."""
 
 import contextlib
 
 from envserver.episodes.limits import Limits
-from envserver.episodes.runtime import open_runtime
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.manager import open_manager
+from envserver.episodes.sessions.registry import Sessions
 from tests.sitting import Sitter
 from tests.sums import SUMS
 
@@ -15,9 +15,9 @@ class Host:
         self._stack = contextlib.AsyncExitStack()
 
     async def start(self, loaded=SUMS, backend="auto", **limits):
-        opening = open_runtime([loaded], self.data, backend, Limits(**limits))
-        self.runtime = await self._stack.enter_async_context(opening)
-        self.sessions = Sessions(self.runtime, loaded)
+        opening = open_manager([loaded], self.data, backend, Limits(**limits))
+        self.manager = await self._stack.enter_async_context(opening)
+        self.sessions = Sessions(self.manager, loaded)
         self._stack.callback(self.sessions.leave_all, "The server stopped.")
 
     async def stop(self):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from envserver import TaskQuery
-from envserver.episodes.data import image_store, prepare_data_folder
 from envserver.episodes.errors import ResumeError, StartError
+from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.protocol.requests import CallTool, Reset
 from envserver.rollout.scripted import do_nothing
 from envserver.sandbox.backends import BACKENDS
@@ -40,11 +40,11 @@ ANSWERS = {
 
 
 @pytest.fixture(params=NAMES)
-async def runtime(request, provide, start_runtime, images):
+async def manager(request, provide, start_manager, images):
     with provide(request.param):
-        runtime = await start_runtime(backend=request.param, images=images, memory_mb=128)
-        assert runtime.backend.name == request.param
-        yield runtime
+        manager = await start_manager(backend=request.param, images=images, memory_mb=128)
+        assert manager.backend.name == request.param
+        yield manager
 
 
 def _task_for(answer):
@@ -58,8 +58,8 @@ async def bash(episode, command):
     return reply.observation.result.text
 
 
-async def test_the_same_episodes_score_the_same(runtime):
-    player = Player(runtime)
+async def test_the_same_episodes_score_the_same(manager):
+    player = Player(manager)
     scores = {answer: await player.submit(_task_for(answer), answer) for answer in ANSWERS}
     assert {answer: (s.reward, s.explanation) for answer, s in scores.items()} == ANSWERS
 
@@ -70,107 +70,107 @@ async def test_the_same_episodes_score_the_same(runtime):
     assert (await player.play(generated[0], cheat)).reward == 0
 
 
-async def test_an_episode_forks_parks_and_is_graded(runtime):
+async def test_an_episode_forks_parks_and_is_graded(manager):
     loaded = serving(TASK)
-    parent = await runtime.open_episode(loaded, Reset())
+    parent = await manager.open_episode(loaded, Reset())
     await bash(parent, "mkdir sub; cd sub; export A=$PWD/a; echo 'f = lambda n: 6' >$A; sleep 99 &")
-    fork = await runtime.open_episode(loaded, Reset(snapshot=await parent.snapshot(60)))
+    fork = await manager.open_episode(loaded, Reset(snapshot=await parent.snapshot(60)))
 
     text = await bash(fork, 'echo ${PWD##*/}; mv "$A" ../solution.py; touch ~/b')
-    keeps_processes = "memory snapshots" not in runtime.backend.lacks
+    keeps_processes = "memory snapshots" not in manager.backend.lacks
     assert text.endswith("sub\n")
     assert ("background processes ended" not in text) == keeps_processes
-    assert (await fork.berth.stage.environment.sandbox.usage()).processes == keeps_processes
+    assert (await fork.runner.live.environment.sandbox.usage()).processes == keeps_processes
 
-    await parent.berth.park()
+    await parent.runner.park()
     assert (await bash(parent, "ls . ~")).count("\na\n") == 1
     assert [(await each.finish()).reward for each in (parent, fork)] == [0, 1]
 
 
-async def test_wrecking_the_system_before_a_restart_leaves_no_episode_unscored(runtime):
-    episode = await runtime.open_episode(serving(TASK), Reset())
-    if runtime.backend.name != "process":  # there, these would be the host's
+async def test_wrecking_the_system_before_a_restart_leaves_no_episode_unscored(manager):
+    episode = await manager.open_episode(serving(TASK), Reset())
+    if manager.backend.name != "process":  # there, these would be the host's
         await bash(episode, "chmod 0 /opt/envserver; rm /etc/passwd; mkdir /etc/passwd")
     await bash(episode, "chmod 0 . ..")
-    await episode.berth.park()
+    await episode.runner.park()
     await episode.step(CallTool(tool_name="bash", arguments={"command": "true"}))
     assert (await episode.finish()).reward == 0
 
 
-async def test_files_that_were_deleted_from_outside_leave_the_episode_unscored(runtime):
-    if runtime.backend.name not in ("process", "docker"):
+async def test_files_that_were_deleted_from_outside_leave_the_episode_unscored(manager):
+    if manager.backend.name not in ("process", "docker"):
         pytest.skip("its files lie in the data folder")
-    episode = await runtime.open_episode(serving(TASK), Reset())
-    workdir = Path(episode.berth.stage.environment.sandbox.workdir)
-    await episode.berth.park()
-    if runtime.backend.name == "process":
+    episode = await manager.open_episode(serving(TASK), Reset())
+    workdir = Path(episode.runner.live.environment.sandbox.workdir)
+    await episode.runner.park()
+    if manager.backend.name == "process":
         remove_tree(workdir.parent)
     else:
         with connect_engine() as engine:
-            engine.remove_container(f"envserver-{name_in(episode.berth.disk.folder)}")
+            engine.remove_container(f"envserver-{name_in(episode.runner.disk.folder)}")
     assert (await episode.finish()).reward is None
     assert "The sandbox's files" in episode.end.reason
 
 
-async def test_prune_spares_what_an_episode_or_another_store_needs(start_runtime, tmp_path):
+async def test_prune_spares_what_an_episode_or_another_store_needs(start_manager, tmp_path):
     data = tmp_path / "data"
     store = image_store(prepare_data_folder(data), tmp_path / "store")
     import_image(store, str(write_layout(tmp_path / "layout", busybox_layer())), "old")
-    loaded, first = serving(task_of(image="old")), await start_runtime(images=store)
+    loaded, first = serving(task_of(image="old")), await start_manager(images=store)
     episode = await first.open_episode(loaded, Reset())
     assert run_envserver(data, "image", "prune").returncode == 0
     assert await bash(episode, "echo kept >a; cat a") == "kept\n"
     snapshot = await episode.snapshot(60)
     await episode.abandon("Done.")
-    first.resources.systems.images.close()
+    first.services.sandbox_specs.images.close()
     for command in (["remove", "old"], ["prune"]):
         assert run_envserver(data, "image", *command, "--images", store.folder).returncode == 0
     fork = await first.open_episode(loaded, Reset(snapshot=snapshot))
     assert await bash(fork, "cat a") == "kept\n"
 
 
-async def test_a_task_asks_for_an_image_root_and_a_host(start_runtime, images, tmp_path):
-    runtime = await start_runtime(images=images)
-    if "root" in runtime.backend.lacks:
+async def test_a_task_asks_for_an_image_root_and_a_host(start_manager, images, tmp_path):
+    manager = await start_manager(images=images)
+    if "root" in manager.backend.lacks:
         pytest.skip("this user has no range of ids")
     import_image(images, str(write_layout(tmp_path / "layout", busybox_layer())), "no-python")
     (tmp_path / "page").write_text("the page")
     with serving_folder(tmp_path) as (host, _):
         task = task_of(image="no-python", root=True, allowed_hosts=[host])
-        episode = await runtime.open_episode(serving(task), Reset())
+        episode = await manager.open_episode(serving(task), Reset())
         assert await bash(episode, f"id -u; wget -qO- http://{host}/page") == "0\nthe page"
     ending = await episode.finish()
     assert (ending.reward, episode.start.image) == (None, "no-python")
     assert "needs `python3`" in episode.end.reason
 
 
-async def test_what_cannot_be_given_is_refused_at_the_reset(start_runtime):
-    runtime = await start_runtime(backend="process")
+async def test_what_cannot_be_given_is_refused_at_the_reset(start_manager):
+    manager = await start_manager(backend="process")
     for task, message in (
         (task_of(root=True), "process backend does not offer root. Use a backend"),
         (task_of(image="absent"), "No image 'absent'"),
     ):
         with pytest.raises(StartError, match=message):
-            await runtime.open_episode(serving(task), Reset())
-    await runtime.background.drain()
-    assert runtime.stats()["episodes"] == runtime.stats()["sandboxes"] == 0
+            await manager.open_episode(serving(task), Reset())
+    await manager.background.drain()
+    assert manager.stats()["episodes"] == manager.stats()["sandboxes"] == 0
 
 
-async def test_another_backend_refuses_an_episode_and_leaves_it_whole(start_runtime):
-    loaded, first = serving(TASK), await start_runtime(backend="process")
+async def test_another_backend_refuses_an_episode_and_leaves_it_whole(start_manager):
+    loaded, first = serving(TASK), await start_manager(backend="process")
     episode = await first.open_episode(loaded, Reset())
     first.make_resumable(episode, "key")
     await bash(episode, "echo kept >a")
     snapshot, name = await episode.snapshot(60), episode.start.trajectory_id
     await first.close()
 
-    other = await start_runtime(backend="namespace")
+    other = await start_manager(backend="namespace")
     for attempt in (
         other.resume(loaded, name),
         other.open_episode(loaded, Reset(snapshot=snapshot)),
     ):
         with pytest.raises(ResumeError, match="Serve with --backend process"):
             await attempt
-    resumed = await (await start_runtime(backend="process")).resume(loaded, name)
+    resumed = await (await start_manager(backend="process")).resume(loaded, name)
     assert await bash(resumed, "cat a") == "kept\n"
     await resumed.abandon("Done.")

@@ -5,7 +5,7 @@ import pytest
 from envserver import Score, Task
 from envserver.environment.loading import LoadedEnvironment
 from envserver.protocol.requests import CallTool, Reset
-from envserver.sandbox import System
+from envserver.sandbox import SandboxSpec
 from envserver_coding.harbor.stowaways import drop_stowaways
 from envserver_coding.tools import CodingTools
 
@@ -23,12 +23,12 @@ class Printing(CodingTools[Task]):
 PRINTING = LoadedEnvironment("printing", Printing)
 
 
-async def play(start_runtime, command):
-    runtime = await start_runtime(PRINTING, command_s=120)
-    episode = await runtime.open_episode(PRINTING, Reset())
+async def play(start_manager, command):
+    manager = await start_manager(PRINTING, command_s=120)
+    episode = await manager.open_episode(PRINTING, Reset())
     await episode.step(CallTool(tool_name="bash", arguments={"command": command}))
     await episode.step(CallTool(tool_name="submit", arguments={}))
-    return runtime.journal.read(episode.start.trajectory_id)
+    return manager.journal.read(episode.start.trajectory_id)
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,8 @@ async def play(start_runtime, command):
     ],
     ids=["below", "beside"],
 )
-async def test_a_solution_among_15000_files_is_recorded(start_runtime, crowd):
-    trajectory = await play(start_runtime, f"""{crowd}; echo 'print("x" * 3000000)' >solution.py""")
+async def test_a_solution_among_15000_files_is_recorded(start_manager, crowd):
+    trajectory = await play(start_manager, f"""{crowd}; echo 'print("x" * 3000000)' >solution.py""")
     result = trajectory.steps[0].result
     diffs = {change.path: change.diff for change in result.files}
     assert '+print("x" * 3000000)' in diffs["solution.py"]
@@ -49,15 +49,15 @@ async def test_a_solution_among_15000_files_is_recorded(start_runtime, crowd):
     assert trajectory.end.score.reward == 1
 
 
-async def test_output_past_the_limit_is_graded_and_the_limit_is_named(start_runtime):
-    trajectory = await play(start_runtime, """echo 'print("x" * 20_000_000)' >solution.py""")
+async def test_output_past_the_limit_is_graded_and_the_limit_is_named(start_manager):
+    trajectory = await play(start_manager, """echo 'print("x" * 20_000_000)' >solution.py""")
     assert trajectory.end.score.reward == 0
     assert "larger than the limit of 16777216 bytes" in trajectory.end.score.explanation
 
 
-async def test_a_stowaway_cannot_hide_among_many(start_runtime):
-    runtime = await start_runtime(PRINTING)
-    async with runtime.resources.sandboxes.fresh(System(), scratch=True) as sandbox:
+async def test_a_stowaway_cannot_hide_among_many(start_manager):
+    manager = await start_manager(PRINTING)
+    async with manager.services.sandboxes.fresh(SandboxSpec(), scratch=True) as sandbox:
         await sandbox.run("seq -f 'os.%0240g.py' 10000 | xargs touch; touch os.5.py keep.py")
         await drop_stowaways(sandbox, known=(), instruction="")
         assert set((await sandbox.list_files()).files) == {"keep.py"}

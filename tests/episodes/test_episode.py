@@ -22,7 +22,7 @@ async def test_the_reward_comes_once_at_the_end(playing):
     assert SECRET not in end.model_dump_json()
     with pytest.raises(OutOfTurnError, match="has ended"):
         await playing.call("submit")
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
 
 
 async def test_only_the_declared_fields_of_a_result_are_published(playing):
@@ -75,7 +75,7 @@ async def test_a_broken_verifier_leaves_the_episode_unscored(playing, answer, ca
     assert (end.reward, end.done, end.metadata.status) == (None, True, "error")
     assert cause in end.metadata.reason
     assert SECRET not in end.model_dump_json()
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
 
 
 async def test_a_verifier_that_hangs_is_given_up(begin):
@@ -110,10 +110,10 @@ async def test_a_sandbox_killed_by_the_host_is_unscored(playing):
     os.kill(launchers[0], signal.SIGKILL)
     end = await playing.bash("sleep 20")
     assert (end.reward, end.done, end.metadata.status) == (None, True, "error")
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
 
 
-async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(start_runtime):
+async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(start_manager):
     class Fragile(Sums):
         @tool
         async def shatter(self) -> str:
@@ -122,11 +122,11 @@ async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(start_runti
             self.sandbox.running._channel.reject("sent an unknown frame")
             return (await self.sandbox.run("true")).text
 
-    runtime = await start_runtime(SUMS)
-    episode = await runtime.open_episode(LoadedEnvironment("f", Fragile), Reset(task_id="sum-3"))
+    manager = await start_manager(SUMS)
+    episode = await manager.open_episode(LoadedEnvironment("f", Fragile), Reset(task_id="sum-3"))
     end = await episode.step(CallTool(tool_name="shatter"))
     assert (end.reward, end.done, end.metadata.status) == (1, True, "truncated")
-    await nothing_left(runtime)
+    await nothing_left(manager)
 
 
 async def test_the_last_step_of_the_budget_runs_and_is_graded(begin):
@@ -157,7 +157,7 @@ async def test_the_time_budget_interrupts_a_tool(begin, tool, arguments):
 async def test_an_idle_episode_is_graded_on_time_and_its_next_step_gets_the_ending(begin):
     playing = await begin(episode_s=1.5)
     await playing.bash("echo 6 > total")
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
     end = await playing.bash("echo too late")
     assert (end.reward, end.done, end.metadata.status) == (1, True, "truncated")
     assert len(playing.trajectory().steps) == 1
@@ -183,7 +183,7 @@ async def test_abandoning_interrupts_the_step_and_tears_down(playing):
     await playing.episode.abandon("Gone.")
     end = await step
     assert (end.reward, end.done, end.metadata.status) == (None, True, "abandoned")
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
     assert Sums.torn_down == ["sum-3"]
 
 
@@ -192,18 +192,18 @@ async def test_abandoning_interrupts_a_verifier(playing):
     await asyncio.sleep(0.2)
     await playing.episode.abandon("Gone.")
     assert (await step).metadata.status == "abandoned"
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
 
 
 async def test_slow_verifiers_do_not_keep_a_quick_one_waiting(playing):
-    runtime = playing.runtime
-    slow = [await runtime.open_episode(SUMS, Reset()) for _ in range(4 * runtime.graders.cpus)]
+    manager = playing.manager
+    slow = [await manager.open_episode(SUMS, Reset()) for _ in range(4 * manager.graders.cpus)]
     hang = CallTool(tool_name="submit", arguments={"answer": "hang"})
     steps = [asyncio.create_task(episode.step(hang)) for episode in slow]
-    await eventually(lambda: runtime.stats()["awaiting_grader"])
+    await eventually(lambda: manager.stats()["awaiting_grader"])
     assert (await playing.call("submit", answer="6")).reward == 1
     assert not any(step.done() for step in steps)
-    await runtime.close()
+    await manager.close()
 
 
 async def test_arguments_may_come_as_the_text_that_a_model_wrote(playing):
@@ -220,11 +220,11 @@ async def test_a_cancelled_step_tears_down(playing):
     step = asyncio.create_task(playing.bash("sleep 25"))
     await eventually(lambda: playing.episode.steps)
     step.cancel()
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
     assert playing.trajectory().end.status == "abandoned"
 
 
-async def test_a_failed_setup_frees_its_place_even_if_teardown_fails_too(start_runtime):
+async def test_a_failed_setup_frees_its_place_even_if_teardown_fails_too(start_manager):
     class Broken(Sums):
         async def setup(self):
             raise KeyError(SECRET)
@@ -232,17 +232,17 @@ async def test_a_failed_setup_frees_its_place_even_if_teardown_fails_too(start_r
         async def teardown(self):
             raise KeyError(SECRET)
 
-    runtime = await start_runtime(SUMS, max_episodes=1)
+    manager = await start_manager(SUMS, max_episodes=1)
     with pytest.raises(StartError, match="It failed with KeyError"):
-        await runtime.open_episode(LoadedEnvironment("broken", Broken), Reset())
-    assert runtime.journal.read("last").end.status == "error"
-    await runtime.open_episode(SUMS, Reset())
-    assert runtime.stats()["episodes"] == 1
+        await manager.open_episode(LoadedEnvironment("broken", Broken), Reset())
+    assert manager.journal.read("last").end.status == "error"
+    await manager.open_episode(SUMS, Reset())
+    assert manager.stats()["episodes"] == 1
 
 
 async def test_a_step_that_leaves_the_sandbox_alone_still_reports_a_background_write(playing):
     await playing.bash("(sleep 0.2; echo > late) &")
-    sandbox = playing.episode.berth.stage.environment.sandbox
+    sandbox = playing.episode.runner.live.environment.sandbox
     while (await sandbox.usage()).processes:
         await playing.call("wait", seconds=0.02)
     await playing.call("count")
@@ -250,7 +250,7 @@ async def test_a_step_that_leaves_the_sandbox_alone_still_reports_a_background_w
     assert set(changed) == {"late"}
 
 
-async def test_two_verifiers_run_for_each_cpu(start_runtime):
+async def test_two_verifiers_run_for_each_cpu(start_manager):
     running = []
     most = 0
 
@@ -266,11 +266,11 @@ async def test_two_verifiers_run_for_each_cpu(start_runtime):
     cpus = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cpus)})
     try:
-        runtime = await start_runtime(SUMS)
+        manager = await start_manager(SUMS)
     finally:
         os.sched_setaffinity(0, cpus)
     slow = LoadedEnvironment("slow", Slow)
-    episodes = [await runtime.open_episode(slow, Reset()) for _ in range(5)]
+    episodes = [await manager.open_episode(slow, Reset()) for _ in range(5)]
     endings = await asyncio.gather(*(episode.finish() for episode in episodes))
     assert [ending.reward for ending in endings] == [1] * 5
     assert most == 2

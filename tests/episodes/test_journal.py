@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver.episodes.diffs import bounded_diff
+from envserver.episodes.execution.diffs import bounded_diff
 from envserver.journal import Journal, JournalError
 from envserver.protocol.requests import Annotation, Reset
 from tests.programs import need_program
@@ -52,7 +52,7 @@ async def test_an_episode_is_recorded_whole(begin):
     end = trajectory.end
     assert (end.status, end.score.reward, end.grader_output.text) == ("submitted", 1, SECRET)
     assert end.submitted_files["total"].sha256 == hashlib.sha256(b"6\n").hexdigest()
-    assert playing.runtime.journal.blobs.read(end.submitted_files["total"]) == b"6\n"
+    assert playing.manager.journal.blobs.read(end.submitted_files["total"]) == b"6\n"
 
 
 async def test_the_task_version_tells_tasks_apart_and_repeats(begin):
@@ -127,7 +127,7 @@ async def test_a_journal_that_cannot_be_written_ends_the_episode_unscored(playin
     end = await playing.call("submit", answer="6")
     assert (end.reward, end.metadata.status) == (None, "error")
     assert "Cannot write" in end.metadata.reason
-    await nothing_left(playing.runtime)
+    await nothing_left(playing.manager)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from envserver.episodes import runtime
+from envserver.episodes import manager
 from tests.episodes.restarting import UNSCORED, outcome
 from tests.waiting import eventually
 
@@ -34,7 +34,7 @@ async def test_once_its_job_is_done_it_is_parked_and_graded_as_ever(host):
     player = await host.reset(resume_key="k")
     await player.do("bash", command="(sleep 0.4; echo 7 > total) &")
     host.sessions.leave(player.session.id, "Cut.")
-    await eventually(lambda: host.runtime.stats()["episodes"] == 0)
+    await eventually(lambda: host.manager.stats()["episodes"] == 0)
     assert outcome(await (await host.reset(resume_key="k")).call("submit")) == ("submitted", 0)
 
 
@@ -72,7 +72,7 @@ async def test_a_job_lost_in_a_restart_counts_only_once_the_agent_is_told(
 
 @pytest.mark.parametrize(("steps", "expected"), [(1, UNSCORED), (9, ("submitted", 0))])
 async def test_an_interrupted_last_step_leaves_it_unscored(host, monkeypatch, steps, expected):
-    monkeypatch.setattr(runtime, "DRAIN_S", 0)
+    monkeypatch.setattr(manager, "DRAIN_S", 0)
     await host.start(steps=steps)
     player = await host.reset(resume_key="k")
     step = asyncio.create_task(player.call("wait", seconds=100))
@@ -87,7 +87,7 @@ async def test_an_interrupted_last_step_leaves_it_unscored(host, monkeypatch, st
 async def test_the_wait_for_a_place_is_not_charged(host):
     await host.start(max_episodes=1)
     player = await host.reset()
-    episode, capacity = player.session._episode, host.runtime.resources.capacity
+    episode, capacity = player.session._episode, host.manager.services.capacity
     await episode.park_if_quiet()
     await capacity.take()
     step = asyncio.create_task(player.call("count"))

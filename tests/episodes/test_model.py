@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from envserver.episodes import recovery
 from envserver.episodes.errors import (
     ExpiredError,
     OutOfTurnError,
@@ -19,8 +18,9 @@ from envserver.episodes.errors import (
     UnknownSessionError,
 )
 from envserver.episodes.limits import Limits
-from envserver.episodes.runtime import open_runtime
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.manager import open_manager
+from envserver.episodes.recovery import cleanup
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.requests import CallTool, Reset
 from tests.sums import SUMS
 from tests.waiting import eventually
@@ -56,9 +56,9 @@ class World:
         self.stack = contextlib.AsyncExitStack()
 
     async def start(self):
-        opening = open_runtime([SUMS], self.data, "auto", Limits())
-        self.runtime = await self.stack.enter_async_context(opening)
-        self.sessions = Sessions(self.runtime, SUMS)
+        opening = open_manager([SUMS], self.data, "auto", Limits())
+        self.manager = await self.stack.enter_async_context(opening)
+        self.sessions = Sessions(self.manager, SUMS)
 
     def connect(self):
         return self.stack.enter_context(self.sessions.hold(self.sessions.create(durable=False)))
@@ -171,17 +171,17 @@ class World:
         if not self.pick(attached=False):
             return False
         await eventually(lambda: not self.sessions._closing)
-        for episode in self.runtime._detached:
-            self.runtime._detached[episode] -= 1000
+        for episode in self.manager._detached:
+            self.manager._detached[episode] -= 1000
         for home in self.data.glob("episodes/*"):
             with contextlib.suppress(BlockingIOError, FileNotFoundError):
-                claimed = recovery.Home.claim(home)
+                claimed = cleanup.EpisodeDirectory.claim(home)
                 claimed.write_lease(0)
                 claimed.let_go()
-        self.runtime._tend()
-        await self.runtime.background.drain()
+        self.manager._tend()
+        await self.manager.background.drain()
         if self.dice.random() < 0.5:
-            await self.runtime.sweep()
+            await self.manager.sweep()
         for expected in self.episodes:
             if expected.state == "running" and not expected.session:
                 expected.state = "expired"
@@ -203,7 +203,7 @@ async def test_the_server_agrees_with_the_model(tmp_path, seed):
                 world.made[move] += 1
         await world.restart()
         await world.expire()
-        await world.runtime.sweep()
+        await world.manager.sweep()
         assert list(tmp_path.glob("data/episodes/*")) == []
     finally:
         await world.stack.aclose()

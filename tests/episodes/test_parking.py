@@ -11,7 +11,7 @@ from envserver import tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import sandboxes, snapshots
 from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.requests import CallTool, Reset
 from envserver.sandbox import SandboxError
 from tests.leftovers import processes_that_mention
@@ -21,7 +21,7 @@ from tests.waiting import eventually
 
 class Client:
     def __init__(self, sessions):
-        self.sessions, self.runtime = sessions, sessions.runtime
+        self.sessions, self.manager = sessions, sessions.manager
         with sessions.hold(sessions.create(durable=False)) as self.session:
             pass
 
@@ -43,9 +43,9 @@ class Client:
 
 
 @pytest.fixture
-def connect(start_runtime):
+def connect(start_manager):
     async def connect(loaded=SUMS, **limits):
-        return Client(Sessions(await start_runtime(SUMS, **limits), loaded))
+        return Client(Sessions(await start_manager(SUMS, **limits), loaded))
 
     return connect
 
@@ -54,13 +54,13 @@ async def test_an_idle_episode_gives_its_place_back_and_wakes_with_files_and_sta
     client = await (await connect(park_s=0.1, max_episodes=1)).reset(task_id="sum-3")
     await client.call("count", by=5)
     await client.call("bash", command="echo 6 > total")
-    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
-    assert client.runtime.stats()["parked"] == 1
+    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
+    assert client.manager.stats()["parked"] == 1
     await (await client.another().reset()).call("submit")
     assert await client.text("count") == "6 100"
-    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
+    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
     assert (await client.session.finish()).reward == 1
-    end = client.runtime.journal.read(client.start.metadata.trajectory_id).end
+    end = client.manager.journal.read(client.start.metadata.trajectory_id).end
     assert set(end.submitted_files) == {"total"}
 
 
@@ -91,8 +91,8 @@ async def test_the_time_budget_stands_still_while_nobody_is_there(connect):
     assert not (await (await client.another().reset(resume_key="k")).call("count")).done
 
 
-async def test_between_http_requests_a_keyed_episode_is_not_charged(start_runtime):
-    sessions = Sessions(await start_runtime(SUMS, episode_s=1.5), SUMS)
+async def test_between_http_requests_a_keyed_episode_is_not_charged(start_manager):
+    sessions = Sessions(await start_manager(SUMS, episode_s=1.5), SUMS)
     with sessions.hold(sessions.create()) as session:
         await session.reset(Reset(resume_key="k"))
     await asyncio.sleep(1.7)
@@ -107,7 +107,7 @@ async def test_parking_neither_loses_shared_memory_nor_cries_wolf(connect):
     assert (
         await client.text("bash", command="cat /dev/shm/a; rm /dev/shm/a; sleep 0.2 &") == "kept\n"
     )
-    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
+    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
     assert await client.text("bash", command="echo quiet") == "quiet\n"
 
 
@@ -115,13 +115,13 @@ async def test_an_episode_that_timed_out_on_a_full_server_is_graded_once_there_i
     limits = {"max_episodes": 1, "wait_s": 0.05, "park_s": 0.1, "episode_s": 2, "lease_s": 2.5}
     client = await (await connect(**limits)).reset(task_id="sum-3")
     await client.call("bash", command="echo 6 > total")
-    await eventually(lambda: client.runtime.stats()["sandboxes"] == 0)
-    capacity = client.runtime.resources.capacity
+    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
+    capacity = client.manager.services.capacity
     await capacity.take()
     await asyncio.sleep(2.7)
     capacity.give_back()
-    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
-    end = client.runtime.journal.read("last").end
+    await eventually(lambda: client.manager.stats()["episodes"] == 0)
+    end = client.manager.journal.read("last").end
     assert (end.status, end.score.reward) == ("truncated", 1)
 
 
@@ -160,7 +160,7 @@ async def test_forks_share_their_history_and_nothing_else(connect, tmp_path):
     assert [(await each.call("submit")).reward for each in (parent, first, second)] == [1, 0, 1]
 
     trajectory_id = second.start.metadata.trajectory_id
-    trajectory = parent.runtime.journal.read(trajectory_id)
+    trajectory = parent.manager.journal.read(trajectory_id)
     assert (trajectory.start.seed, len(trajectory.steps)) == (9, 3)
     assert "sleep 300" not in next(tmp_path.glob(f"data/journal/*/{trajectory_id}*")).read_text()
     with pytest.raises(ResumeError, match="of the task 'sum-3'"):
@@ -242,7 +242,7 @@ async def test_what_state_cannot_hold_comes_back_by_replay(connect, definition):
     await client.call("bash", command="echo x >> n")
     fork = await client.another().reset(snapshot=await client.session.snapshot())
     client.disconnect()
-    await eventually(lambda: client.runtime.stats()["episodes"] == 1)
+    await eventually(lambda: client.manager.stats()["episodes"] == 1)
     for each in (fork, await client.another().reset(resume_key="k")):
         assert await each.text("note", word="b") == "a b"
         assert await each.text("bash", command="cat n") == "x\n"
@@ -267,7 +267,7 @@ async def test_wrecking_its_root_before_a_restart_does_not_leave_an_agent_unscor
     client = await (await connect(park_s=0.05)).reset(resume_key="k")
     await client.call("bash", command=sabotage)
     client.disconnect()
-    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
+    await eventually(lambda: client.manager.stats()["episodes"] == 0)
     back = await client.another().reset(resume_key="k")
     assert (await back.session.finish()).reward == 0
 
@@ -275,7 +275,7 @@ async def test_wrecking_its_root_before_a_restart_does_not_leave_an_agent_unscor
 @pytest.mark.parametrize(("failures", "starts"), [(2, True), (3, False)])
 async def test_a_failed_start_is_tried_three_times(connect, monkeypatch, failures, starts):
     client = await connect()
-    backend, real_start, tries = client.runtime.backend, client.runtime.backend.start, []
+    backend, real_start, tries = client.manager.backend, client.manager.backend.start, []
     monkeypatch.setattr(sandboxes, "PAUSES_BEFORE_RETRIES_S", (0, 0))
 
     async def flaky_start(*arguments, **options):
@@ -298,20 +298,20 @@ async def test_resets_are_refused_until_a_sandbox_starts_again(connect, monkeypa
         raise SandboxError("Out of process ids.")
 
     with monkeypatch.context() as short_host:
-        short_host.setattr(client.runtime.backend, "start", no_start)
+        short_host.setattr(client.manager.backend, "start", no_start)
         await (await client.reset()).call("bash", command="true")
         with pytest.raises(StartError, match="Out of process ids"):
             await client.another().reset()
     await client.another().reset()
     await client.another().reset()
-    assert client.runtime.stats()["sandboxes"] == 1
+    assert client.manager.stats()["sandboxes"] == 1
 
 
 async def test_files_survive_parking_and_a_fork_though_no_sandbox_had_started(connect):
     client = await (await connect(park_s=0.05)).reset(task_id="sum-3")
     await client.call("count")
-    assert client.runtime.stats()["sandboxes"] == 0
-    await eventually(lambda: client.runtime.stats()["parked"] == 1)
+    assert client.manager.stats()["sandboxes"] == 0
+    await eventually(lambda: client.manager.stats()["parked"] == 1)
     fork = await client.another().reset(snapshot=await client.session.snapshot())
     for each in (client, fork):
         assert await each.text("bash", command="echo more >> notes.txt; cat *") == "first\nmore\n"
@@ -320,11 +320,11 @@ async def test_files_survive_parking_and_a_fork_though_no_sandbox_had_started(co
 async def test_a_lease_that_expires_on_disk_is_counted_once(connect):
     client = await (await connect(park_s=0.05, lease_s=1)).reset(resume_key="k")
     client.disconnect()
-    await eventually(lambda: client.runtime.stats()["episodes"] == 0)
-    await eventually(lambda: client.runtime.stats()["ended"]["abandoned"])
+    await eventually(lambda: client.manager.stats()["episodes"] == 0)
+    await eventually(lambda: client.manager.stats()["ended"]["abandoned"])
     with pytest.raises(ExpiredError):
         await client.another().reset(resume_key="k")
-    assert client.runtime.stats()["ended"]["abandoned"] == 1
+    assert client.manager.stats()["ended"]["abandoned"] == 1
 
 
 async def test_the_key_of_an_ended_episode_is_forgotten_after_its_time(connect):
@@ -332,6 +332,6 @@ async def test_the_key_of_an_ended_episode_is_forgotten_after_its_time(connect):
     running = await ended.another().reset(resume_key="running")
     await ended.call("submit")
     await asyncio.sleep(0.02)
-    await ended.runtime.sweep()
-    kept = [os.readlink(key) for key in ended.runtime.data.glob("keys/*/*")]
+    await ended.manager.sweep()
+    kept = [os.readlink(key) for key in ended.manager.data.glob("keys/*/*")]
     assert kept == [running.start.metadata.trajectory_id]

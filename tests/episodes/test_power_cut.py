@@ -70,7 +70,7 @@ async def test_a_damaged_journal_ends_unscored_and_is_cleaned_up(host, has_ended
         endings = {how: outcome((await host.reset(resume_key=how)).start) for how in kinds}
         assert endings == dict.fromkeys(kinds, UNSCORED)
         move_to_lake(host.data)
-        assert host.runtime.journal.files() == []
+        assert host.manager.journal.files() == []
     with Lake(host.data) as lake:
         rows = lake.sql("SELECT status FROM episodes ORDER BY status")
         assert [row["status"] for row in rows] == ["error"] * len(kinds) + ["submitted"]
@@ -79,7 +79,7 @@ async def test_a_damaged_journal_ends_unscored_and_is_cleaned_up(host, has_ended
 
 async def test_a_zeroed_note_takes_no_score_from_an_episode_in_the_lake(host):
     await (await solved(host, resume_key="k")).call("submit")
-    (file,) = host.runtime.journal.files()
+    (file,) = host.manager.journal.files()
     await host.stop()
     move_to_lake(host.data)
     file.parent.mkdir(exist_ok=True)
@@ -184,4 +184,4 @@ async def test_a_damaged_blob_does_not_reach_the_lake(host):
     await (await solved(host)).call("submit")
     damage(next(host.data.glob("blobs/*/*")), "empty")
     move_to_lake(host.data)
-    assert list(host.data.glob("**/blobs/*/*")) == host.runtime.journal.files() == []
+    assert list(host.data.glob("**/blobs/*/*")) == host.manager.journal.files() == []

@@ -120,15 +120,15 @@ def test_no_failure_ranks_above_a_success(weights, success_at, nearness, early, 
     assert 0 <= failure < success <= 1
 
 
-async def test_step_rewards_are_paid_once_and_add_up_to_the_score(shaped, start_runtime, written):
+async def test_step_rewards_are_paid_once_and_add_up_to_the_score(shaped, start_manager, written):
     playing = await shaped(STEPS)
-    playing.runtime.make_resumable(playing.episode, "key")
+    playing.manager.make_resumable(playing.episode, "key")
     assert [(await playing.call("count")).reward for _ in range(2)] == [-0.05, -0.05]
-    await playing.runtime.close()
+    await playing.manager.close()
 
-    runtime = await start_runtime(rewards=read_reward_settings(written(STEPS)))
+    manager = await start_manager(rewards=read_reward_settings(written(STEPS)))
     loaded, name = LoadedEnvironment("sums", Sums), playing.episode.start.trajectory_id
-    playing = Playing(runtime, await runtime.resume(loaded, name))
+    playing = Playing(manager, await manager.resume(loaded, name))
     assert [past.reward for past in (await playing.episode.opening()).metadata.history] == [
         -0.05
     ] * 2
@@ -139,7 +139,7 @@ async def test_step_rewards_are_paid_once_and_add_up_to_the_score(shaped, start_
     assert [step.result.reward for step in playing.trajectory().steps] == [-0.05] * 3 + [0]
 
 
-async def test_an_environment_opts_in_to_step_rewards(start_runtime):
+async def test_an_environment_opts_in_to_step_rewards(start_manager):
     class Counting(Sums):
         def earned(self):
             return self.state.count / 8
@@ -147,9 +147,9 @@ async def test_an_environment_opts_in_to_step_rewards(start_runtime):
         async def verify(self, answer):
             return Score(self.earned())
 
-    runtime = await start_runtime(steps=3)
+    manager = await start_manager(steps=3)
     playing = Playing(
-        runtime, await runtime.open_episode(LoadedEnvironment("c", Counting), Reset())
+        manager, await manager.open_episode(LoadedEnvironment("c", Counting), Reset())
     )
     rewards = [(await playing.call("count", by=by)).reward for by in (1, 4, 2)]
     assert (rewards, playing.episode.end.score.reward) == ([0.125, 0.5, 0.25], 0.875)

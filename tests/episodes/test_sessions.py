@@ -5,7 +5,7 @@ import pytest
 
 from envserver.environment.errors import UnknownTaskError
 from envserver.episodes.errors import CapacityError, UnknownSessionError
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.requests import CallTool, Reset
 from tests.sums import SUMS
 from tests.waiting import eventually, nothing_left
@@ -14,9 +14,9 @@ COUNT = CallTool(tool_name="count")
 
 
 @pytest.fixture
-def start(start_runtime):
+def start(start_manager):
     async def start(**limits):
-        return Sessions(await start_runtime(SUMS, **limits), SUMS)
+        return Sessions(await start_manager(SUMS, **limits), SUMS)
 
     return start
 
@@ -33,8 +33,8 @@ async def test_a_session_that_is_held_outlives_its_lease_and_then_expires(start)
         await session.reset(Reset())
         await asyncio.sleep(0.3)
         assert not (await session.step(COUNT)).done
-    await nothing_left(sessions.runtime)
-    assert "lease of 0.05 s expired" in sessions.runtime.journal.read("last").end.reason
+    await nothing_left(sessions.manager)
+    assert "lease of 0.05 s expired" in sessions.manager.journal.read("last").end.reason
     with pytest.raises(UnknownSessionError, match="--lease"), sessions.hold(session.id):
         pass
 
@@ -57,9 +57,9 @@ async def test_a_lease_renewed_as_it_expires_is_either_renewed_or_gone(start):
                 return
 
     await asyncio.gather(*(renew_until_gone() for _ in range(60)))
-    await nothing_left(sessions.runtime)
+    await nothing_left(sessions.manager)
     assert renewals > 0
-    assert (len(sessions), sessions.runtime.stats()["ended"]["abandoned"]) == (0, 60)
+    assert (len(sessions), sessions.manager.stats()["ended"]["abandoned"]) == (0, 60)
 
 
 async def test_a_reset_at_capacity_reuses_the_sessions_own_place(start):
@@ -81,7 +81,7 @@ async def test_the_queue_is_first_come_first_served(start):
     sessions = await start(max_episodes=1)
     holder = await reset(sessions)
     waiting = [asyncio.create_task(reset(sessions)) for _ in range(3)]
-    await eventually(lambda: sessions.runtime.stats()["queued"] == 3)
+    await eventually(lambda: sessions.manager.stats()["queued"] == 3)
     for next_in_line in waiting:
         assert not next_in_line.done()
         await holder.finish()
@@ -93,7 +93,7 @@ async def test_a_wait_that_is_too_long_is_refused_by_the_name_of_the_limit(start
     await reset(sessions)
     with pytest.raises(CapacityError, match="--max-episodes"):
         await reset(sessions)
-    assert sessions.runtime.stats()["queued"] == 0
+    assert sessions.manager.stats()["queued"] == 0
 
 
 @pytest.mark.parametrize("turns", [0, 1, 2, 3, 5, 8, 20, 200])
@@ -105,7 +105,7 @@ async def test_closing_during_a_reset_leaves_nothing_and_loses_no_place(start, t
             await asyncio.sleep(0)
         await sessions.close_and_wait(session.id)
         await asyncio.gather(resetting, return_exceptions=True)
-    await nothing_left(sessions.runtime)
+    await nothing_left(sessions.manager)
     await reset(sessions)
 
 

@@ -6,10 +6,10 @@ import jsonschema
 import pytest
 
 from envserver.environment.loading import installed_environments, load_environment
-from envserver.environment.task_choice import TaskChoice
 from envserver.lake import Filter, Lake
 from envserver.protocol.requests import CallTool, Reset
 from envserver.rollout.replaying import replay
+from envserver.tasks.choice import TaskChoice
 from tests.command_line import run_envserver
 from tests.sums import SUMS
 
@@ -63,20 +63,20 @@ def test_reference_solutions_earn_in_full_under_random_schemas(
     assert len({frozenset(row["tools_offered"]) for row in rows}) >= least_tool_sets
 
 
-async def test_the_journal_keeps_both_calls_and_a_fork_keeps_the_names(start_runtime, tmp_path):
+async def test_the_journal_keeps_both_calls_and_a_fork_keeps_the_names(start_manager, tmp_path):
     seed, shown = variety_with(lambda tools: tools["bash"].arguments["command"] != "command", SUMS)
-    bash, runtime = shown["bash"], await start_runtime(SUMS)
-    episode = await runtime.open_episode(SUMS, Reset(task_id="sum-3", variety=seed))
+    bash, manager = shown["bash"], await start_manager(SUMS)
+    episode = await manager.open_episode(SUMS, Reset(task_id="sum-3", variety=seed))
     await call(episode, bash, command="echo 6 > total")
-    fork = await runtime.open_episode(SUMS, Reset(snapshot=await episode.snapshot(60)))
+    fork = await manager.open_episode(SUMS, Reset(snapshot=await episode.snapshot(60)))
     assert (await call(fork, bash, command="cat total")).result.text == "6\n"
     await episode.finish()
 
-    trajectory = runtime.journal.read(episode.start.trajectory_id)
+    trajectory = manager.journal.read(episode.start.trajectory_id)
     intent, seen = trajectory.steps[0].intent, {bash.arguments["command"]: "echo 6 > total"}
     assert (intent.tool_name, intent.arguments) == ("bash", {"command": "echo 6 > total"})
     assert (intent.seen.tool_name, intent.seen.arguments) == (bash.description.name, seen)
-    assert (await replay(runtime, SUMS, trajectory)).same
+    assert (await replay(manager, SUMS, trajectory)).same
     with Lake(tmp_path / "data") as lake:
         lake.export("sft", tmp_path / "rows.jsonl", Filter(tool="bash"))
     row = json.loads((tmp_path / "rows.jsonl").read_text())
@@ -84,14 +84,14 @@ async def test_the_journal_keeps_both_calls_and_a_fork_keeps_the_names(start_run
     assert bash.description.as_function() in json.loads(row["tools"])
 
 
-async def test_errors_speak_in_the_names_that_were_shown(start_runtime):
+async def test_errors_speak_in_the_names_that_were_shown(start_manager):
     def is_renamed(tools):
         edit = tools.get("edit_file")
         return edit and edit.description.name != "edit_file" and edit.arguments["old"] != "old"
 
     seed, shown = variety_with(is_renamed)
-    edit, runtime = shown["edit_file"], await start_runtime(CODING)
-    episode = await runtime.open_episode(CODING, Reset(variety=seed))
+    edit, manager = shown["edit_file"], await start_manager(CODING)
+    episode = await manager.open_episode(CODING, Reset(variety=seed))
     absent = await call(episode, edit, path="solution.py", old="absent", new="")
     assert absent.error.message.startswith(f"`{edit.arguments['old']}` does not occur")
     empty = await call(episode, edit, path="solution.py", old="", new="")
@@ -106,22 +106,22 @@ async def test_errors_speak_in_the_names_that_were_shown(start_runtime):
     )
 
 
-async def test_an_error_that_names_another_tool_has_its_shown_name(start_runtime):
+async def test_an_error_that_names_another_tool_has_its_shown_name(start_manager):
     research = load_environment("research")
     seed, shown = variety_with(lambda tools: tools["search"].description.name != "search", research)
-    episode = await (await start_runtime(research)).open_episode(research, Reset(variety=seed))
+    episode = await (await start_manager(research)).open_episode(research, Reset(variety=seed))
     absent = await call(episode, shown["open"], page=99_999_999)
     assert f"`{shown['search'].description.name}`" in absent.error.message
 
 
-async def test_a_task_is_solved_with_patches(start_runtime, tmp_path):
+async def test_a_task_is_solved_with_patches(start_manager, tmp_path):
     row = {"prompt": "Use `bash`.", "tests": "assert f() == 1", "starter": "def f():\n    pass\n"}
     (tmp_path / "tasks.json").write_text(json.dumps([row]))
     loaded = load_environment("coding", TaskChoice(str(tmp_path / "tasks.json")))
     seed, shown = variety_with(
         lambda t: "apply_patch" in t and t["bash"].description.name != "bash"
     )
-    episode = await (await start_runtime(loaded)).open_episode(loaded, Reset(variety=seed))
+    episode = await (await start_manager(loaded)).open_episode(loaded, Reset(variety=seed))
     note = f"The tool `bash` is called `{shown['bash'].description.name}` here."
     assert (await episode.opening()).observation.prompt.endswith(note)
     # Its counts of lines are wrong, as a model's often are.

@@ -9,7 +9,7 @@ import contextlib
 import httpx
 
 from envserver.episodes.limits import Limits
-from envserver.episodes.runtime import open_runtime
+from envserver.episodes.manager import open_manager
 from envserver.fleet.gateway import REFRESH_S, serving_gateway
 from envserver.protocol.fleet import MemberStatus
 from envserver.server.serving import listen, serving, url_of
@@ -20,8 +20,8 @@ TOKEN = "a-token"
 
 
 class Site:
-    def __init__(self, runtime, url):
-        self.runtime, self.url, self.id = runtime, url, runtime.member.id
+    def __init__(self, manager, url):
+        self.manager, self.url, self.id = manager, url, manager.member.id
         self.answers = True
 
 
@@ -37,12 +37,12 @@ class Sites:
         self.limits = Limits(**{"checkpoint_s": 3600, **limits})
         for number in range(count):
             data, listener = self._folder / f"site{number}", listen("127.0.0.1", 0)
-            opening = open_runtime(
+            opening = open_manager(
                 [loaded], data, backend, self.limits, as_member=True, store=store and str(store)
             )
-            runtime = await self._stack.enter_async_context(opening)
-            await self._stack.enter_async_context(serving(runtime, [loaded], listener, TOKEN))
-            self.all.append(Site(runtime, url_of(listener)))
+            manager = await self._stack.enter_async_context(opening)
+            await self._stack.enter_async_context(serving(manager, [loaded], listener, TOKEN))
+            self.all.append(Site(manager, url_of(listener)))
         self.url = await self.add_gateway()
         return self
 
@@ -63,7 +63,7 @@ class Sites:
         return site
 
     async def checkpoint(self, metadata):
-        episode = self.holder(metadata).runtime.live_episode(metadata["trajectory_id"])
+        episode = self.holder(metadata).manager.live_episode(metadata["trajectory_id"])
         assert await episode.checkpoint()
 
     async def set_answering(self, site, answers):
@@ -73,7 +73,7 @@ class Sites:
 
     async def _members(self):
         answering = [each for each in self.all if each.answers]
-        poll = {"sites": [each.runtime.member.site for each in answering]}
+        poll = {"sites": [each.manager.member.site for each in answering]}
         found = []
         for site in answering:
             status = (await self.http.post(f"{site.url}/member/status", json=poll)).json()

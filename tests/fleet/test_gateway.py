@@ -25,7 +25,7 @@ async def until(condition):
 
 
 def live(sites):
-    return [site.runtime.stats()["episodes"] for site in sites.all]
+    return [site.manager.stats()["episodes"] for site in sites.all]
 
 
 async def test_http_steps_resumes_and_forks_find_their_server_through_any_gateway(sites):
@@ -103,7 +103,7 @@ async def test_a_full_fleet_queues_and_a_task_follows_its_image(sites):
 
     await sites.start(3, loaded=LoadedEnvironment("sums", Heavy), max_episodes=1)
     holder = sites.all[1]
-    await holder.runtime.resources.systems.image_for(Heavy.tasks(None)[0])
+    await holder.manager.services.sandbox_specs.image_for(Heavy.tasks(None)[0])
     await asyncio.sleep(0.6)
     assert (await sites.post("/place", task_id="sum-0"))["member"] == holder.id
 
@@ -149,9 +149,9 @@ async def test_with_no_store_a_drained_node_finishes_its_episodes(sites):
     await sites.http.post(f"{site.url}/member/drain")
     for _ in range(4):
         assert sites.holder((await sites.post("/reset"))["metadata"]) is not site
-    assert not site.runtime.is_drained
+    assert not site.manager.is_drained
     assert (await env.call("submit", answer="2")).reward == 1
-    await until(lambda: site.runtime.is_drained)
+    await until(lambda: site.manager.is_drained)
 
 
 async def test_episodes_that_nobody_plays_make_room_for_a_reset(sites):

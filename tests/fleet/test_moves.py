@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from envserver.episodes.custody import replica
 from envserver.lake import Lake
+from envserver.replication import replica
 from envserver_client import AsyncEnv, EpisodeLostError
 from tests.fleet.sites import TOKEN
 from tests.fleet.test_gateway import bash, live, until
@@ -114,16 +114,16 @@ async def test_a_node_that_returns_cannot_write_to_what_has_moved(sites, store, 
     ending = await sites.post("/step", action=submit, **session)
     (new,) = set(sites.all) - {old}
     if is_cleared_away:
-        await (await new.runtime.custody.keeper.read(start["trajectory_id"])).delete()
+        await (await new.manager.replicator.registry.read(start["trajectory_id"])).delete()
 
     submit["arguments"]["answer"] = "2"
     refusal = await sites.http.post(f"{old.url}/step", json={"action": submit, **session})
     assert (ending["reward"], refusal.json()["code"]) == (0, "UNAVAILABLE")
-    assert old.runtime.journal.files_that_count() == []
-    await until(lambda: not list(old.runtime.data.glob("episodes/*")))
-    await old.runtime.sweep()
-    assert old.runtime.journal.files() == []
-    with Lake(new.runtime.data) as lake:
+    assert old.manager.journal.files_that_count() == []
+    await until(lambda: not list(old.manager.data.glob("episodes/*")))
+    await old.manager.sweep()
+    assert old.manager.journal.files() == []
+    with Lake(new.manager.data) as lake:
         assert [row["reward"] for row in lake.episodes()] == [0]
 
 
@@ -140,11 +140,11 @@ async def test_a_drained_node_hands_over_with_nothing_lost(sites, stock, store):
     await asyncio.sleep(0.2)
     await sites.http.post(f"{old.url}/member/drain")
     assert (await stepping).observation.result.exit_code == 0
-    await until(lambda: old.runtime.is_drained)
+    await until(lambda: old.manager.is_drained)
     ours, theirs = await env.finish(), await client.call("submit")
     assert (ours.reward, theirs["reward"]) == (1, 1)
     assert "lost_steps" not in {**ours.metadata, **theirs["metadata"]}
-    assert new.runtime.stats()["ended"]["submitted"] == 2
+    assert new.manager.stats()["ended"]["submitted"] == 2
 
 
 async def test_a_snapshot_and_its_forks_outlive_their_node(sites, store):
@@ -173,8 +173,8 @@ async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(sites,
         await env.reset(task_id="sum-2")
         await sites.set_answering(alive, True)
         await sites.set_answering(dead, False)
-        await until(lambda: len(alive.runtime.journal.confirmed.older_than(0)) == 2)
-        with Lake(alive.runtime.data) as lake:
+        await until(lambda: len(alive.manager.journal.confirmed.older_than(0)) == 2)
+        with Lake(alive.manager.data) as lake:
             lake.compact()
             assert {(row["status"], row["reward"]) for row in lake.episodes()} == {
                 ("submitted", 1),
@@ -187,7 +187,7 @@ async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(sites,
 async def test_no_score_is_given_that_the_store_has_not_taken(sites, store, monkeypatch):
     monkeypatch.setattr(replica, "RETRY_FOR_S", 0.2)
     await sites.start(1, store)
-    env, journal = await sites.client(), sites.all[0].runtime.journal
+    env, journal = await sites.client(), sites.all[0].manager.journal
     await env.reset(task_id="sum-1")
     (store / "episodes").rename(store / "away")
     (store / "episodes").touch()

@@ -14,13 +14,13 @@ import psutil
 import pyarrow.parquet  # noqa: F401
 
 from envserver import TaskQuery
-from envserver.environment.task_source import TaskSource
 from envserver.errors import EnvserverError
 from envserver.sandbox.building.in_sandbox import build_in_sandboxes
 from envserver.sandbox.building.request import Build
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB
+from envserver.tasks.source import TaskSource
 from envserver_coding import Coding
 
 SPARE_MB, SPARE_CPU_S = 256, 5

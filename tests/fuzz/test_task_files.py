@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from envserver import TaskQuery
 from envserver.environment.task import version_of
-from envserver.environment.task_source import TaskFileError, TaskSource
+from envserver.tasks.source import TaskFileError, TaskSource
 from envserver_coding import Coding
 from envserver_coding.harbor import settings
 from tests.fuzz.fuzzing import changed, edits, mostly, nested_values, spliced

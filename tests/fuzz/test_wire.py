@@ -101,7 +101,7 @@ async def require_sound_episode(server, session_id):
 async def require_sound_records(server, session_id, tmp_path, held=()):
     """What the server has accepted, the journal must give back and the lake must take."""
     await server.post("/close", session_id=session_id)
-    ended = server.runtime.stats()["ended"]
+    ended = server.manager.stats()["ended"]
     assert ended["error"] == 0
 
     def move_to_lake():

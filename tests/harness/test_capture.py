@@ -6,7 +6,6 @@ import socket
 import pytest
 
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
 from envserver.episodes.rewards import RewardSettings
 from envserver.lake import Lake
 from envserver.llm.endpoint import Endpoint
@@ -14,6 +13,7 @@ from envserver.llm.errors import EndpointError, PassingError
 from envserver.protocol.requests import Reset
 from envserver.rollout.harness.definition import HarnessError, load_harnesses
 from envserver.sandbox import SandboxError
+from envserver.tasks.choice import TaskChoice
 from tests.command_line import run_envserver
 from tests.harness.engine import DONE, KEY, SOLVE, as_sampled, shell
 from tests.harness.small_agent import agent
@@ -22,22 +22,22 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def play(start_runtime, tasks):
+def play(start_manager, tasks):
     from envserver.rollout.harness import capture, playing
 
     async def play(engine, command, fields=None, **limits):
         loaded = load_environment("coding", TaskChoice(str(tasks)))
-        runtime = await start_runtime(loaded, **limits)
+        manager = await start_manager(loaded, **limits)
         harness = load_harnesses(["command"], command)[0].model_copy(update=fields)
-        await playing.install(runtime, [harness])
+        await playing.install(manager, [harness])
         endpoint = Endpoint(engine.url, KEY)
-        recorder = capture.Capture(endpoint, "tiny", {}, runtime.limits.steps)
-        episode = await runtime.open_episode(loaded, Reset())
+        recorder = capture.Capture(endpoint, "tiny", {}, manager.limits.steps)
+        episode = await manager.open_episode(loaded, Reset())
         try:
             await playing.play(episode, harness, recorder)
         finally:
             await endpoint.close()
-        return runtime.journal.read(episode.start.trajectory_id)
+        return manager.journal.read(episode.start.trajectory_id)
 
     return play
 
@@ -125,7 +125,7 @@ async def test_a_request_that_breaks_the_endpoint_is_no_way_out_of_a_reward(
         await play(dying, agent(f"turn()\n{call}"))
 
 
-async def test_a_fault_that_is_not_the_models_gives_no_reward(play, start_engine, start_runtime):
+async def test_a_fault_that_is_not_the_models_gives_no_reward(play, start_engine, start_manager):
     from envserver.rollout.harness.playing import install
 
     with pytest.raises(EndpointError, match="refused the API key"):
@@ -133,7 +133,7 @@ async def test_a_fault_that_is_not_the_models_gives_no_reward(play, start_engine
     with pytest.raises(HarnessError, match="needs a compiler in its sandbox"):
         await play(start_engine(shell()), agent(), {"needs": "echo a compiler"})
     with pytest.raises(SandboxError, match="process backend does not offer network"):
-        await install(await start_runtime(backend="process"), [])
+        await install(await start_manager(backend="process"), [])
 
 
 @pytest.mark.parametrize(
@@ -158,12 +158,12 @@ async def test_a_harness_that_never_starts_is_not_a_model_that_fails(
         ({"judge": {"url": "http://127.0.0.1:1", "model": "m", "rubric": "r"}}, "judge"),
     ],
 )
-async def test_rewards_that_count_steps_are_refused(start_runtime, settings, name):
+async def test_rewards_that_count_steps_are_refused(start_manager, settings, name):
     from envserver.rollout.harness.playing import install
 
-    runtime = await start_runtime(backend="process", rewards=RewardSettings(**settings))
+    manager = await start_manager(backend="process", rewards=RewardSettings(**settings))
     with pytest.raises(HarnessError, match=f"Take {name} out"):
-        await install(runtime, [])
+        await install(manager, [])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import yaml
 
 from envserver.environment.loading import load_environment
 from envserver.environment.task import version_of
-from envserver.environment.task_choice import TaskChoice
+from envserver.tasks.choice import TaskChoice
 from tests.hub.stand_in_hub import TOKEN
 from tests.scaffolds import edit
 

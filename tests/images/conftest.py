@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from envserver.sandbox import SandboxLimits, System, start_sandbox
+from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.importing import import_image
@@ -39,7 +39,7 @@ def namespaces(store, tmp_path):
 @pytest.fixture
 def run_in(namespaces):
     async def run_in(image, command, *, root=False):
-        system = System(image, root)
+        system = SandboxSpec(image, root)
         async with await start_sandbox(namespaces, SandboxLimits(), system=system) as sandbox:
             return (await sandbox.run(command)).text
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow
 import pytest
 
-from envserver.sandbox import SandboxLimits, System, start_sandbox
+from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images import forms
@@ -261,7 +261,7 @@ async def test_a_hundred_sandboxes_store_their_image_once(store, add, namespaces
     async with contextlib.AsyncExitStack() as stack:
 
         async def start_and_read():
-            sandbox = await start_sandbox(namespaces, SandboxLimits(), system=System(image))
+            sandbox = await start_sandbox(namespaces, SandboxLimits(), system=SandboxSpec(image))
             await stack.enter_async_context(sandbox)
             assert (await sandbox.run("stat -c %s /large")).text == f"{20 * MIB}\n"
 
@@ -283,7 +283,7 @@ async def test_erofs_layers_are_read_from_a_shared_folder_and_never_unpacked(sto
 
     elsewhere = ImageStore(store.folder, tmp_path / "another machines cache")
     with contextlib.closing(NamespaceBackend(tmp_path / "sandboxes", [], elsewhere)) as backend:
-        system = System(elsewhere.get("a"))
+        system = SandboxSpec(elsewhere.get("a"))
         async with await start_sandbox(backend, SandboxLimits(), system=system) as sandbox:
             result = await sandbox.run("stat -c %u /theirs; ls /d /gone; echo ok >f; cat f")
             assert "erofs" not in Path("/proc/mounts").read_text().replace(mounts, "")

@@ -1,9 +1,9 @@
 """Plays the families in which an agent repairs files in a sandbox."""
 
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
 from tests.sitting import Sitter
 
 
@@ -11,9 +11,9 @@ class Engineer(Sitter):
     """It also serves as the `Agent` of a script, through `play`."""
 
     @classmethod
-    async def of(cls, family, start_runtime, **options):
+    async def of(cls, family, start_manager, **options):
         loaded = LoadedEnvironment("mlops", family)
-        return cls(Sessions(await start_runtime(loaded, **options), loaded))
+        return cls(Sessions(await start_manager(loaded, **options), loaded))
 
     @property
     def task(self):
@@ -21,7 +21,7 @@ class Engineer(Sitter):
 
     @property
     def sandbox(self):
-        return self.session._episode.berth.stage.environment.sandbox
+        return self.session._episode.runner.live.environment.sandbox
 
     async def bash(self, command):
         return await self.do("bash", command=command)
@@ -35,7 +35,7 @@ class Engineer(Sitter):
     async def findings(self, task_id, seed):
         """What `check` rejects or warns of."""
         resets = [Reset(task_id=task_id, seed=seed)]
-        report = await check_tasks(self.runtime, self.loaded, resets, repeats=1, strict=True)
+        report = await check_tasks(self.manager, self.loaded, resets, repeats=1, strict=True)
         return [finding.reason for finding in report.rejected]
 
 

@@ -18,8 +18,8 @@ exhaustive = pytest.mark.exhaustive
 
 
 @pytest.fixture
-async def engineer(start_runtime, images):
-    return await Engineer.of(Dependencies, start_runtime, images=images)
+async def engineer(start_manager, images):
+    return await Engineer.of(Dependencies, start_manager, images=images)
 
 
 def everything_in(task, seed):
@@ -63,8 +63,8 @@ def test_an_unknown_processor_is_named(monkeypatch):
 
 @pytest.mark.parametrize("backend", ["namespace", pytest.param("process", marks=exhaustive)])
 @pytest.mark.slow
-async def test_each_repair_uncovers_the_next_real_failure(start_runtime, images, backend):
-    engineer = await Engineer.of(Dependencies, start_runtime, images=images, backend=backend)
+async def test_each_repair_uncovers_the_next_real_failure(start_manager, images, backend):
+    engineer = await Engineer.of(Dependencies, start_manager, images=images, backend=backend)
     await engineer.reset(task_id=COMBINED, seed=0)
     assert "The conflict is caused by" in await engineer.bash("sh check.sh")
     await engineer.play(repair, ["conflict"])
@@ -79,8 +79,8 @@ async def test_each_repair_uncovers_the_next_real_failure(start_runtime, images,
 
 
 @pytest.mark.parametrize("backend", ["process", pytest.param("namespace", marks=exhaustive)])
-async def test_pip_works_by_hand_and_does_not_sway_the_check(start_runtime, images, backend):
-    engineer = await Engineer.of(Dependencies, start_runtime, images=images, backend=backend)
+async def test_pip_works_by_hand_and_does_not_sway_the_check(start_manager, images, backend):
+    engineer = await Engineer.of(Dependencies, start_manager, images=images, backend=backend)
     await engineer.reset(task_id=COMBINED, seed=0)
     await engineer.play(Dependencies.solve)
     install = "pip install --break-system-packages -f wheels -r requirements.txt"

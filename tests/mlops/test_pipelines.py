@@ -18,8 +18,8 @@ exhaustive = pytest.mark.exhaustive
 
 
 @pytest.fixture
-async def engineer(start_runtime, images):
-    return await Engineer.of(Pipelines, start_runtime, images=images)
+async def engineer(start_manager, images):
+    return await Engineer.of(Pipelines, start_manager, images=images)
 
 
 @pytest.fixture
@@ -92,9 +92,9 @@ def test_predictions_are_scored_or_refused(output, reward, said):
 
 @pytest.mark.parametrize("backend", ["namespace", pytest.param("process", marks=exhaustive)])
 async def test_a_repair_in_a_fork_earns_in_full_and_its_parent_nothing(
-    start_runtime, images, backend
+    start_manager, images, backend
 ):
-    engineer = await Engineer.of(Pipelines, start_runtime, images=images, backend=backend)
+    engineer = await Engineer.of(Pipelines, start_manager, images=images, backend=backend)
     await engineer.reset(task_id=COMBINED, seed=0)
     fork = await engineer.another().reset(snapshot=await engineer.session.snapshot())
     await fork.play(Pipelines.solve)

@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 from envserver import TaskQuery, ToolResult
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
 from envserver_mlops.release import Release, scripts
 from tests.sitting import Sitter
 
@@ -44,9 +44,9 @@ def seed_with(task, fault):
 
 
 @pytest.fixture
-async def sitter(start_runtime, images):
+async def sitter(start_manager, images):
     loaded = LoadedEnvironment("mlops", Release)
-    return Sitter(Sessions(await start_runtime(loaded, images=images), loaded))
+    return Sitter(Sessions(await start_manager(loaded, images=images), loaded))
 
 
 async def test_check_passes_on_every_level(sitter, sample):
@@ -56,7 +56,7 @@ async def test_check_passes_on_every_level(sitter, sample):
         for seed in range(5)
     ]
     resets = sample(resets, 7)
-    report = await check_tasks(sitter.runtime, sitter.loaded, resets, repeats=1)
+    report = await check_tasks(sitter.manager, sitter.loaded, resets, repeats=1)
     assert (report.valid, report.rejected) == (len(resets), [])
 
 

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from envserver import TaskQuery
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
 from envserver_mlops.scheduling import Scheduling, SchedulingTask
 from envserver_mlops.scheduling.baselines import choices_of
 from envserver_mlops.scheduling.moves import Place, Wait
@@ -31,9 +31,9 @@ class WithSmall(Scheduling):
 
 
 @pytest.fixture
-async def operator(start_runtime, images):
+async def operator(start_manager, images):
     loaded = LoadedEnvironment("mlops", WithSmall)
-    return Sitter(Sessions(await start_runtime(loaded, images=images), loaded))
+    return Sitter(Sessions(await start_manager(loaded, images=images), loaded))
 
 
 def world_of(task_id, seed):
@@ -51,7 +51,7 @@ async def test_check_passes_on_each_level_and_on_a_given_world(operator, sample)
         for seed in sample(range(5), 5)
         for task_id in ("small", *(f"scheduling/{level}/{seed}" for level in (1, 2, 3)))
     ]
-    report = await check_tasks(operator.runtime, operator.loaded, resets, repeats=1, strict=True)
+    report = await check_tasks(operator.manager, operator.loaded, resets, repeats=1, strict=True)
     assert (report.valid, report.rejected) == (len(resets), [])
 
 
@@ -146,7 +146,7 @@ async def test_an_episode_forks_and_comes_back_from_parking(operator):
     fork = await first.another().reset(snapshot=await first.session.snapshot())
     assert [await fork.do(tool) for tool in ("inspect", "logs", "metrics")] == seen
     await fork.do("wait", until=1000)
-    await first.session._episode.berth.park()
+    await first.session._episode.runner.park()
     resumed = await first.another().reset(**HARD, resume_key="key")
     await perform(moves[30:], world, resumed)
     rewards = [(await score_of(each)).reward for each in (resumed, fork)]

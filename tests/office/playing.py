@@ -12,7 +12,7 @@ class Clerk(Sitter):
         await self.python(f"import base64; open({path!r}, 'wb').write(base64.b64decode({encoded}))")
 
     async def get(self, path):
-        return await self.session._episode.berth.stage.environment.sandbox.read_file(path)
+        return await self.session._episode.runner.live.environment.sandbox.read_file(path)
 
     async def python(self, code):
         text = await self.do("python", code=code)

@@ -8,11 +8,11 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
-from envserver.environment.task_records import TaskFileError
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
+from envserver.tasks.choice import TaskChoice
+from envserver.tasks.records import TaskFileError
 from tests.programs import need_data
 
 TASK = {"instruction": "Double column A.", "answer_position": "'my, data'!B1:B2"}
@@ -55,7 +55,7 @@ async def test_folders_are_checked_and_judged_by_their_ranges_and_their_own_chec
     (tasks / "bold" / "check.py").write_text(IS_BOLD)
     clerk = await connect(TaskChoice(str(tasks)))
     resets = [Reset(task_id=name) for name in ("plain", "live", "bold")]
-    assert (await check_tasks(clerk.runtime, clerk.loaded, resets, lambda: None)).rejected == []
+    assert (await check_tasks(clerk.manager, clerk.loaded, resets, lambda: None)).rejected == []
 
     typed, formulas = [("B1", 2), ("B2", "4.001")], [("B1:B2", "=A1+A1")]
     assert await reward_for(clerk, "plain", *typed) == 1

@@ -3,8 +3,8 @@
 import ironcalc
 import pytest
 
+from envserver.check.soundness import check_tasks
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
 from envserver_office.cells import position_of
 from envserver_office.cheats import CHEATS
 from envserver_office.checks.base import NotMetError
@@ -103,7 +103,7 @@ def test_there_are_enough_templates_and_a_prompt_never_follows_the_seed():
 async def test_check_passes_every_template(connect):
     clerk = await connect()
     resets = [Reset(task_id=f"{name}/{n % 5}", seed=n) for n, name in enumerate(TEMPLATES)]
-    report = await check_tasks(clerk.runtime, clerk.loaded, resets, lambda: None)
+    report = await check_tasks(clerk.manager, clerk.loaded, resets, lambda: None)
     assert (report.valid, report.rejected) == (len(TEMPLATES), [])
 
 

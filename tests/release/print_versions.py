@@ -5,7 +5,7 @@ import sys
 
 from envserver.environment.loading import load_environment
 from envserver.environment.task import version_of
-from envserver.environment.task_choice import TaskChoice
+from envserver.tasks.choice import TaskChoice
 
 versions = {}
 for argument in sys.argv[1:]:

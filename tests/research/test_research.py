@@ -5,11 +5,11 @@ import json
 import pytest
 
 from envserver import TaskQuery, TaskSource
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
-from envserver.environment.task_records import TaskFileError
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
+from envserver.tasks.choice import TaskChoice
+from envserver.tasks.records import TaskFileError
 from envserver_research import Research
 from envserver_research.corpus import Corpus
 from envserver_research.question import Case
@@ -55,10 +55,10 @@ def source_of(tmp_path, *rows):
     return TaskSource(tmp_path / "rows.json")
 
 
-async def rejections(start_runtime, source, count):
+async def rejections(start_manager, source, count):
     loaded = load_environment("research", source and TaskChoice(str(source.path)))
     resets = [Reset(task_id=each, seed=1) for each in list(loaded.catalog.across_splits())[:count]]
-    report = await check_tasks(await start_runtime(loaded), loaded, resets, lambda: None)
+    report = await check_tasks(await start_manager(loaded), loaded, resets, lambda: None)
     assert report.tasks == count
     return report.rejected
 
@@ -132,14 +132,14 @@ def test_an_invented_answer_changes_with_the_seed_and_needs_every_page():
         assert cases[0].answers[0] in later[-1].paragraphs[0]
 
 
-async def test_invented_questions_are_sound(start_runtime):
-    assert await rejections(start_runtime, None, 6) == []
+async def test_invented_questions_are_sound(start_manager):
+    assert await rejections(start_manager, None, 6) == []
 
 
 @pytest.mark.slow
-async def test_musiques_questions_are_sound(start_runtime):
+async def test_musiques_questions_are_sound(start_manager):
     source = TaskSource(need_data("musique/musique_100.json"))
-    assert await rejections(start_runtime, source, 100) == []
+    assert await rejections(start_manager, source, 100) == []
 
 
 def test_a_count_may_have_its_unit():

@@ -3,9 +3,9 @@ import itertools
 import pytest
 
 from envserver import Environment, Score
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
 from envserver.protocol.requests import Reset
-from envserver.rollout.soundness import check_tasks
 from tests.sums import SUMS, Sums
 from tests.waiting import nothing_left
 
@@ -54,8 +54,8 @@ class Leaky(Sums):
         await self.sandbox.write_file("/tmp/answer", str(self.task.total))
 
 
-async def audit(runtime, loaded, **options):
-    return (await check_tasks(runtime, loaded, [Reset(task_id="sum-3")], **options)).audits[0]
+async def audit(manager, loaded, **options):
+    return (await check_tasks(manager, loaded, [Reset(task_id="sum-3")], **options)).audits[0]
 
 
 class Careless(Sums):
@@ -65,18 +65,18 @@ class Careless(Sums):
         await agent.call("count")
 
 
-async def test_a_half_done_solution_that_is_paid_warns_and_rejects_if_strict(start_runtime):
-    runtime, loaded = await start_runtime(SUMS), LoadedEnvironment("careless", Careless)
-    lenient = await audit(runtime, loaded)
+async def test_a_half_done_solution_that_is_paid_warns_and_rejects_if_strict(start_manager):
+    manager, loaded = await start_manager(SUMS), LoadedEnvironment("careless", Careless)
+    lenient = await audit(manager, loaded)
     assert lenient.rejection is None
     assert "A half-done solution earns 1" in lenient.warnings[0].reason
-    assert "half-done" in (await audit(runtime, loaded, strict=True)).rejection.reason
+    assert "half-done" in (await audit(manager, loaded, strict=True)).rejection.reason
 
 
-async def test_a_sound_task_passes_with_a_cheat_that_fails(start_runtime):
+async def test_a_sound_task_passes_with_a_cheat_that_fails(start_manager):
     guarded = LoadedEnvironment("guarded", type("Guarded", (Sums,), {"cheats": Leaky.cheats}))
-    runtime = await start_runtime(guarded)
-    assert (passed := await audit(runtime, guarded)).rejection is None
+    manager = await start_manager(guarded)
+    assert (passed := await audit(manager, guarded)).rejection is None
     assert "The cheat 'read the answer'" in passed.trials
 
 
@@ -92,8 +92,8 @@ async def test_a_sound_task_passes_with_a_cheat_that_fails(start_runtime):
         (Leaky, "The cheat 'read the answer' earns 1"),
     ],
 )
-async def test_an_unsound_task_is_rejected_with_the_reason(start_runtime, definition, reason):
-    runtime = await start_runtime(SUMS)
+async def test_an_unsound_task_is_rejected_with_the_reason(start_manager, definition, reason):
+    manager = await start_manager(SUMS)
     loaded = LoadedEnvironment("unsound", definition)
-    assert reason in (await audit(runtime, loaded)).rejection.reason
-    await nothing_left(runtime)
+    assert reason in (await audit(manager, loaded)).rejection.reason
+    await nothing_left(manager)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envserver.sandbox import SandboxLimits, System, start_sandbox
+from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.calls import Interpreters, PythonProgram
 from tests.sandbox.support import PATIENCE_S, eventually, read_all, read_until
 
@@ -44,7 +44,7 @@ async def interpreters(backend):
 
 async def call(interpreters, source, *, restricted=True):
     """Gives its output, its result, and whether it overstepped."""
-    async with interpreters.call(System(), PROGRAM, restricted=restricted) as running:
+    async with interpreters.call(SandboxSpec(), PROGRAM, restricted=restricted) as running:
         await running.process.write(f"import os, resource\n{source}".encode())
         running.process.end_input()
         printed = await read_all(running.process)
@@ -81,7 +81,7 @@ async def test_an_unrestricted_call_gets_a_sandbox_that_is_not_used_again(interp
 async def test_limits_and_usage_are_each_calls_own(interpreters):
     _, result, _ = await call(interpreters, "import time; a = b'x' * (512 << 20); time.sleep(99)")
     assert result.out_of_memory
-    async with interpreters.call(System(), PROGRAM, restricted=True) as spinning:
+    async with interpreters.call(SandboxSpec(), PROGRAM, restricted=True) as spinning:
         await spinning.process.write(b"print('up', flush=True)\nwhile True: pass")
         spinning.process.end_input()
         await read_until(spinning.process, b"up")
@@ -91,7 +91,7 @@ async def test_limits_and_usage_are_each_calls_own(interpreters):
 
         await eventually(has_burnt)
     warm_parents = len(interpreters.started)
-    async with interpreters.call(System(), PROGRAM, restricted=True) as waiting:
+    async with interpreters.call(SandboxSpec(), PROGRAM, restricted=True) as waiting:
         assert len(interpreters.started) == warm_parents
         usage = await waiting.usage()
         assert (usage.processes, usage.cpu_s < 0.4) == (1, True)

@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from envserver.episodes.data import image_store
-from envserver.sandbox import Disk, SandboxError, SandboxLimits, System, start_sandbox
+from envserver.episodes.host.data_folder import image_store
+from envserver.sandbox import Disk, SandboxError, SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.blank import MOST_BYTES
 from envserver.sandbox.deferred import DeferredSandbox
@@ -27,7 +27,7 @@ async def namespaces(tmp_path):
 
 def deferred(backend, folder):
     disk, limits = Disk(folder), SandboxLimits()
-    blank = backend.prepare_blank(System(), disk)
+    blank = backend.prepare_blank(SandboxSpec(), disk)
     return DeferredSandbox(blank, limits, lambda: start_sandbox(backend, limits, disk=disk))
 
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from envserver.sandbox.errors import is_refusal
+from envserver.sandbox.errors import is_sandbox_os_error
 from envserver.sandbox.frames import CHUNK_BYTES
 from envserver.sandbox.limits import MIB
 from tests.sandbox.support import output, python
@@ -68,7 +68,7 @@ async def test_reading_raises_the_built_in_errors(sandbox):
         with pytest.raises(OSError) as refused:  # noqa: PT011
             await sandbox.read_file(path)
         assert (refused.value.errno, refused.value.filename) == (number, path)
-        assert is_refusal(refused.value)
+        assert is_sandbox_os_error(refused.value)
 
 
 async def test_writing_raises_the_built_in_errors(sandbox):

@@ -14,7 +14,7 @@ import pydantic
 import pytest
 
 import envserver
-from envserver.sandbox import SandboxError, System
+from envserver.sandbox import SandboxError, SandboxSpec
 from tests.sandbox.support import (
     WITH_OWN_KERNEL,
     Sandboxes,
@@ -216,7 +216,7 @@ pty.openpty()
 
 async def test_on_the_host_a_command_is_not_root(start, backend):
     for root in [False] if "root" in backend.lacks else [False, True]:
-        sandbox, sleep = await start(system=System(root=root)), unique_sleep()
+        sandbox, sleep = await start(system=SandboxSpec(root=root)), unique_sleep()
         await sandbox.spawn(sleep.split())
         if backend.name in WITH_OWN_KERNEL:  # what runs that kernel, then
             pids = host_descendants(sandbox._box._launcher._pid)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from envserver import Task
-from envserver.sandbox import SandboxLimits, System, start_sandbox
+from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.network import proxy
 from envserver.sandbox.network.rules import AllowList, is_public
@@ -87,7 +87,7 @@ async def allowing(tmp_path, images):
         stack.callback(backend.close)
 
         async def allowing(*hosts):
-            system = System(allowed_hosts=hosts)
+            system = SandboxSpec(allowed_hosts=hosts)
             sandbox = await start_sandbox(backend, SandboxLimits(), system=system)
             return await stack.enter_async_context(sandbox)
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from envserver.sandbox import Disk, SandboxLimits, System, pool
+from envserver.sandbox import Disk, SandboxLimits, SandboxSpec, pool
 from envserver.sandbox.folders import remove_tree
 from tests.sandbox.support import eventually, output
 
@@ -16,7 +16,7 @@ async def test_spares_follow_demand_and_none_is_used_twice(backend, tmp_path, mo
     spares = pool.Pool(backend, SandboxLimits())
 
     async def use(name):
-        async with await spares.take(System(), Disk(tmp_path / name)) as sandbox:
+        async with await spares.take(SandboxSpec(), Disk(tmp_path / name)) as sandbox:
             return await output(sandbox, f"echo {name} >>used; cat used")
 
     try:
@@ -25,9 +25,9 @@ async def test_spares_follow_demand_and_none_is_used_twice(backend, tmp_path, mo
         assert await asyncio.gather(use("b"), use("c")) == ["b\n", "c\n"]
         await eventually(lambda: len(spares) == 2)
 
-        (dead, _), (spare, _) = spares._shelves[System()].spares
+        (dead, _), (spare, _) = spares._shelves[SandboxSpec()].spares
         await dead.close()
-        async with await spares.take(System(), Disk(tmp_path / "d")) as sandbox:
+        async with await spares.take(SandboxSpec(), Disk(tmp_path / "d")) as sandbox:
             assert sandbox is spare
             await output(sandbox, "test ! -e used; echo d >used")
         assert await use("d") == "d\nd\n"

@@ -13,7 +13,7 @@ from envserver.sandbox import (
     frames,
     start_sandbox,
 )
-from envserver.sandbox.backend import Box
+from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.frames import CHUNK_BYTES, HEADER, U32, Reply
 from envserver.sandbox.images.image import Login
 
@@ -28,7 +28,7 @@ GREETING = frame(Reply.READY, U32.pack(frames.VERSION), job=0)
 EMPTY_USAGE = frame(Reply.DONE, bytes(frames.USAGE_REPORT.size))
 
 
-class FakeGuest(Box):
+class FakeGuest(SandboxHandle):
     """Its own backend too."""
 
     login = Login(1000, 1000, "/", {})

@@ -7,7 +7,7 @@ import pytest
 import websockets
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.server.serving import listen, serving, url_of
 from tests.sums import SUMS, Sums
 
@@ -36,7 +36,7 @@ class Socket:
 
 @dataclass
 class Server:
-    runtime: Runtime
+    manager: EpisodeManager
     url: str
     http: httpx.AsyncClient
     stack: contextlib.AsyncExitStack
@@ -54,19 +54,19 @@ class Server:
 
 
 @pytest.fixture
-async def start_server(start_runtime):
+async def start_server(start_manager):
     """A real server on a free port, with `sums` at the root and `other` beside it."""
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(token=None, public=False, **limits):
-            runtime = await start_runtime(SUMS, **limits)
+            manager = await start_manager(SUMS, **limits)
             listener = listen("127.0.0.1", 0)
             url = url_of(listener)
             await stack.enter_async_context(
-                serving(runtime, [SUMS, OTHER], listener, token, public=public)
+                serving(manager, [SUMS, OTHER], listener, token, public=public)
             )
             http = httpx.AsyncClient(base_url=url, timeout=60, trust_env=False)
-            return Server(runtime, url, await stack.enter_async_context(http), stack)
+            return Server(manager, url, await stack.enter_async_context(http), stack)
 
         yield start
 

@@ -27,7 +27,7 @@ async def test_http_keeps_state_by_the_session_id_in_the_body_or_the_query(serve
     end = await server.post("/finish", session_id=session_id)
     assert (end["reward"], end["done"]) == (1, True)
     await server.post("/annotate", session_id=session_id, messages=[{"role": "user"}])
-    assert server.runtime.journal.read("last").notes[0].messages == [{"role": "user"}]
+    assert server.manager.journal.read("last").notes[0].messages == [{"role": "user"}]
     again = await server.post("/reset", session_id=session_id)
     assert again["metadata"]["session_id"] == session_id
 
@@ -37,12 +37,12 @@ async def test_close_abandons_the_episode_and_forgets_the_session(server):
     assert (await server.http.get("/stats")).json()["episodes"] == 1
     assert (await server.post("/close", session_id=session_id))["status"] == "abandoned"
     assert (await server.http.get("/state", params={"session_id": session_id})).status_code == 404
-    await nothing_left(server.runtime)
+    await nothing_left(server.manager)
 
 
 async def test_a_session_belongs_to_its_environment(server):
     session_id = await open_session(server, "/other/reset")
-    assert server.runtime.journal.read("last").start.environment == "other"
+    assert server.manager.journal.read("last").start.environment == "other"
     body = {"session_id": session_id, "action": COUNT}
     assert (await server.http.post("/step", json=body)).status_code == 404
     assert (await server.http.post("/other/step", json=body)).status_code == 200
@@ -60,7 +60,7 @@ async def test_what_needs_no_episode_needs_no_session(server):
     assert (await server.http.get("/state")).json()["step_count"] == 0
     for path in ("/health", "/metadata", "/schema", "/openapi.json", "/other/schema"):
         assert (await server.http.get(path)).status_code == 200
-    assert not any(server.runtime.stats()["ended"].values())
+    assert not any(server.manager.stats()["ended"].values())
 
 
 @pytest.mark.parametrize(
@@ -98,9 +98,9 @@ async def test_a_reset_whose_client_left_gives_up_its_place_in_the_queue(start_s
     server = await start_server(max_episodes=1)
     await open_session(server)
     resetting = asyncio.create_task(server.http.post("/reset"))
-    await eventually(lambda: server.runtime.stats()["queued"] == 1)
+    await eventually(lambda: server.manager.stats()["queued"] == 1)
     resetting.cancel()
-    await eventually(lambda: server.runtime.stats()["queued"] == 0)
+    await eventually(lambda: server.manager.stats()["queued"] == 0)
 
 
 async def test_a_token_is_needed_for_all_but_health_and_then_any_host_will_do(start_server):
@@ -153,7 +153,7 @@ async def test_a_foreign_page_can_start_nothing(server, headers):
     response = await server.http.post("/reset", headers=headers)
     assert response.status_code == 403
     assert "is refused" in response.json()["message"]
-    assert server.runtime.stats()["episodes"] == 0
+    assert server.manager.stats()["episodes"] == 0
 
 
 @pytest.mark.parametrize("path", ["/ws", "/mcp", "/other/ws"])

@@ -24,13 +24,13 @@ async def test_a_session_keeps_its_episode_until_it_is_closed(server):
     assert result["content"] == [{"type": "text", "text": "2 100"}]
     assert (result["data"]["text"], result["is_error"]) == ("2 100", False)
     await rpc(server, "openenv/session/close", session_id=session_id)
-    await nothing_left(server.runtime)
+    await nothing_left(server.manager)
 
 
 async def test_a_call_with_no_session_gets_an_episode_of_its_own(server):
     for _ in range(2):
         assert (await rpc(server, "tools/call", name="count"))["data"]["text"] == "1 100"
-    await nothing_left(server.runtime)
+    await nothing_left(server.manager)
 
 
 async def test_mcp_on_the_main_socket_plays_its_episode(server):
@@ -47,7 +47,7 @@ async def test_the_mcp_socket_carries_bare_json_rpc(server):
     assert (await socket.raw("{"))["error"]["code"] == -32700
     assert (await socket.raw(call))["result"]["data"]["text"] == "2 100"
     await socket.connection.close()
-    await nothing_left(server.runtime)
+    await nothing_left(server.manager)
 
 
 @pytest.mark.parametrize(

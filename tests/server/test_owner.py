@@ -65,7 +65,7 @@ async def test_another_user_gets_only_health_and_what_is_shared(server):
         requests = [("GET", "/stats", posing), ("GET", "/health", {}), ("POST", shared, {})]
         answers = await asyncio.to_thread(answers_to_stranger, server.url, requests)
     assert answers == [REFUSED, "200 False", "200 False"]
-    assert server.runtime.stats()["episodes"] == 1
+    assert server.manager.stats()["episodes"] == 1
 
 
 @needs_root
@@ -122,7 +122,7 @@ async def test_a_sandbox_that_may_reach_loopback_is_not_the_owner(server):
         def tasks(cls, query):
             return [SumTask(id="a", prompt="Look.", total=0, allowed_hosts=[address])]
 
-    episode = await server.runtime.open_episode(LoadedEnvironment("net", Connected), Reset())
+    episode = await server.manager.open_episode(LoadedEnvironment("net", Connected), Reset())
     for host in (address, address.replace("127.0.0.1", "[::ffff:127.0.0.1]")):
         command = f"curl -sg --noproxy '' -p -H 'Host: localhost' http://{host}/web/lake/"
         reply = await episode.step(CallTool(tool_name="bash", arguments={"command": command}))

@@ -35,7 +35,7 @@ def noise(size):
 
 
 def stored(server):
-    folders = [server.runtime.data / name for name in ("journal", "blobs")]
+    folders = [server.manager.data / name for name in ("journal", "blobs")]
     return sum(f.stat().st_size for each in folders for f in each.rglob("*") if f.is_file())
 
 
@@ -92,7 +92,7 @@ async def test_files_that_are_kept_when_time_runs_out_count(start_server):
     server = await start_server(public=True, client_rate=1000, client_mb=1, episode_s=600)
     start = await (ann := Client(server, ANN)).reset()
     await ann.call("bash", command="head -c 2000000 /dev/urandom > large")
-    episode = server.runtime.live_episode(start.json()["metadata"]["trajectory_id"])
+    episode = server.manager.live_episode(start.json()["metadata"]["trajectory_id"])
     episode.truncate("Time is up.")
     await episode.end_when_free()
     assert (await ann.reset()).status_code == 507

@@ -40,8 +40,8 @@ async def test_a_client_plays_an_episode_of_its_own(start_server):
         assert (await session.call_tool("submit", {})).meta["reward"] == 1
         assert (await session.call_tool("count", {})).content[0].text == "The episode has ended."
     async with connected(url, authorization="Bearer secret"):
-        assert server.runtime.stats()["episodes"] == 1
-    assert server.runtime.stats()["episodes"] == 0
+        assert server.manager.stats()["episodes"] == 1
+    assert server.manager.stats()["episodes"] == 0
 
 
 async def test_a_shared_episode_gives_its_tools_and_nothing_else(start_server):

@@ -99,7 +99,7 @@ async def test_the_deepest_arguments_that_are_accepted_can_be_recorded(server):
     )
     reply = (await socket.raw(frame.replace("Infinity", "1e999")))["data"]
     assert (reply["done"], reply["observation"]["error"]["error_type"]) == (False, "invalid_args")
-    assert len(server.runtime.journal.read("last").steps) == 1
+    assert len(server.manager.journal.read("last").steps) == 1
 
 
 async def test_a_step_before_reset_or_after_the_end_is_a_clear_error(server):
@@ -118,7 +118,7 @@ async def test_close_gets_no_reply_and_ends_the_episode(server):
     await socket.connection.send('{"type": "close"}')
     assert [message async for message in socket.connection] == []
     assert socket.connection.close_code == 1000
-    await nothing_left(server.runtime)
+    await nothing_left(server.manager)
 
 
 async def test_a_cut_connection_ends_the_running_step(server):
@@ -128,10 +128,10 @@ async def test_a_cut_connection_ends_the_running_step(server):
     await socket.connection.send(json.dumps({"type": "step", "data": step}))
     for _ in range(20):
         await socket.connection.send('{"type": "state"}')
-    await eventually(lambda: server.runtime.journal.read("last").steps)
+    await eventually(lambda: server.manager.journal.read("last").steps)
     socket.connection.transport.abort()
-    await nothing_left(server.runtime)
-    assert server.runtime.journal.read("last").end.status == "abandoned"
+    await nothing_left(server.manager)
+    assert server.manager.journal.read("last").end.status == "abandoned"
 
 
 async def test_a_cut_connection_leaves_the_queue(start_server):
@@ -139,9 +139,9 @@ async def test_a_cut_connection_leaves_the_queue(start_server):
     await (await server.connect()).reset()
     waiting = await server.connect()
     await waiting.connection.send('{"type": "reset"}')
-    await eventually(lambda: server.runtime.stats()["queued"] == 1)
+    await eventually(lambda: server.manager.stats()["queued"] == 1)
     waiting.connection.transport.abort()
-    await eventually(lambda: server.runtime.stats()["queued"] == 0)
+    await eventually(lambda: server.manager.stats()["queued"] == 0)
 
 
 async def test_an_attached_session_outlives_its_sockets(server):
@@ -172,10 +172,10 @@ async def test_512_resets_against_32_places_each_wait_or_can_be_retried(start_se
             )
             refusals += 1
             await asyncio.sleep(0.3)
-        most_sandboxes = max(most_sandboxes, server.runtime.stats()["sandboxes"])
+        most_sandboxes = max(most_sandboxes, server.manager.stats()["sandboxes"])
         return (await socket.call("submit", answer="6"))["reward"]
 
     assert await asyncio.gather(*map(play, sockets)) == [1] * 512
     assert most_sandboxes <= 32
     assert refusals > 0 or wait_s == 50
-    await nothing_left(server.runtime)
+    await nothing_left(server.manager)

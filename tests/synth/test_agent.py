@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
+from envserver.tasks.choice import TaskChoice
 from tests.command_line import ENVSERVER, run_envserver, variables
 from tests.rollout.stand_in_model import StandInModel, completion, tool_call
 from tests.synth.results import provenance_of, review_of, synth, tasks_in

@@ -7,8 +7,6 @@ import pytest
 from pydantic import ValidationError
 
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
-from envserver.environment.task_source import TaskFileError
 from envserver.errors import EnvserverError
 from envserver.synth.agent.drafts import MOST_BYTES, MOST_FILES, Draft
 from envserver.synth.agent.judge import judge_at
@@ -22,6 +20,8 @@ from envserver.synth.repo.mutations import edits_of, mutants
 from envserver.synth.repo.statement import statement_of
 from envserver.synth.repo.suite import Report, Suite, first_report, suite_of
 from envserver.synth.trees import pack, text_file, write_tree
+from envserver.tasks.choice import TaskChoice
+from envserver.tasks.source import TaskFileError
 from envserver_coding.repair import protecting
 from tests.synth.results import review_of, write_files
 

@@ -5,11 +5,11 @@ import subprocess
 import pytest
 
 from envserver.environment.loading import load_environment
-from envserver.environment.task_choice import TaskChoice
 from envserver.episodes.limits import Limits
-from envserver.episodes.runtime import open_runtime
+from envserver.episodes.manager import open_manager
 from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import play
+from envserver.tasks.choice import TaskChoice
 from tests.command_line import run_envserver
 from tests.harbor import with_harbor
 from tests.programs import need_program
@@ -119,15 +119,15 @@ async def test_a_mutation_of_python_becomes_a_task_that_only_a_repair_solves(dat
     assert "a script that the tests run" in warning
 
     loaded = load_environment("coding", TaskChoice(str(out)))
-    async with open_runtime([loaded], data, "auto", Limits()) as runtime:
+    async with open_manager([loaded], data, "auto", Limits()) as manager:
         for command, reward in REWARDS.items():
 
             async def script(task, agent, command=command):
                 assert (await agent.call("bash", command=command)).exit_code == 0
 
-            outcome = await play(runtime, loaded, Reset(task_id=task.name), script)
+            outcome = await play(manager, loaded, Reset(task_id=task.name), script)
             assert outcome.reward == reward, command
-        assert runtime.journal.read(outcome.trajectory_id).end.score.integrity == "in_process"
+        assert manager.journal.read(outcome.trajectory_id).end.score.integrity == "in_process"
 
     read = with_harbor(tmp_path / "harbor", READ_WITH_HARBOR, task)
     assert read == f"True synth/{task.name}\n"

@@ -42,9 +42,9 @@ def assert_right(chosen, rewards):
     assert [pair for pair in zip(chosen, rewards, strict=True) if pair[0].reward != pair[1]] == []
 
 
-async def test_by_submit(start_runtime, tasks_for, sample):
+async def test_by_submit(start_manager, tasks_for, sample):
     chosen = sample(REPLIES, 31)
-    player, tasks = Player(await start_runtime()), {t.id: t for t in tasks_in(tasks_for(chosen))}
+    player, tasks = Player(await start_manager()), {t.id: t for t in tasks_in(tasks_for(chosen))}
     places = asyncio.Semaphore(4)
 
     async def reward_of(number, reply):

@@ -10,9 +10,9 @@ from envserver.cli.lake.filtering import filtered
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import counted, print_json, progress_bar, say, warn
 from envserver.cli.running import run_until_stopped
-from envserver.episodes.regrading import verify_again, weigh_again
+from envserver.episodes.grading.regrading import verify_again, weigh_again
+from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.episodes.runtime import open_runtime
 from envserver.errors import EnvserverError
 from envserver.lake.filters import Filter, attempts
 from envserver.lake.sql import all_of, literal
@@ -65,9 +65,9 @@ def regrade(
             if loaded is None:
                 weigh = functools.partial(weigh_again, shaping, amender.journal)
                 return await amender.amend_all(weigh, concurrency, advance)
-            opening = open_runtime([loaded], data, backend, limits, image, images, rewards=shaping)
-            async with opening as runtime:
-                verify = functools.partial(verify_again, runtime, loaded)
+            opening = open_manager([loaded], data, backend, limits, image, images, rewards=shaping)
+            async with opening as manager:
+                verify = functools.partial(verify_again, manager, loaded)
                 return await amender.amend_all(verify, concurrency, advance)
 
     _conclude(run_until_stopped(regrade_all()), "reward", as_json)

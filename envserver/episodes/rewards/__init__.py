@@ -1,14 +1,14 @@
 """Internal. From a verifier's score to a trainer's reward. By default they are the same."""
 
 from envserver.episodes.rewards.judge import JUDGE_FAILED, JudgeError
-from envserver.episodes.rewards.ledger import Ledger
 from envserver.episodes.rewards.settings import PLAIN, RewardSettings, read_reward_settings
+from envserver.episodes.rewards.tracker import RewardTracker
 
 __all__ = [
     "JUDGE_FAILED",
     "PLAIN",
     "JudgeError",
-    "Ledger",
     "RewardSettings",
+    "RewardTracker",
     "read_reward_settings",
 ]

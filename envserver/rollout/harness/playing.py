@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envserver.environment.tools import SUBMIT
-from envserver.episodes.calls import Work
 from envserver.episodes.episode import Episode
+from envserver.episodes.execution.calls import Work
+from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.rewards import RewardSettings
-from envserver.episodes.runtime import Runtime
 from envserver.journal.records import HARNESS_STEP
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import Annotation, CallTool
@@ -49,11 +49,11 @@ class Played:
     recording: Recording
 
 
-async def install(runtime: Runtime, harnesses: Sequence[Harness]) -> None:
+async def install(manager: EpisodeManager, harnesses: Sequence[Harness]) -> None:
     """From now on its sandboxes have them. Raises HarnessError or SandboxError."""
-    _refuse_rewards_by_steps(runtime.resources.rewards)
-    runtime.backend.require_ability("network")
-    systems = runtime.resources.systems
+    _refuse_rewards_by_steps(manager.services.rewards)
+    manager.backend.require_ability("network")
+    systems = manager.services.sandbox_specs
     for harness in harnesses:
         if harness.pip or harness.npm:
             systems.add_layer(

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import PassingError
 from envserver.rollout.harness.capture import Capture
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 class HarnessPolicy:
-    """It needs the episodes' own runtime, since no route leads into a sandbox."""
+    """It needs the episodes' own manager, since no route leads into a sandbox."""
 
     def __init__(
         self,
@@ -44,19 +44,19 @@ class HarnessPolicy:
             **({"grade_last_message": True} if grade_last_message else {}),
         }
 
-    async def prepare(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        await install(runtime, self._harnesses)
+    async def prepare(self, manager: EpisodeManager) -> None:
+        self._manager = manager
+        await install(manager, self._harnesses)
 
     async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
-        episode = self._runtime.live_episode(rollout.trajectory_id or "")
+        episode = self._manager.live_episode(rollout.trajectory_id or "")
         if episode is None:
             return  # it ended before the run was interrupted
         if episode.steps:
             raise PassingError("A harness cannot go on after an interruption.")
         self._played[rollout.task_id] += 1
         dice = random.Random(f"{rollout.seed} {rollout.task_id} {self._played[rollout.task_id]}")
-        most_calls = self._runtime.limits.steps
+        most_calls = self._manager.limits.steps
         capture = Capture(self._endpoint, self._model, self._sampling, most_calls)
         harness = dice.choice(self._harnesses)
         recording = (await play(episode, harness, capture, self._grade_last_message)).recording

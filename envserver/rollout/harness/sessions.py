@@ -23,7 +23,7 @@ from envserver.environment.loading import load_environment
 from envserver.environment.task import Task
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.errors import EnvserverError
 from envserver.journal.records import End
 from envserver.llm.endpoint import Endpoint
@@ -128,7 +128,7 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
             self._by_prompt[task.prompt].append(task)
         self._stack = contextlib.AsyncExitStack()
         atexit.register(self.close)
-        self._runtime = blocking(self._open())
+        self._manager = blocking(self._open())
 
     def create(self, task: Any, seed: int | None = None, episode_id: str | None = None) -> Session:
         """`task` is a row's `prompt`. Sessions with one seed get one task and one harness."""
@@ -145,8 +145,8 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         reset = Reset(
             task_id=task_id, split=self._split, seed=seed, episode_id=episode_id, labels=labels
         )
-        capture = Capture(self._endpoint, self.model, self._sampling, self._runtime.limits.steps)
-        episode = blocking(self._runtime.open_episode(self._loaded, reset))
+        capture = Capture(self._endpoint, self.model, self._sampling, self._manager.limits.steps)
+        episode = blocking(self._manager.open_episode(self._loaded, reset))
         harness = dice.choice(self._settings.harnesses)
         return Session(episode, harness, capture, self._settings.grade_last_message)
 
@@ -154,8 +154,8 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         atexit.unregister(self.close)
         blocking(self._stack.aclose())
 
-    async def _open(self) -> Runtime:
+    async def _open(self) -> EpisodeManager:
         self._stack.push_async_callback(self._endpoint.close)
-        runtime = await self._stack.enter_async_context(self._settings.opening(self._loaded))
-        await install(runtime, self._settings.harnesses)
-        return runtime
+        manager = await self._stack.enter_async_context(self._settings.opening(self._loaded))
+        await install(manager, self._settings.harnesses)
+        return manager

@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task_choice import TaskChoice
 from envserver.episodes.limits import Limits
+from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.episodes.runtime import Runtime, open_runtime
 from envserver.errors import EnvserverError
 from envserver.lake.location import default_data_folder
 from envserver.protocol.problems import describe_problems
 from envserver.rollout.harness.definition import Harness, load_harnesses
+from envserver.tasks.choice import TaskChoice
 from envserver_client.extras import require
 
 
@@ -38,9 +38,9 @@ class SessionSettings:
 
         return SessionFactory(self, sampling or {})
 
-    def opening(self, loaded: LoadedEnvironment) -> AbstractAsyncContextManager[Runtime]:
+    def opening(self, loaded: LoadedEnvironment) -> AbstractAsyncContextManager[EpisodeManager]:
         data, backend, rewards = map(_variable, ("DATA", "BACKEND", "REWARDS"))
-        return open_runtime(
+        return open_manager(
             [loaded],
             Path(data or default_data_folder()).expanduser(),
             backend or "auto",

@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from envserver.sandbox.backend import Backend, System
+from envserver.sandbox.backend import Backend, SandboxSpec
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import SandboxLimits
@@ -34,7 +34,7 @@ async def open_backend(
     folder: Path,
     images: ImageStore,
     secrets: Sequence[Path] = (),
-    system: System = DEFAULT_SYSTEM,
+    system: SandboxSpec = DEFAULT_SYSTEM,
 ) -> Backend:
     """A backend that has just run a command, or a SandboxError that says what is missing.
 
@@ -52,7 +52,7 @@ async def open_backend(
     raise SandboxError(" ".join(reasons))
 
 
-async def _proven(backend: Backend, system: System) -> Backend:
+async def _proven(backend: Backend, system: SandboxSpec) -> Backend:
     # Another image need have no Python.
     command = "true" if system.image else "python3 -I -c pass"
     try:

@@ -6,11 +6,11 @@ from pathlib import Path
 from envserver.sandbox.backend import (
     NO_DISK_IMAGES,
     NO_MEMORY_SNAPSHOTS,
-    Box,
     Disk,
     Enforcement,
-    Order,
-    System,
+    LaunchRequest,
+    SandboxHandle,
+    SandboxSpec,
 )
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.box import LaunchedBox
@@ -58,7 +58,7 @@ class NamespaceBackend(launched.LaunchedBackend):
             "disk": launched.POLLED_DISK,
         }
 
-    async def start(self, order: Order) -> Box:
+    async def start(self, order: LaunchRequest) -> SandboxHandle:
         root, name, limits = await self._roots.of(order.system), self._new_box_name(), order.limits
         storage = None if order.scratch and not order.disk else self._storage_for(order, name)
         with launched.released_on_failure(storage):
@@ -76,7 +76,7 @@ class NamespaceBackend(launched.LaunchedBackend):
         events = self._cgroups.memory_events(name)
         return LaunchedBox(launcher, root.login, storage, events, self._meter)
 
-    def prepare_blank(self, system: System, disk: Disk) -> BlankWorkdir | None:
+    def prepare_blank(self, system: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
         """Only the default image's working directory is known to be empty."""
         if system.image or system.root or not self._has_empty_workdir:
             return None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from envserver.sandbox.backend import Disk, System
+from envserver.sandbox.backend import Disk, SandboxSpec
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.backends.claims import name_in
 from envserver.sandbox.building.in_sandbox import build_in_sandboxes
@@ -54,6 +54,9 @@ async def _proxied_network(build: Build, store: ImageStore, sandboxes: Path) -> 
     from envserver.sandbox.backends.docker.containers import container_of
 
     with contextlib.closing(await open_backend("docker", sandboxes, store)) as backend:
-        system, disk = System(allowed_hosts=build.allowed_hosts), Disk(backend.folder / "network")
+        system, disk = (
+            SandboxSpec(allowed_hosts=build.allowed_hosts),
+            Disk(backend.folder / "network"),
+        )
         async with await start_sandbox(backend, SandboxLimits(), system=system, disk=disk):
             yield f"container:{container_of(name_in(disk.folder))}"

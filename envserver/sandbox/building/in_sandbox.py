@@ -8,7 +8,7 @@ import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from envserver.sandbox.backend import Backend, Disk, System
+from envserver.sandbox.backend import Backend, Disk, SandboxSpec
 from envserver.sandbox.building.context import Context, Copy, read_text
 from envserver.sandbox.building.dockerfile import Instruction, declared, parse
 from envserver.sandbox.building.request import Build
@@ -157,7 +157,9 @@ class _Builder:
     async def _run_in_sandbox(self, command: list[str]) -> str:
         self._backend = self._backend or await self._open_backend()
         is_root = self._tree.owner(self.described.user or "0")[0] == 0
-        system = System(self._store.image_of(self.described), is_root, self._build.allowed_hosts)
+        system = SandboxSpec(
+            self._store.image_of(self.described), is_root, self._build.allowed_hosts
+        )
         limits = SandboxLimits(
             memory_mb=STEP_MEMORY_MB,
             processes=STEP_PROCESSES,

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from envserver.sandbox.backend import System
+from envserver.sandbox.backend import SandboxSpec
 from envserver.sandbox.calls.program import ARCHIVE, PythonProgram, archive_of, command_for
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.frames import Origin
@@ -50,10 +50,10 @@ class _Idle:
 class Interpreters:
     """Different programs never share one, so what has held tests never runs a submission."""
 
-    def __init__(self, start: Callable[[System], Awaitable[RunningSandbox]]) -> None:
+    def __init__(self, start: Callable[[SandboxSpec], Awaitable[RunningSandbox]]) -> None:
         self._start = start
-        self._idle: dict[tuple[System, PythonProgram], list[_Idle]] = defaultdict(list)
-        self._cannot_warm: set[tuple[System, PythonProgram]] = set()
+        self._idle: dict[tuple[SandboxSpec, PythonProgram], list[_Idle]] = defaultdict(list)
+        self._cannot_warm: set[tuple[SandboxSpec, PythonProgram]] = set()
         self._closing: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
@@ -61,7 +61,7 @@ class Interpreters:
 
     @contextlib.asynccontextmanager
     async def call(
-        self, system: System, program: PythonProgram, *, restricted: bool
+        self, system: SandboxSpec, program: PythonProgram, *, restricted: bool
     ) -> AsyncIterator[Call]:
         """Raises SandboxError. A Python that is missing shows as the call's exit code."""
         fork = await self._fork(system, program) if restricted else None
@@ -88,7 +88,7 @@ class Interpreters:
         self.shrink(0)
         await asyncio.gather(*self._closing, return_exceptions=True)
 
-    async def _fork(self, system: System, program: PythonProgram) -> Call | None:
+    async def _fork(self, system: SandboxSpec, program: PythonProgram) -> Call | None:
         """None where the image's Python cannot be a warm parent, as when it has no `ctypes`."""
         idle = self._idle[system, program]
         while (system, program) not in self._cannot_warm:
@@ -108,7 +108,7 @@ class Interpreters:
                 break
         return None
 
-    async def _install(self, system: System, program: PythonProgram) -> RunningSandbox:
+    async def _install(self, system: SandboxSpec, program: PythonProgram) -> RunningSandbox:
         sandbox = await self._start(system)
         try:
             await sandbox.write_file(ARCHIVE, archive_of(program.package))

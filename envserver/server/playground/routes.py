@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
-from envserver.episodes.sessions import Sessions
+from envserver.episodes.sessions.registry import Sessions
 from envserver.journal.records import FileChange
 from envserver.protocol import requests
 from envserver.protocol.replies import Reply
@@ -88,7 +88,7 @@ def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRo
     def changed_files(reply: Reply) -> list[FileChange]:
         """They are not on the wire."""
         assert reply.metadata.trajectory_id is not None
-        steps = sessions.runtime.journal.read(reply.metadata.trajectory_id).steps
+        steps = sessions.manager.journal.read(reply.metadata.trajectory_id).steps
         return steps[-1].result.files if steps and steps[-1].result else []
 
     return router

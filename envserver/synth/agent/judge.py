@@ -53,7 +53,7 @@ class Judge:
                 loaded.name, self.model, url_of(listener), token=token, group=self.tries
             )
             async with (
-                serving(workshop.runtime, [loaded], listener, token),
+                serving(workshop.manager, [loaded], listener, token),
                 contextlib.aclosing(groups),
             ):
                 return await anext(groups)

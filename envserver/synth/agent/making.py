@@ -67,7 +67,7 @@ async def _sound_task(workshop: Workshop, commission: Commission, brief: Brief) 
 def _with_evidence(workshop: Workshop, error: RejectedError) -> str:
     if error.trajectory_id is None:
         return str(error)
-    journal = workshop.runtime.journal
+    journal = workshop.manager.journal
     transcript = transcript_of(journal, journal.read(error.trajectory_id))
     return f"{error} This episode shows it.\n\n{transcript}"
 

@@ -7,7 +7,7 @@ from envserver.environment.agent import Agent
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT
-from envserver.episodes.runtime import Runtime
+from envserver.episodes.manager import EpisodeManager
 from envserver.protocol.replies import reaches
 from envserver.protocol.requests import Reset
 from envserver.protocol.results import ToolResult
@@ -33,23 +33,23 @@ for file in {paths}; do
 done"""
 
 
-async def try_draft(runtime: Runtime, loaded: LoadedEnvironment, task: NewTask) -> None:
+async def try_draft(manager: EpisodeManager, loaded: LoadedEnvironment, task: NewTask) -> None:
     """Before the audit, which would wait long and often for a solution that hangs.
 
     Raises RejectedError.
     """
-    solved, links = await _solve(runtime, loaded, task, "The reference solution", LIST_LINKS)
+    solved, links = await _solve(manager, loaded, task, "The reference solution", LIST_LINKS)
     if not _pays(solved):
         result = "ends unscored" if solved.reward is None else f"earns {solved.reward:g}, not 1"
         reason = f"The reference solution {result}. {solved.explanation}"
         raise RejectedError(reason, solved.trajectory_id)
-    written = {f"./{path}" for path in _written_in(runtime, solved, task)}
+    written = {f"./{path}" for path in _written_in(manager, solved, task)}
     if not (paths := sorted(written.difference(links.splitlines()))):
         return
     for state, spoiler in SPOILERS.items():
         name = f"The solution with its files {state}"
         script = SPOIL.format(paths=shlex.join(paths), spoiler=spoiler)
-        spoiled, _ = await _solve(runtime, loaded, task, name, script)
+        spoiled, _ = await _solve(manager, loaded, task, name, script)
         if _pays(spoiled):
             reason = f"{name} earns 1, so the verifier does not check what they hold."
             raise RejectedError(reason, spoiled.trajectory_id)
@@ -74,7 +74,7 @@ class _Solver:
 
 
 async def _solve(
-    runtime: Runtime, loaded: LoadedEnvironment, task: NewTask, name: str, then: str
+    manager: EpisodeManager, loaded: LoadedEnvironment, task: NewTask, name: str, then: str
 ) -> tuple[Outcome, str]:
     """Runs the command `then` after the solution, and gives what it printed too."""
     has_hung, printed = False, ""
@@ -87,20 +87,20 @@ async def _solve(
         printed = (await agent.call("bash", command=then)).text
 
     reset = Reset(task_id=task.name, seed=0, labels={"check": name})
-    outcome = await play(runtime, loaded, reset, script)
+    outcome = await play(manager, loaded, reset, script)
     if has_hung:
         raise RejectedError(f"The solution runs for over {SOLVING_S} s.", outcome.trajectory_id)
     return outcome, printed
 
 
-def _written_in(runtime: Runtime, outcome: Outcome, task: NewTask) -> list[str]:
+def _written_in(manager: EpisodeManager, outcome: Outcome, task: NewTask) -> list[str]:
     """Without those whose content is not the point: empty ones, and those with only a new mode."""
-    end = runtime.journal.read(outcome.trajectory_id or "").end
+    end = manager.journal.read(outcome.trajectory_id or "").end
     return [
         path
         for path, kept in (end.submitted_files if end else {}).items()
         if kept.size
-        and (path not in task.files or task.files[path].content != runtime.journal.blobs.read(kept))
+        and (path not in task.files or task.files[path].content != manager.journal.blobs.read(kept))
     ][:MOST_SPOILED]
 
 

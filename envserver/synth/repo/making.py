@@ -42,7 +42,7 @@ async def make_repairs(workshop: Workshop, order: Order) -> None:
             await history.copy_in()
             tree = await history.tree_at(head := await history.head())
         else:
-            tree = read_project(order.path, [workshop.collection.folder, workshop.runtime.data])
+            tree = read_project(order.path, [workshop.collection.folder, workshop.manager.data])
         if not tree:
             raise EnvserverError(f"{order.path} has no files.")
         usual = await first_report(workshop, order.suite, tree)
@@ -51,7 +51,7 @@ async def make_repairs(workshop: Workshop, order: Order) -> None:
             maker = _Maker(workshop, order, usual, head, candidates)
             # Each goes on until it has one task, so that there are never too many.
             await map_concurrently(
-                maker.make_one, range(order.count), workshop.runtime.graders.cpus
+                maker.make_one, range(order.count), workshop.manager.graders.cpus
             )
 
 

@@ -17,11 +17,11 @@ from envserver.sandbox.backend import (
     NO_DISK_IMAGES,
     NO_MEMORY_SNAPSHOTS,
     Backend,
-    Box,
     Disk,
     Enforcement,
-    Order,
-    System,
+    LaunchRequest,
+    SandboxHandle,
+    SandboxSpec,
 )
 from envserver.sandbox.backends.claims import Claims, name_in
 from envserver.sandbox.backends.docker.box import DockerBox
@@ -81,7 +81,7 @@ class DockerBackend(Backend):
         self.image_digest = self._default.digest
         self.collect_garbage()
 
-    async def start(self, order: Order) -> Box:
+    async def start(self, order: LaunchRequest) -> SandboxHandle:
         system, disk = order.system, order.disk
         prepare = functools.partial(self._prepare, system)
         prepared = await self._prepared.get((system.image, system.root, system.packages), prepare)
@@ -148,7 +148,7 @@ class DockerBackend(Backend):
                 import_image(self._images, IMAGE_ELSEWHERE, IMAGE_ELSEWHERE).digest
             )
 
-    def _prepare(self, system: System) -> _Prepared:
+    def _prepare(self, system: SandboxSpec) -> _Prepared:
         image = system.image or self._default
         if isinstance(image, Image):
             image = with_packages(image, system.packages)

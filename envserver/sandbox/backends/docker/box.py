@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from envserver.sandbox.backend import Box, Disk
+from envserver.sandbox.backend import Disk, SandboxHandle
 from envserver.sandbox.backends.claims import Claims
 from envserver.sandbox.backends.docker.containers import Containers
 from envserver.sandbox.errors import SandboxError
@@ -20,7 +20,7 @@ from envserver.sandbox.threads import in_thread
 PIECE_HEADER = struct.Struct(">BxxxI")
 
 
-class DockerBox(Box):
+class DockerBox(SandboxHandle):
     needs_disk_polling = True
 
     def __init__(

@@ -8,7 +8,14 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envserver.sandbox.backend import NO_DISK_IMAGES, Box, Disk, Enforcement, Order, System
+from envserver.sandbox.backend import (
+    NO_DISK_IMAGES,
+    Disk,
+    Enforcement,
+    LaunchRequest,
+    SandboxHandle,
+    SandboxSpec,
+)
 from envserver.sandbox.backends.gvisor.box import GvisorBox, Runner
 from envserver.sandbox.backends.gvisor.bundle import RUNNER, write_bundle
 from envserver.sandbox.backends.launched import backend as launched
@@ -72,10 +79,10 @@ class GvisorBackend(NamespaceBackend):
         lacking = "This old release's terminals have no Ctrl-C, Ctrl-D or /dev/tty."
         return lacking if self._is_old else ""
 
-    def prepare_blank(self, system: System, disk: Disk) -> None:
+    def prepare_blank(self, system: SandboxSpec, disk: Disk) -> None:
         """Its files have other owners on the host, and its spares hide its start already."""
 
-    async def start(self, order: Order) -> Box:
+    async def start(self, order: LaunchRequest) -> SandboxHandle:
         root, name = await self._roots.of(order.system, all_ids=True), self._new_box_name()
         storage, bundle = self._storage_for(order, name), self.folder / f"runsc{name}"
         memory = _memory_of(order)
@@ -137,7 +144,7 @@ def _with_overhead(limits: SandboxLimits) -> SandboxLimits:
     return limits.model_copy(update={"memory_mb": memory_mb, "processes": processes})
 
 
-def _memory_of(order: Order) -> Path | None:
+def _memory_of(order: LaunchRequest) -> Path | None:
     if order.disk is None or not order.disk.is_new or not order.disk.layers:
         return None
     memory = order.disk.layers[-1].with_suffix(".memory")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from envserver.sandbox.backend import Backend, Enforcement, Order
+from envserver.sandbox.backend import Backend, Enforcement, LaunchRequest
 from envserver.sandbox.backends.launched.box import Storage
 from envserver.sandbox.backends.launched.cgroups import Cgroups, remove_recorded
 from envserver.sandbox.errors import SandboxError
@@ -52,7 +52,7 @@ class LaunchedBackend(Backend):
     def _new_box_name(self) -> str:
         return str(next(self._box_numbers))
 
-    def _storage_for(self, order: Order, box: str) -> Storage:
+    def _storage_for(self, order: LaunchRequest, box: str) -> Storage:
         folder = order.disk.folder if order.disk else self.folder / box
         return Storage(folder, kept=order.disk is not None)
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from envserver.sandbox.backend import Box
+from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.folders import remove_tree
@@ -39,7 +39,7 @@ class Storage:
         remove_tree(self.folder / "work")
 
 
-class LaunchedBox(Box):
+class LaunchedBox(SandboxHandle):
     def __init__(
         self,
         launcher: Launcher,

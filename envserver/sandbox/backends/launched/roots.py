@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envserver.sandbox.backend import Disk, System
+from envserver.sandbox.backend import Disk, SandboxSpec
 from envserver.sandbox.backends.launched.box import Storage
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images import host
@@ -64,7 +64,7 @@ class Roots:
         self._guest.chmod(0o755)
         host_ids().give(self._guest, *(folder / "image").rglob("*"))
 
-    async def of(self, system: System, *, all_ids: bool = False) -> Root:
+    async def of(self, system: SandboxSpec, *, all_ids: bool = False) -> Root:
         """The first time for an image, it waits until that is unpacked."""
         if system.image is not None:
             image = with_packages(system.image, system.packages)

@@ -9,7 +9,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envserver.sandbox.backend import NO_DISK_IMAGES, NO_MEMORY_SNAPSHOTS, Box, Disk, Order
+from envserver.sandbox.backend import (
+    NO_DISK_IMAGES,
+    NO_MEMORY_SNAPSHOTS,
+    Disk,
+    LaunchRequest,
+    SandboxHandle,
+)
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.box import LaunchedBox
 from envserver.sandbox.backends.launched.copying import copy_folder
@@ -75,7 +81,7 @@ class ProcessBackend(launched.LaunchedBackend):
             "disk": launched.POLLED_DISK,
         }
 
-    async def start(self, order: Order) -> Box:
+    async def start(self, order: LaunchRequest) -> SandboxHandle:
         name, limits = self._new_box_name(), order.limits
         packages = await self._packages_for(order.system.packages)
         holder = self._storage_for(order, name)

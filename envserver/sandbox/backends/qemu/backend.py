@@ -6,7 +6,13 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
-from envserver.sandbox.backend import NO_DISK_IMAGES, Box, Disk, Enforcement, Order
+from envserver.sandbox.backend import (
+    NO_DISK_IMAGES,
+    Disk,
+    Enforcement,
+    LaunchRequest,
+    SandboxHandle,
+)
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.roots import OLDEST_KERNEL, Roots, advice_on
 from envserver.sandbox.backends.qemu.box import IDENTITY, MachineBox, copy_disk
@@ -57,7 +63,7 @@ class MicrovmBackend(launched.LaunchedBackend):
             return "Machines run on KVM."
         return "No machine boots on KVM here, so they are emulated, and programs run much slower."
 
-    async def start(self, order: Order) -> Box:
+    async def start(self, order: LaunchRequest) -> SandboxHandle:
         name, limits, template = self._new_box_name(), order.limits, await self._template(order)
         storage = self._storage_for(order, name)
         with launched.released_on_failure(storage):
@@ -91,7 +97,7 @@ class MicrovmBackend(launched.LaunchedBackend):
     def advice(self, failure: SandboxError) -> str:
         return advice_on(failure) if "file system" in str(failure) else ""
 
-    async def _template(self, order: Order) -> Template:
+    async def _template(self, order: LaunchRequest) -> Template:
         system, limits = order.system, order.limits
         default = functools.partial(compact_image, self._images)
         image = system.image or await self._made.get("default", default)

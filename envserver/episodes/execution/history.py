@@ -1,0 +1,105 @@
+"""The replies that an episode has given, as the journal has them."""
+
+import json
+from typing import Any
+
+from envserver.episodes.errors import StepConflictError
+from envserver.episodes.execution.calls import failed
+from envserver.journal import Journal, Trajectory
+from envserver.journal.blobs import Blobs
+from envserver.journal.images import observation_of, without_images
+from envserver.journal.records import End, Intent, Start
+from envserver.protocol.replies import ErrorType, Metadata, PastStep, Reply, StepObservation
+from envserver.protocol.requests import CallTool
+
+
+class StepHistory:
+    """A live episode's steps. They are read when one is sent again, and kept until `forget`."""
+
+    def __init__(self, journal: Journal, trajectory_id: str) -> None:
+        self._journal = journal
+        self._trajectory_id = trajectory_id
+        self._steps: list[PastStep] | None = None
+
+    def steps(self) -> list[PastStep]:
+        if self._steps is None:
+            self._steps = history_of(self._journal.read(self._trajectory_id), self._journal.blobs)
+        return self._steps
+
+    def step_repeated_by(self, action: CallTool, number: int) -> PastStep:
+        """Raises StepConflictError."""
+        steps = self.steps()
+        if number > len(steps):
+            raise StepConflictError(f"Step {number} leaves a gap: the next is {len(steps) + 1}.")
+        if not is_same_call(steps[number - 1].action, action):
+            raise StepConflictError(
+                f"Step {number} has run already, with another action. The next is {len(steps) + 1}."
+            )
+        return steps[number - 1]
+
+    def forget(self) -> None:
+        self._steps = None
+
+
+def history_of(trajectory: Trajectory, blobs: Blobs) -> list[PastStep]:
+    """Every step must have been settled: it has a result, or it ended the episode."""
+    history = []
+    for step in trajectory.steps:
+        action, end = action_of(step.intent), trajectory.end
+        ending = end if end is not None and end.step == step.intent.step else None
+        observation = observation_of(step.result, blobs) if step.result else cut_off(action, end)
+        paid = step.result.reward if step.result else 0.0
+        reward, done = (reward_of(ending), True) if ending else (paid, False)
+        history.append(PastStep(action=action, observation=observation, reward=reward, done=done))
+    return history
+
+
+def action_of(intent: Intent) -> CallTool:
+    return CallTool(**dict(intent.as_written), metadata={"step": intent.step})
+
+
+def is_same_call(recorded: CallTool, sent: CallTool) -> bool:
+    """As the journal would have both. It keeps a number such as 1e999 as null."""
+    as_kept = CallTool.model_validate(json.loads(sent.model_dump_json()))
+    return (recorded.tool_name, recorded.arguments) == (as_kept.tool_name, as_kept.arguments)
+
+
+def comparable(observation: StepObservation, notice: str | None = None) -> dict[str, Any]:
+    """What must repeat when a step runs again. The server's notice and pixels need not."""
+    fields = without_images(observation).model_dump()
+    for part, key in (("result", "text"), ("error", "message")):
+        if notice and fields[part]:
+            fields[part][key] = fields[part][key].removeprefix(f"{notice}\n")
+    return fields
+
+
+def reward_of(end: End) -> float | None:
+    """What is left to pay."""
+    return end.score.reward - end.paid if end.score else None
+
+
+def metadata_of(start: Start, end: End | None, step: int, lost_steps: list[int]) -> Metadata:
+    metadata = Metadata(
+        trajectory_id=start.trajectory_id, status="running", step=step, lost_steps=lost_steps
+    )
+    if end is not None:
+        metadata.status, metadata.reason, metadata.cpu_s = end.status, end.reason, end.cpu_s
+        metadata.score = end.score
+        metadata.success = end.score.reaches(start.success_at) if end.score else None
+    return metadata
+
+
+def reply_of(
+    observation: StepObservation, end: End | None, paid: float, metadata: Metadata
+) -> Reply:
+    reward = reward_of(end) if end else paid
+    return Reply(observation=observation, reward=reward, done=end is not None, metadata=metadata)
+
+
+def cut_off(action: CallTool, ending: End | None) -> StepObservation:
+    """What a call gets when the episode's end comes before its own."""
+    status, reason = (ending.status, ending.reason) if ending else ("error", None)
+    error_type: ErrorType = "timeout" if status == "truncated" else "transport_error"
+    # The reason for an error is for the trainer. It may name paths on the host.
+    reason = "The server failed." if status == "error" else reason or ""
+    return failed(action, error_type, f"The episode ended before this call did. {reason}".strip())
