@@ -51,7 +51,7 @@ class PrivateServer:
         key = (environment, tasks, columns, holdout, _last_change(tasks))
         with self._turn:
             if not self._is_alive():
-                self.let_go()
+                self.unlock()
                 self._lifeline = self._join()
             if key not in self._serving:
                 with _as_file(tasks) as path:
@@ -68,9 +68,9 @@ class PrivateServer:
                 self._lifeline.shutdown(socket.SHUT_WR)
                 self._lifeline.settimeout(STOP_WITHIN_S)
                 self._lifeline.recv(1)
-        self.let_go()
+        self.unlock()
 
-    def let_go(self) -> None:
+    def unlock(self) -> None:
         if self._lifeline is not None:
             self._lifeline.close()
         self._lifeline = None
@@ -139,7 +139,7 @@ def private_server() -> PrivateServer:
     atexit.register(server.leave)
     if hasattr(os, "register_at_fork"):
         # A data loader's workers must not keep the server alive.
-        os.register_at_fork(after_in_child=server.let_go)
+        os.register_at_fork(after_in_child=server.unlock)
         os.register_at_fork(after_in_child=private_server.cache_clear)
     return server
 

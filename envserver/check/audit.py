@@ -119,7 +119,7 @@ class Auditor:
         leaks: list[Leak] = []
 
         async def search(sandbox: Sandbox) -> None:
-            has_image = bool(self._task.image or self._manager.default_image)
+            has_image = bool(self._task.image or self._manager.services.sandbox_specs.default_image)
             prompt = self._task.prompt
             leaks.extend(
                 await find_leaks(sandbox, prompt, giveaways, self._outputs, has_image=has_image)

@@ -60,5 +60,5 @@ async def check_tasks(
         return audit
 
     # Enough that a grader never waits for a script, which takes no time to think.
-    at_once = min(2 * manager.graders.cpus + 2, manager.limits.max_episodes)
+    at_once = min(2 * manager.services.graders.cpus + 2, manager.limits.max_episodes)
     return SoundnessReport(await map_concurrently(check_one, resets, at_once))

@@ -42,13 +42,9 @@ def replay(
     )
     if original.start.image and not image:
         image = original.start.image_digest
-    recorded = original.start.limits
-    limits = Limits.model_validate(
-        {name: recorded[name] for name in recorded.keys() & Limits.model_fields}
-    )
 
     async def play_again() -> replaying.ReplayReport:
-        async with open_manager([loaded], data, backend, limits, image, images) as manager:
+        async with open_manager([loaded], data, backend, Limits(), image, images) as manager:
             return await replaying.replay(manager, loaded, original)
 
     report = run_until_stopped(play_again())

@@ -209,5 +209,5 @@ async def _play(planned: Run, progress: Progress | None) -> list[list[Outcome]]:
 
 
 def _grading_of(loaded: LoadedEnvironment, limits: Limits) -> object:
-    tests = [version_of(task) for task in loaded.catalog.across_splits().values()]
+    tests = [version_of(task, whole_paths=True) for task in loaded.catalog.across_splits().values()]
     return loaded.name, loaded.definition.version, tests, limits

@@ -83,6 +83,7 @@ def serve(
 ) -> None:
     """Serve environments over OpenEnv, until Ctrl-C."""
     # Imported here, so that the other commands start without FastAPI.
+    from envserver.replication.replicator import ReplicaStore
     from envserver.server.logs import log_as_json
     from envserver.server.serving import listen, serving, token_if_needed, url_of
 
@@ -137,7 +138,7 @@ def serve(
                 rewards=shaping,
                 lake=lake,
                 as_member=member,
-                store=store,
+                store=ReplicaStore(store) if store else None,
             ) as manager,
             serving(manager, environments, listener, token, public=public),
         ):

@@ -1,7 +1,7 @@
 """The class that an environment's author extends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
@@ -88,7 +88,8 @@ class Environment(ABC, Generic[TaskT]):
     """What `share` gave."""
 
     state: BaseModel | None = None
-    """Whatever the tools change outside the sandbox. It is saved with each step."""
+    """Whatever the tools change outside the sandbox. It is saved with each step. If they change
+    any other attribute, the episode is restored by replay."""
 
     @classmethod
     @abstractmethod
@@ -121,10 +122,11 @@ class Environment(ABC, Generic[TaskT]):
         """What the model reads next, or None to end the episode here. Its processes still run."""
         raise NotImplementedError
 
-    def earned(self) -> float | None:
+    def earned(self) -> float | Awaitable[float | None] | None:
         """Define it for step rewards: the reward so far. Each step is paid the change in it.
 
-        The last step makes up the difference to the score, so they add up to that.
+        The last step makes up the difference to the score, so they add up to that. It may be
+        `async`, to read the sandbox.
         """
         return None
 

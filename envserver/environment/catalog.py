@@ -9,7 +9,7 @@ from typing import Any
 
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError, UnknownTaskError
-from envserver.environment.task import Task, TaskQuery, version_of
+from envserver.environment.task import Task, TaskQuery, has_version
 from envserver.tasks.source import TaskFileError, TaskSource
 
 
@@ -129,7 +129,7 @@ class Catalog:
                 raise DefinitionError(f"{name}.tasks must return a list of Task objects.")
             tasks = [task for task in offered if self._fits(task, split, level)]
             if self._only is not None:
-                tasks = [task for task in tasks if self._only.get(task.id) == version_of(task)]
+                tasks = [task for task in tasks if has_version(task, self._only.get(task.id))]
             for task_id, count in Counter(task.id for task in tasks).most_common(1):
                 if count > 1:
                     name = self._environment.__name__

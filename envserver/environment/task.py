@@ -1,8 +1,10 @@
 """A task, and the question that an environment answers with a list of them."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -87,16 +89,27 @@ def is_success(task: Task, outcome: float) -> bool:
     return reaches(outcome, success_at(task))
 
 
-def version_of(task: Task) -> str:
-    """Defaults are left out, so that a later release's new fields change no version."""
-    given = _in_order(task.model_dump(exclude_defaults=True))
+def version_of(task: Task, *, whole_paths: bool = False) -> str:
+    """Defaults are left out, so that a later release's new fields change no version.
+
+    A file of this machine counts only by its name, so that its folder can move.
+    """
+    given = _comparable(task.model_dump(exclude_defaults=True), whole_paths)
     return hashlib.sha256(to_json(given, bytes_mode="hex", fallback=str)).hexdigest()[:16]
 
 
-def _in_order(value: object) -> object:
-    """A set's order differs from one process to the next."""
+def has_version(task: Task, stored: str | None) -> bool:
+    """Release 0.1.0 stored versions with whole paths."""
+    return stored == version_of(task) or stored == version_of(task, whole_paths=True)
+
+
+def _comparable(value: object, whole_paths: bool) -> object:
     if isinstance(value, dict):
-        return {key: _in_order(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(_in_order, value), key=repr)
-    return list(map(_in_order, value)) if isinstance(value, list | tuple) else value
+        return {key: _comparable(item, whole_paths) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [_comparable(item, whole_paths) for item in value]
+        # A set's order differs from one process to the next.
+        return items if isinstance(value, list | tuple) else sorted(items, key=repr)
+    if isinstance(value, Path) and not whole_paths and os.path.exists(value):
+        return value.name
+    return value

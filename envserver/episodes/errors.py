@@ -1,4 +1,4 @@
-"""Why a request was refused. None of these harms an episode that is running."""
+"""Why a request was refused. Only an UnscoredError harms an episode that is running."""
 
 from envserver.errors import EnvserverError
 
@@ -12,7 +12,7 @@ class UnknownSessionError(EnvserverError):
 
 
 class CapacityError(EnvserverError):
-    """No place came free in time. The same request can be sent again."""
+    """No slot came free in time. The same request can be sent again."""
 
     def __init__(self, slots: int, wait_s: float) -> None:
         super().__init__(
@@ -24,6 +24,10 @@ class CapacityError(EnvserverError):
 
 class StartError(EnvserverError):
     """The sandbox or the environment's `setup` failed."""
+
+
+class UnscoredError(EnvserverError):
+    """Ends its episode, for a cause that `blame` has found not to be the agent's."""
 
 
 class StepConflictError(EnvserverError):

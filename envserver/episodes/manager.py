@@ -1,8 +1,8 @@
-"""The episodes of one process: opens them, resumes them, and parks or ends those that are left."""
+"""The episodes of one process: creates them, resumes them, and parks or ends those that idle."""
 
 import asyncio
 import contextlib
-import logging
+import functools
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
@@ -10,120 +10,77 @@ from pathlib import Path
 
 from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.background import Background
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import UnavailableError
+from envserver.episodes.errors import DamagedError, ExpiredError, UnavailableError
+from envserver.episodes.execution.runner import EpisodeRunner
 from envserver.episodes.host.archiving import keep_moving_to_lake, move_to_lake
-from envserver.episodes.host.counters import Counters
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
-from envserver.episodes.host.disk import HostDisk
 from envserver.episodes.host.open_files import allow_many_open_files
+from envserver.episodes.lifecycle import Lifecycle, State
 from envserver.episodes.limits import Limits
 from envserver.episodes.membership import Membership
-from envserver.episodes.provisioning.capacity import Capacity
-from envserver.episodes.provisioning.graders import Graders
-from envserver.episodes.provisioning.sandbox_specs import SandboxSpecs
-from envserver.episodes.provisioning.sandboxes import Sandboxes
-from envserver.episodes.provisioning.shared import SharedObjects
 from envserver.episodes.recovery import cleanup
+from envserver.episodes.recovery.directories import EpisodeDirectory
 from envserver.episodes.recovery.keys import Keys, digest_of
-from envserver.episodes.recovery.layers import Layers
-from envserver.episodes.recovery.manifests import LayerChecks
-from envserver.episodes.recovery.snapshots import Snapshots
-from envserver.episodes.resuming import Resumer
+from envserver.episodes.replicator import Replicator, Store
 from envserver.episodes.rewards import PLAIN, RewardSettings
 from envserver.episodes.services import Services
-from envserver.episodes.starting import Opener
-from envserver.journal.records import End
-from envserver.lake.location import lake_of, normalised, open_journal, settle_on
+from envserver.episodes.spec import EpisodeSpec, forked_spec, new_spec, recorded_spec, task_of
+from envserver.episodes.starting import EpisodeStarter
+from envserver.journal import Trajectory
+from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
+from envserver.journal.records import End, Start
+from envserver.lake.location import lake_of, normalised, settle_on
 from envserver.protocol.requests import Reset
-from envserver.replication.replica import Replica
-from envserver.replication.replicator import StoreReplicator
-from envserver.replication.writer import ReplicaWriter
-from envserver.sandbox import Backend, SandboxSpec
+from envserver.sandbox import SandboxSpec
 from envserver.sandbox.backends import open_backend
-from envserver.sandbox.images.store import ImageStore
-from envserver.sandbox.own_cgroups import usable_cpus
 
 # When the server stops, a running step gets this long before it is interrupted.
 DRAIN_S = 5
-# A neighbour that is only looking at a directory, or parking it, soon lets go.
+# A neighbour that is only looking at an episode's directory, or parking it, soon unlocks it.
 CLAIM_WITHIN_S = 2
 LONGEST_TICK_S = 0.5
 LONGEST_SWEEP_S = 30
-
-logger = logging.getLogger(__name__)
 
 
 class EpisodeManager:
     def __init__(
         self,
-        backend: Backend,
+        services: Services,
         data: Path,
-        limits: Limits,
-        images: ImageStore,
-        image: str | None,
-        rewards: RewardSettings,
         member: Membership | None,
-        store: str | None,
+        replicator: Replicator | None,
     ) -> None:
-        self.member = member
-        self.mark = f"{member.id}." if member else ""
-        """What its secrets begin with, so that a gateway can tell whose they are."""
-        self.backend = backend
+        self.services = services
         self.data = data
-        self.limits = limits
-        self.default_image = image
-        self.journal = open_journal(data)
+        self.member = member
+        self.replicator = replicator
+        self.limits = services.limits
+        self.journal = services.journal
+        self.background = services.background
+        self.backend = services.sandboxes.backend
         self.keys = Keys(data / "keys")
-        self.graders = Graders(usable_cpus())
-        self.background = Background()
-        self.counters = Counters()
-        layers = Layers(data / "layers")
-        systems = SandboxSpecs(backend, limits, images, image)
-        sandboxes = Sandboxes(backend, limits, self.background, systems)
-        self.services = Services(
-            limits,
-            rewards,
-            self.journal,
-            systems,
-            sandboxes,
-            SharedObjects(sandboxes),
-            HostDisk(backend.folder, backend.other_folders),
-            layers,
-            LayerChecks(),
-            Snapshots(data / "snapshots", layers, backend, limits, self.mark),
-            Capacity(limits.max_episodes, limits.wait_s),
-            self.graders,
-            self.counters,
-            self.background,
-        )
-        self._directories = data / "episodes"
-        self.opener = Opener(self._directories, self.services, self._on_end)
-        self._resumer = Resumer(self._directories, self.services, self._on_end)
-        self.replicator = None
-        if member and store:
-            self.replicator = StoreReplicator(store, member, self._directories, self.services)
         self.is_draining = False
         """Then it takes no new episode, and with a store it hands over those that it has."""
-        self._releasing: set[Episode] = set()
+        self.keeps_resumable = True
+        """Turn it off if nobody can come back for an episode once this process has stopped."""
+        self.unready: dict[str, str] = {}
+        """Why some of several environments could not run at the start. Their resets say it too."""
+        self._starter = EpisodeStarter(services, self._forget)
         self._live: dict[str, Episode] = {}
         self._detached: dict[Episode, float] = {}
         """Since when, the longest first."""
+        self._releasing: set[Episode] = set()
         self._just_ended: deque[str] = deque(maxlen=1024)
         """Their files may not have been deleted yet."""
         self._on_disk = 0
         """Episodes that no server has, as of the last sweep."""
         self._is_closing = False
-        self.keeps_resumable = True
-        """Turn it off if nobody can come back for an episode once this process has stopped."""
-        self.unready: dict[str, str] = {}
-        """Why some of several environments could not run at the start. Their resets say it too."""
 
     @property
     def room(self) -> int:
-        """An episode that nobody plays gives up its place as soon as a reset waits for one."""
-        awake = (each for each in self._detached if each.runner and each.runner.live)
+        """An episode that nobody plays gives up its slot as soon as a reset waits for one."""
+        awake = (each for each in self._detached if each.state is State.READY)
         idle = sum(not (each.is_busy or each.awaits_grade) for each in awake)
         return self.services.capacity.free + idle
 
@@ -136,32 +93,55 @@ class EpisodeManager:
     async def prepare(self, loaded: LoadedEnvironment) -> None:
         """Do now what its first reset would have to wait for. Raises ImageError or SetupError."""
         await self.services.sandbox_specs.packages_for(loaded)
-        await self.services.shares.of(loaded)
+        await self.services.shared.of(loaded)
 
-    async def open_episode(self, loaded: LoadedEnvironment, reset: Reset) -> Episode:
-        """Raises what `Opener.open` does."""
-        episode = await self.opener.open(loaded, reset)
+    def spec_for(self, loaded: LoadedEnvironment, reset: Reset) -> EpisodeSpec:
+        """Checks a reset, and changes nothing. Raises an EnvserverError that says what is wrong."""
+        if reset.snapshot is None:
+            return new_spec(loaded, reset, self.limits, self.services.rewards)
+        origin = self.services.snapshots.origin_of(reset.snapshot)
+        try:
+            parent = self.journal.read_up_to(origin)
+        except (DamagedJournalError, UnknownTrajectoryError) as error:
+            raise DamagedError("The snapshot's records") from error
+        return forked_spec(self._spec_to_continue(loaded, parent.start), parent, reset)
+
+    async def start_episode(self, spec: EpisodeSpec, reset: Reset) -> Episode:
+        """Raises StorageError, CapacityError or StartError."""
+        episode = await self._starter.start(spec, reset)
         self._live[episode.start.trajectory_id] = episode
         episode.clock.run()
         return episode
+
+    async def open_episode(self, loaded: LoadedEnvironment, reset: Reset) -> Episode:
+        return await self.start_episode(self.spec_for(loaded, reset), reset)
 
     def make_resumable(self, episode: Episode, key: str) -> None:
         """Raises FileExistsError if another episode has the key."""
         if episode.runner is not None and not episode.resumable:
             episode.runner.directory.write_lease(None)
         self.keys.add(key, episode.start.trajectory_id)
-        if self.replicator and episode.writer is None and episode.end is None:
-            self._guard(episode, self.replicator.registry.enter(episode.start))
-        if episode.writer is not None:
-            episode.writer.replica.add_key(digest_of(key))
+        if self.replicator and episode.replica is None and episode.end is None:
+            self.replicator.register(episode)
+        if episode.replica is not None:
+            episode.replica.add_key(digest_of(key))
         episode.resumable = True
 
     async def resume(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
         """Here, parked or ended. Attach to it at once. Raises ExpiredError or ResumeError."""
         deadline = time.monotonic() + CLAIM_WITHIN_S
+        load = functools.partial(self._load, loaded, trajectory_id)
         while trajectory_id not in self._live:
+            if self._is_closing or (self.is_draining and self.replicator):
+                raise UnavailableError(
+                    "The server is stopping. Resume the episode once it is back."
+                )
             try:
-                return await self._bring_and_take_up(loaded, trajectory_id)
+                if self.replicator is None:
+                    return load()
+                async with self.replicator.turn_for(trajectory_id):
+                    if trajectory_id not in self._live:
+                        return await self.replicator.take_over(loaded, trajectory_id, load)
             except BlockingIOError:
                 if time.monotonic() > deadline:
                     message = "Another server on the same data folder has this episode."
@@ -179,56 +159,57 @@ class EpisodeManager:
     def detach(self, episode: Episode) -> None:
         """It lives for the lease. A step that is running goes on."""
         episode.holder = None
-        if episode.end is None and not episode.is_released:
+        if episode.end is None and not episode.has_left:
             self._detached[episode] = time.monotonic()
 
     def live_episode(self, trajectory_id: str) -> Episode | None:
         return self._live.get(trajectory_id)
 
     def is_open(self, trajectory_id: str) -> bool:
-        on_disk = (
-            trajectory_id not in self._just_ended and (self._directories / trajectory_id).exists()
-        )
-        return trajectory_id in self._live or on_disk
+        if trajectory_id in self._live:
+            return True
+        directory = self.services.directories / trajectory_id
+        return trajectory_id not in self._just_ended and directory.exists()
 
     def stats(self) -> dict[str, object]:
-        awake = sum(bool(each.runner and each.runner.live) for each in self._live.values())
+        services = self.services
+        awake = sum(each.state.has_slot for each in self._live.values())
         return {
             "episodes": len(self._live),
             "parked": len(self._live) - awake + self._on_disk,
-            "sandboxes": len(self.services.sandboxes),
-            "warm": self.services.sandboxes.warm,
-            "shared": self.services.sandboxes.shared_count,
-            "queued": self.services.capacity.queued,
-            "awaiting_grader": self.graders.waiting,
+            "sandboxes": len(services.sandboxes),
+            "warm": services.sandboxes.warm,
+            "shared": services.sandboxes.shared_count,
+            "queued": services.capacity.queued,
+            "awaiting_grader": services.graders.waiting,
             "max_episodes": self.limits.max_episodes,
-            "ended": dict(self.counters.ended),
+            "ended": dict(services.counters.ended),
             "backend": self.backend.name,
         }
 
     async def sweep(self, *, thorough: bool = False) -> None:
         """Clean up after dead servers, and after leases and snapshots that have expired."""
-        loop = asyncio.get_running_loop()
+        loop, services = asyncio.get_running_loop(), self.services
 
         def count(end: End, trajectory_id: str) -> None:
-            loop.call_soon_threadsafe(self.counters.count, end, trajectory_id)
+            loop.call_soon_threadsafe(services.counters.count, end, trajectory_id)
 
-        arguments = (self.journal, self._directories, set(self._live), count, thorough)
+        arguments = (self.journal, services.directories, set(self._live), count, thorough)
         self._on_disk = await asyncio.to_thread(cleanup.sweep, *arguments)
-        await asyncio.to_thread(self.services.snapshots.remove_expired)
+        await asyncio.to_thread(services.snapshots.remove_expired)
         await asyncio.to_thread(self.keys.forget_old, self.limits.key_s, self.is_open)
-        await self.services.sandboxes.tidy()
-        self.services.host_disk.renew_reserve()
+        await services.sandboxes.tidy()
+        services.host_disk.renew_reserve()
         if self.replicator:
-            await self.replicator.cleaner.tidy(self._live)
+            await self.replicator.clean_up(self._live)
 
-    async def keep_house(self) -> None:
+    async def run_housekeeping(self) -> None:
         shortest_s = min(self.limits.lease_s, self.limits.park_s, self.limits.snapshot_s)
         sweep_every_s = min(shortest_s / 2, LONGEST_SWEEP_S)
         sweeping, next_sweep = None, time.monotonic() + sweep_every_s
         while True:
             await asyncio.sleep(min(shortest_s / 4, LONGEST_TICK_S))
-            self._tend()
+            self._check_idle_episodes()
             if time.monotonic() > next_sweep and (sweeping is None or sweeping.done()):
                 sweeping = self.background.start(self.sweep())
                 next_sweep = time.monotonic() + sweep_every_s
@@ -244,18 +225,11 @@ class EpisodeManager:
 
     async def close(self) -> None:
         self.drain()
-        await self.background.drain()
-        try:
-            await self.services.shares.close()
-        finally:
-            self.services.host_disk.release_reserve()
-            await asyncio.gather(
-                self.services.sandboxes.close(), self.services.sandbox_specs.close()
-            )
+        await self.services.close()
 
-    def _tend(self) -> None:
+    def _check_idle_episodes(self) -> None:
         now, limits = time.monotonic(), self.limits
-        freeing = sum(bool(each.runner and each.runner.has_slot) for each in self._releasing)
+        freeing = sum(each.state.has_slot for each in self._releasing)
         wanted_slots = self.services.capacity.queued - freeing
         if self.replicator and self.is_draining:
             for episode in [each for each in self._live.values() if each.resumable]:
@@ -271,7 +245,7 @@ class EpisodeManager:
             elif not episode.is_busy:
                 episode.clock.pause()
                 if wanted_slots > 0:
-                    wanted_slots -= bool(episode.runner and episode.runner.has_slot)
+                    wanted_slots -= episode.state.has_slot
                     self._release(episode, 0)
                 elif now - max(since, episode.last_used) > limits.park_s:
                     self.background.start(self._release_if_quiet(episode))
@@ -280,7 +254,7 @@ class EpisodeManager:
                 continue
             if self.replicator:
                 self.replicator.checkpoint_if_due(episode)
-            if episode.awaits_grade:  # it has found no place to wake in so far
+            if episode.awaits_grade:  # it has found no slot to wake in so far
                 self.background.start(episode.end_when_free())
             elif episode.holder and now - episode.last_used > limits.park_s:
                 self.background.start(episode.park_if_quiet())
@@ -299,42 +273,59 @@ class EpisodeManager:
         releasing = self.background.start(episode.release(lease_s, patience_s))
         releasing.add_done_callback(lambda _: self._releasing.discard(episode))
 
-    async def _bring_and_take_up(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
-        if self._is_closing or (self.is_draining and self.replicator):
-            raise UnavailableError("The server is stopping. Resume the episode once it is back.")
-        if self.replicator is None:
-            return self._keep(self._resumer.take_up(loaded, trajectory_id))
-        async with self.replicator.registry.turn_for(trajectory_id):
-            if trajectory_id in self._live:
-                return self._live[trajectory_id]
-            replica = await self.replicator.bring(loaded, trajectory_id)
-            episode = self._resumer.take_up(loaded, trajectory_id)
-            if replica is not None:
-                self._guard(episode, replica)
-            return self._keep(episode)
-
-    def _keep(self, episode: Episode) -> Episode:
-        if episode.end is None:
-            self._live[episode.start.trajectory_id] = episode
-            self._detached[episode] = time.monotonic()
-            self._on_disk = max(self._on_disk - 1, 0)
+    def _load(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
+        """One that lies on disk, or has ended. Raises BlockingIOError while another has it."""
+        services = self.services
+        try:
+            directory = EpisodeDirectory.claim(services.directories / trajectory_id)
+        except FileNotFoundError:
+            try:
+                trajectory = cleanup.read_ended(
+                    self.journal, trajectory_id, services.counters.count
+                )
+            except UnknownTrajectoryError:
+                raise ExpiredError("The episode has been deleted. Start another.") from None
+            return self._episode_of(trajectory, None)
+        try:
+            trajectory = cleanup.settle(self.journal, directory, services.counters.count)
+            if trajectory.end is None:
+                spec = self._spec_to_continue(loaded, trajectory.start)
+                directory.write_lease(None)
+        except BaseException:
+            directory.unlock()
+            raise
+        if trajectory.end is not None:
+            self.background.start(asyncio.to_thread(directory.remove))
+            return self._episode_of(trajectory, None)
+        episode = self._episode_of(trajectory, EpisodeRunner(spec, trajectory, directory, services))
+        services.counters.resumes += 1
+        self._live[trajectory_id], self._detached[episode] = episode, time.monotonic()
+        self._on_disk = max(self._on_disk - 1, 0)
         return episode
 
-    def _guard(self, episode: Episode, replica: Replica) -> None:
-        def on_moved() -> None:
-            episode.give_up()
-            self._live.pop(episode.start.trajectory_id, None)
-            self._detached.pop(episode, None)
+    def _episode_of(self, trajectory: Trajectory, runner: EpisodeRunner | None) -> Episode:
+        if trajectory.end is not None and trajectory.end.expired:
+            raise ExpiredError(f"The episode has expired. {trajectory.end.reason} Start another.")
+        log = self.journal.reopen(trajectory.start.trajectory_id)
+        lifecycle = Lifecycle(State.PARKED if runner else State.ENDED)
+        episode = Episode(trajectory, log, lifecycle, runner, self.services, self._forget)
+        episode.resumable = True
+        return episode
 
-        assert self.replicator is not None
-        episode.writer = ReplicaWriter(self.replicator.registry, replica, on_moved)
+    def _spec_to_continue(self, loaded: LoadedEnvironment, start: Start) -> EpisodeSpec:
+        """Raises ResumeError, which leaves the episode as it is."""
+        task = task_of(loaded, start)
+        spec = recorded_spec(loaded, task, start, self.limits, self.services.rewards)
+        self.services.sandbox_specs.require_able_to_continue(spec, start)
+        return spec
 
-    def _on_end(self, episode: Episode) -> None:
-        assert episode.end is not None
+    def _forget(self, episode: Episode) -> None:
+        """It has ended, or has moved to another node."""
         self._live.pop(episode.start.trajectory_id, None)
-        self._just_ended.append(episode.start.trajectory_id)
         self._detached.pop(episode, None)
-        self.counters.count(episode.end, episode.start.trajectory_id)
+        if episode.end is not None:
+            self._just_ended.append(episode.start.trajectory_id)
+            self.services.counters.count(episode.end, episode.start.trajectory_id)
 
 
 @contextlib.asynccontextmanager
@@ -350,7 +341,7 @@ async def open_manager(
     rewards: RewardSettings = PLAIN,
     lake: str | None = None,
     as_member: bool = False,
-    store: str | None = None,
+    store: Store | None = None,
 ) -> AsyncIterator[EpisodeManager]:
     """On leaving, every episode has ended or lies on disk, and every sandbox has gone.
 
@@ -369,18 +360,19 @@ async def open_manager(
             own_images.folder,
             *(path for each in environments for path in each.secrets),
         ]
-        slots = [lake_of(data), *([normalised(store)] if store else [])]
-        secrets += filter(Path.is_absolute, map(Path, slots))  # unless it is a bucket
-        system = SandboxSpec(own_images.use(image) if image else None)
-        backend = await open_backend(backend_name, data / "sandboxes", own_images, secrets, system)
+        locations = [lake_of(data), *([normalised(store.location)] if store else [])]
+        secrets += filter(Path.is_absolute, map(Path, locations))  # unless it is a bucket
+        default = SandboxSpec(own_images.use(image) if image else None)
+        backend = await open_backend(backend_name, data / "sandboxes", own_images, secrets, default)
         stack.callback(backend.close)
         member = Membership(data) if as_member else None
-        manager = EpisodeManager(backend, data, limits, own_images, image, rewards, member, store)
+        prefix = member.secret_prefix if member else ""
+        services = Services(backend, data, limits, rewards, own_images, image, prefix)
+        replicator = await store.open(member, services) if member and store else None
+        manager = EpisodeManager(services, data, member, replicator)
         if as_member and lake:  # its machine may be about to go
             stack.push_async_callback(move_to_lake, data, 0)
         stack.push_async_callback(manager.close)
-        if manager.replicator:
-            await manager.replicator.registry.require_working_store()
         for loaded in environments:
             if loaded.definition.sandbox_packages and not fetch_packages:
                 continue
@@ -391,7 +383,7 @@ async def open_manager(
                     raise
                 manager.unready[loaded.name] = str(error)
         await manager.sweep(thorough=True)
-        stack.callback(asyncio.create_task(manager.services.host_disk.keep_watch()).cancel)
-        stack.callback(asyncio.create_task(manager.keep_house()).cancel)
+        stack.callback(asyncio.create_task(services.host_disk.keep_watch()).cancel)
+        stack.callback(asyncio.create_task(manager.run_housekeeping()).cancel)
         await stack.enter_async_context(keep_moving_to_lake(data, limits.lake_s))
         yield manager

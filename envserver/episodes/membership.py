@@ -13,6 +13,8 @@ from envserver.protocol.fleet import ID_LENGTH
 class Membership:
     def __init__(self, data: Path) -> None:
         self.id = secrets.token_hex(ID_LENGTH // 2)
+        self.secret_prefix = f"{self.id}."
+        """What its secrets begin with, so that a gateway can tell whose they are."""
         self.site = _site_of(data)
         self.sites: frozenset[str] | None = None
         """Those of the fleet that answer. None until it has been told."""

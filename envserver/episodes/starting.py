@@ -4,29 +4,19 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from envserver.environment.base import Environment
-from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, success_at, version_of
-from envserver.episodes.blame import failure
-from envserver.episodes.choosing import choose_task, request_digest, task_of
+from envserver.environment.task import success_at, version_of
+from envserver.episodes.blame import unscored_ending
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import (
-    DamagedError,
-    ExpiredError,
-    ResumeError,
-    StartError,
-    StorageError,
-)
+from envserver.episodes.errors import DamagedError, ExpiredError, StartError, StorageError
 from envserver.episodes.execution.runner import EpisodeRunner
+from envserver.episodes.lifecycle import Lifecycle, State
 from envserver.episodes.recovery.directories import EpisodeDirectory
 from envserver.episodes.services import Services
+from envserver.episodes.spec import EpisodeSpec, request_digest
 from envserver.journal import EpisodeLog, JournalError, Trajectory
-from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
-from envserver.journal.records import End, Origin, Ready, Start
+from envserver.journal.records import Origin, Ready, Start
 from envserver.protocol.requests import Reset
 from envserver.sandbox.limits import MIB
 
@@ -35,87 +25,60 @@ WORTH_SHARING_S = 0.2
 SHARED_FOR_S = 300
 # So that set-ups never take the room that users' own snapshots need.
 SHARE_OF_BUDGET = 0.5
-INHERITED_LABELS = ("progress", "phase", "system_prompt", "check", "replay_of")
 
 
-@dataclass(frozen=True)
-class Choice:
-    task: Task
-    seed: int
-    parent: Trajectory | None = None
-    """For a fork: the episode that it comes from, up to the snapshot."""
-
-
-class Opener:
-    def __init__(
-        self, directories: Path, services: Services, on_end: Callable[[Episode], None]
-    ) -> None:
-        self._directories = directories
+class EpisodeStarter:
+    def __init__(self, services: Services, on_gone: Callable[[Episode], None]) -> None:
         self._services = services
-        self._on_end = on_end
+        self._on_gone = on_gone
         self._set_ups: dict[object, asyncio.Future[str | None]] = {}
         """For each task and seed, the snapshot after its set-up, if it was worth one."""
 
-    def choose(self, loaded: LoadedEnvironment, reset: Reset) -> Choice:
-        """Raises UnknownTaskError, ResumeError or ExpiredError."""
-        if reset.snapshot is None:
-            return Choice(*choose_task(loaded, reset))
-        origin = self._services.snapshots.origin_of(reset.snapshot)
-        try:
-            parent = self._services.journal.read_up_to(origin)
-        except (DamagedJournalError, UnknownTrajectoryError) as error:
-            raise DamagedError("The snapshot's records") from error
-        task = task_of(loaded, parent.start)
-        if reset.task_id not in (None, task.id) or reset.seed not in (None, parent.start.seed):
-            raise ResumeError(
-                f"The snapshot is of the task {task.id!r} with seed {parent.start.seed}."
-            )
-        if reset.variety not in (None, parent.start.variety):
-            raise ResumeError(f"The snapshot's tools are of the variety {parent.start.variety}.")
-        self._services.sandbox_specs.require_able_to_continue(task, parent.start)
-        return Choice(task, parent.start.seed, parent)
-
-    async def open(self, loaded: LoadedEnvironment, reset: Reset) -> Episode:
-        """Also raises LabelError, StorageError, CapacityError or StartError."""
+    async def start(self, spec: EpisodeSpec, reset: Reset) -> Episode:
+        """Raises StorageError, CapacityError or StartError."""
         services = self._services
-        choice = self.choose(loaded, reset)
-        services.rewards.progress_in(reset.labels)
         is_low = services.layers.free_bytes() < services.limits.free_mb * MIB
         if is_low or services.host_disk.is_full:
             raise StorageError(
                 f"The server's disk has under {services.limits.free_mb} MiB free (free_mb), or no "
                 "free inodes, so no episode can start. Running ones go on."
             )
+        lifecycle = Lifecycle(State.QUEUED)
         await services.capacity.take()
+        lifecycle.enter(State.STARTING)
         log = runner = None
         try:
             log = services.journal.new_log()
-            start = await self._describe(log.trajectory_id, loaded, reset, choice)
-            directory = EpisodeDirectory.create(self._directories / log.trajectory_id)
-            runner = EpisodeRunner(loaded, choice.task, start, directory, services)
-            runner.has_slot = True
+            start = await self._describe(log.trajectory_id, spec, reset)
+            steps = spec.parent.steps if spec.parent else []
+            trajectory = Trajectory(start=start, steps=steps, labels=start.labels)
+            directory = EpisodeDirectory.create(services.directories / log.trajectory_id)
+            runner = EpisodeRunner(spec, trajectory, directory, services, has_slot=True)
             log.append(start)
             async with asyncio.timeout(services.limits.episode_s):
-                ready = await self._prepare(runner, log, start, reset, choice)
+                trajectory.ready = await self._prepare(runner, log, start, reset)
         except BaseException as error:
             if runner is None:
                 services.capacity.give_back()
             else:
                 services.background.start(runner.clear())
-            ending = self._record_failure(log, error)
+            ending = unscored_ending(error)
+            services.counters.count(ending)
+            if log is not None and services.journal.has(log.trajectory_id):
+                with contextlib.suppress(JournalError):
+                    log.append(ending)
             if isinstance(error, Exception) and not isinstance(error, DamagedError):
                 raise StartError(f"The episode could not start. {ending.reason}") from error
             raise
-        steps = choice.parent.steps if choice.parent else []
-        trajectory = Trajectory(start=start, ready=ready, steps=steps, labels=start.labels)
-        return Episode(loaded, trajectory, log, runner, services, self._on_end)
+        lifecycle.enter(State.READY)
+        return Episode(trajectory, log, lifecycle, runner, services, self._on_gone)
 
     async def _prepare(
-        self, runner: EpisodeRunner, log: EpisodeLog, start: Start, reset: Reset, choice: Choice
+        self, runner: EpisodeRunner, log: EpisodeLog, start: Start, reset: Reset
     ) -> Ready:
         if reset.snapshot is not None:
-            return await self._begin_from(reset.snapshot, choice.parent, runner, log)
-        definition = runner.definition
+            return await self._begin_from(reset.snapshot, runner.spec.parent, runner, log)
+        definition = runner.spec.definition
         # With no seed given, no other episode will have this one's.
         if (
             reset.seed is None
@@ -151,76 +114,52 @@ class Opener:
     async def _begin_from(
         self, snapshot: str, source: Trajectory | None, runner: EpisodeRunner, log: EpisodeLog
     ) -> Ready:
-        snapshots = self._services.snapshots
-        source = source or self._services.journal.read_up_to(snapshots.origin_of(snapshot))
+        snapshots, journal = self._services.snapshots, self._services.journal
+        source = source or journal.read_up_to(snapshots.origin_of(snapshot))
         assert source.ready is not None
         await self._services.layer_checks.require_whole(snapshots.layers_of(snapshot))
         snapshots.fill(runner.directory.folder, snapshot)
         log.append(source.ready)
-        await runner.wake()
+        await runner.restore(journal.read(log.trajectory_id))
         return source.ready
 
-    def _record_failure(self, log: EpisodeLog | None, error: BaseException) -> End:
-        ending = failure(error)
-        self._services.counters.count(ending)
-        if log is not None and self._services.journal.has(log.trajectory_id):
-            with contextlib.suppress(JournalError):
-                log.append(ending)
-        return ending
-
-    async def _describe(
-        self, trajectory_id: str, loaded: LoadedEnvironment, reset: Reset, choice: Choice
-    ) -> Start:
-        task, parent, systems = choice.task, choice.parent, self._services.sandbox_specs
+    async def _describe(self, trajectory_id: str, spec: EpisodeSpec, reset: Reset) -> Start:
+        task, parent, sandbox_specs = spec.task, spec.parent, self._services.sandbox_specs
+        origin = None
         if parent is None:
-            image, digest = await systems.image_for(task)
-            packages = await systems.packages_for(loaded, task)
+            image, digest = await sandbox_specs.image_for(task)
+            packages = await sandbox_specs.packages_for(spec.loaded, task)
         else:
             earlier = parent.start
             image, digest, packages = earlier.image, earlier.image_digest, earlier.packages
-        origin = parent and Origin(
-            trajectory_id=parent.start.trajectory_id, steps=len(parent.steps)
-        )
-        split = reset.split or loaded.catalog.split_of(task, reset.level)
+            origin = Origin(trajectory_id=earlier.trajectory_id, steps=len(parent.steps))
         return Start(
             trajectory_id=trajectory_id,
             episode_id=reset.episode_id,
             parent=origin,
             request=request_digest(reset),
-            environment=loaded.name,
-            environment_version=loaded.definition.version,
+            environment=spec.loaded.name,
+            environment_version=spec.loaded.definition.version,
             task_id=task.id,
             task_version=version_of(task),
-            split=parent.start.split if parent else split,
-            level=parent.start.level if parent else task.level or reset.level,
-            seed=choice.seed,
+            split=spec.split,
+            level=spec.level,
+            seed=spec.seed,
             prompt=task.prompt,
             success_at=success_at(task),
             backend=self._services.sandboxes.backend.name,
             image=image,
             image_digest=digest,
             packages=packages,
-            limits=self._services.limits.with_requested(task.limits).model_dump(),
+            limits=spec.limits.model_dump(),
+            given_limits=spec.server_limits.model_dump(exclude_unset=True),
+            rewards=spec.rewards.for_journal(),
             free_bytes=self._services.host_disk.free_bytes,
-            **_tools_of(loaded, reset, choice),
-            labels=_inherited_labels(parent) | reset.labels,
+            tools=spec.tools,
+            variety=spec.variety,
+            shown=spec.shown,
+            labels=spec.labels,
         )
-
-
-def _tools_of(loaded: LoadedEnvironment, reset: Reset, choice: Choice) -> dict[str, Any]:
-    if choice.parent is not None:
-        return {name: getattr(choice.parent.start, name) for name in ("tools", "variety", "shown")}
-    if reset.variety is None:
-        return {"tools": [tool.description for tool in loaded.tools_for(choice.task).values()]}
-    shown = loaded.shown_in(reset.variety, choice.task)
-    tools = [loaded.every_tool[each.tool].description for each in shown]
-    return {"tools": tools, "variety": reset.variety, "shown": shown}
-
-
-def _inherited_labels(parent: Trajectory | None) -> dict[str, Any]:
-    """A fork's steps so far were paid by its parent's weights, and played for its parent's ends."""
-    labels = parent.start.labels if parent else {}
-    return {name: labels[name] for name in INHERITED_LABELS if name in labels}
 
 
 async def _set_up(runner: EpisodeRunner, log: EpisodeLog) -> Ready:

@@ -109,6 +109,11 @@ class Start(Record):
     packages: str | None = None
     """The digest of the layer of the environment's `sandbox_packages`."""
     limits: dict[str, float]
+    """The agent's."""
+    given_limits: dict[str, float] | None = None
+    """Those that the server was given, which no task's request can exceed."""
+    rewards: dict[str, Any] | None = None
+    """The settings of `--rewards`."""
     free_bytes: int | None = None
     """On the server's disk."""
     tools: list[ToolDescription]
@@ -156,6 +161,15 @@ class Intent(Record):
         return self.seen or Call(tool_name=self.tool_name, arguments=self.arguments)
 
 
+class PendingEnd(BaseModel):
+    """How a step has bound its episode to end. With a score, no verifier is run."""
+
+    status: Status
+    reason: str | None = None
+    answer: str = ""
+    score: ScoreReport | None = None
+
+
 class Result(Record, Checkpoint):
     """Written before the reply is sent."""
 
@@ -176,6 +190,9 @@ class Result(Record, Checkpoint):
     notice: str | None = None
     """What the server put before the observation's text."""
     interrupted: bool = False
+    restore: Literal["replay"] | None = Field(default=None, exclude_if=lambda how: how is None)
+    """From this step on, the environment keeps more than its files and `state`."""
+    ending: PendingEnd | None = Field(default=None, exclude_if=lambda ending: ending is None)
 
 
 class Move(Record):

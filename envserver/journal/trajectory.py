@@ -71,7 +71,8 @@ class Trajectory(BaseModel):
     @property
     def needs_replay(self) -> bool:
         """Whether its files and state are not enough to go on from."""
-        return self.ready is None or self.ready.restore == "replay"
+        later = (step.result.restore for step in self.steps if step.result)
+        return self.ready is None or "replay" in (self.ready.restore, *later)
 
     @property
     def is_by_harness(self) -> bool:

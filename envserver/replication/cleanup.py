@@ -29,7 +29,7 @@ class StoreCleaner:
         self._limits = limits
         self._next_salvage = time.monotonic() + limits.lease_s
 
-    async def tidy(self, live: Container[str]) -> None:
+    async def clean_up(self, live: Container[str]) -> None:
         journal = self._registry.journal
         for trajectory_id in journal.unconfirmed.older_than(0):
             if (
@@ -95,7 +95,7 @@ class StoreCleaner:
                 return
             is_orphan = registry.member.is_gone(replica.header.site, for_s=self._limits.lease_s)
             if is_orphan and trajectory_id not in registry.journal.confirmed:
-                await registry.bring(trajectory_id, to_end_it=True)
+                await registry.fetch(trajectory_id, to_end_it=True)
                 if replica.header.has_ended:
                     registry.confirm(trajectory_id)
 

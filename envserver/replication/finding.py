@@ -4,6 +4,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.recovery.keys import digest_of, key_for
 from envserver.protocol.fleet import Search, Whereabouts
+from envserver.replication.replicator import StoreReplicator
 
 
 async def whereabouts(
@@ -18,7 +19,9 @@ async def whereabouts(
 
     key = key_for(search.kind, loaded.name, search.secret)
     trajectory_id = manager.keys.find(key)
-    if replicator and (stored := await replicator.registry.find(digest_of(key))):
+    if isinstance(replicator, StoreReplicator) and (
+        stored := await replicator.registry.find(digest_of(key))
+    ):
         if stored != trajectory_id:
             manager.keys.replace(key, stored)
         if replica := await replicator.registry.read(stored):

@@ -1,11 +1,10 @@
-"""A site's dealings with the store: it enters episodes, finds them, and takes them over."""
+"""Registers episodes in the shared store, finds them by key, and takes over those that are left."""
 
 import asyncio
 import contextlib
 import secrets
 import time
 import weakref
-from pathlib import Path
 
 from envserver.episodes.errors import MovedError, StoreError, UnavailableError
 from envserver.episodes.membership import Membership
@@ -24,15 +23,12 @@ from envserver.sandbox import SandboxError
 class EpisodeRegistry:
     """Its methods raise StoreError."""
 
-    def __init__(
-        self, place: str, member: Membership, directories: Path, services: Services
-    ) -> None:
-        self.store = SharedStore(place)
+    def __init__(self, location: str, member: Membership, services: Services) -> None:
+        self.store = SharedStore(location)
         self.transfer = LayerTransfer(self.store, services.sandboxes.backend, services.layers)
         self.member = member
-        self.directories = directories
+        self.directories = services.directories
         self.journal = services.journal
-        self._services = services
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def require_working_store(self) -> None:
@@ -43,7 +39,7 @@ class EpisodeRegistry:
         if created != [True, False]:
             raise StoreError(f"{self.store.place} lacks conditional writes (If-None-Match).")
 
-    def enter(self, start: Start) -> Replica:
+    def register(self, start: Start) -> Replica:
         """For a new episode. Nothing is sent yet."""
         self.journal.unconfirmed.add(start.trajectory_id)
         header = Header(site=self.member.site, member=self.member.id, origin=start.parent)
@@ -59,7 +55,7 @@ class EpisodeRegistry:
     def turn_for(self, trajectory_id: str) -> asyncio.Lock:
         return self._turns.setdefault(trajectory_id, asyncio.Lock())
 
-    async def bring(self, trajectory_id: str, *, to_end_it: bool = False) -> Replica | None:
+    async def fetch(self, trajectory_id: str, *, to_end_it: bool = False) -> Replica | None:
         """Make this site's copy the current one. None if the store has none.
 
         Raises UnavailableError if another site has it, and BlockingIOError if a neighbour does.
@@ -135,4 +131,4 @@ class EpisodeRegistry:
             if isinstance(error, MovedError):
                 raise UnavailableError("Another node has just taken this episode.") from error
             raise
-        directory.let_go()
+        directory.unlock()

@@ -34,7 +34,7 @@ class SharedSnapshots:
         segment = LogSegment.of(registry.journal, header, b"", with_parent=True)
         await registry.store.put(f"{folder}/snapshot.zip", segment.encode())
 
-    async def bring(self, snapshot_id: str) -> Start | None:
+    async def fetch(self, snapshot_id: str) -> Start | None:
         """Gives the start of its episode, if the store has it."""
         registry, folder = self._registry, _folder_of(snapshot_id)
         async with registry.turn_for(folder):

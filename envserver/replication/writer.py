@@ -1,28 +1,34 @@
-"""What one live episode does for its copy in the store."""
+"""Keeps one live episode's copy in the store up to date."""
 
+import asyncio
 import contextlib
+import logging
 import time
-from collections.abc import Callable
 
+from envserver.episodes.episode import Episode
 from envserver.episodes.errors import MovedError, StoreError
-from envserver.replication.checkpoints import Checkpoints, Pause
+from envserver.episodes.lifecycle import State
 from envserver.replication.registry import EpisodeRegistry
 from envserver.replication.replica import Replica
+from envserver.sandbox import SandboxError
+
+logger = logging.getLogger(__name__)
 
 
 class ReplicaWriter:
-    def __init__(
-        self, registry: EpisodeRegistry, replica: Replica, on_moved: Callable[[], None]
-    ) -> None:
+    def __init__(self, registry: EpisodeRegistry, replica: Replica, episode: Episode) -> None:
         self.replica = replica
         self._registry = registry
-        self._on_moved = on_moved
-        self._checkpoints = Checkpoints(replica, registry.store, registry.transfer)
-        self._has_moved = False
+        self._episode = episode
+        self._last_checkpoint = time.monotonic()
+        self._checkpointing = asyncio.Lock()
+
+    def add_key(self, digest: str) -> None:
+        self.replica.add_key(digest)
 
     async def publish(self, *, has_ended: bool = False, **changes: object) -> None:
-        """Before each reply. Raises MovedError or StoreError, and then there must be no reply."""
-        if self._has_moved:
+        """Call it in the episode's turn."""
+        if self._episode.state is State.MOVED:
             raise MovedError
         if self.replica.header.has_ended:
             return
@@ -30,26 +36,57 @@ class ReplicaWriter:
         try:
             await self.replica.publish(has_ended=has_ended, **changes)
         except MovedError:
-            self._has_moved = True
-            self._on_moved()
+            self._episode.give_up()
             raise
         if has_ended:
             self._registry.confirm(self.replica.trajectory_id)
 
-    def is_due(self, steps: int, every_s: float) -> bool:
-        checkpoints = self._checkpoints
-        has_waited = time.monotonic() > checkpoints.last_tried + every_s
-        return steps > self.replica.header.saved_steps and has_waited and not checkpoints.is_busy
+    def is_due(self, every_s: float) -> bool:
+        has_waited = time.monotonic() > self._last_checkpoint + every_s
+        has_news = self._episode.steps > self.replica.header.saved_steps
+        return has_news and has_waited and not self._checkpointing.locked()
 
-    async def checkpoint(self, pause: Pause) -> bool:
-        """Says whether the store has the files."""
-        with contextlib.suppress(MovedError):
-            return await self._checkpoints.save(pause, self.publish)
-        return False
+    async def checkpoint(self) -> bool:
+        async with self._checkpointing:
+            try:
+                await self._save_files()
+            except MovedError:
+                return False
+            except (SandboxError, StoreError, OSError) as error:
+                logger.warning("No checkpoint of %s. %s", self.replica.trajectory_id, error)
+                return False
+            finally:
+                self._last_checkpoint = time.monotonic()
+        return True
 
-    async def set_free(self, pause: Pause) -> None:
-        """After a last checkpoint. Any member may then take it, though this site lives."""
-        with contextlib.suppress(MovedError, StoreError):
-            async with pause() as paused:
-                if paused is not None:
-                    await self.publish(is_free=True)
+    async def checkpoint_new_fork(self) -> None:
+        if not self.replica.header.size:
+            await self.checkpoint()
+
+    async def hand_over(self) -> None:
+        if await self.checkpoint():
+            with contextlib.suppress(MovedError, StoreError):
+                async with self._episode.paused() as runner:
+                    if runner is not None:
+                        await self.publish(is_free=True)
+
+    async def _save_files(self) -> None:
+        """Steps are held up only while the files are copied, and not while they are sent."""
+        folder, before = self.replica.folder, self.replica.header
+        transfer = self._registry.transfer
+        async with transfer.scratch() as scratch:
+            async with self._episode.paused() as runner:
+                steps = self._episode.steps
+                if runner is None or runner.replays or steps == before.saved_steps:
+                    return
+                layers = runner.disk.layers
+                has_own_files = await runner.copy_files(scratch / "files")
+            unsent = layers[len(before.base) :]
+            base = [*before.base, *[await transfer.send(each, folder) for each in unsent]]
+            top = await transfer.send(scratch / "files", folder) if has_own_files else None
+        async with self._episode.paused() as runner:
+            if runner is not None:
+                await self.publish(base=base, top=top, saved_steps=steps)
+        outdated = top if runner is None else before.top
+        with contextlib.suppress(StoreError):  # it then goes with the episode
+            await self._registry.store.delete([f"{folder}/{outdated}"] if outdated else [])

@@ -1,13 +1,14 @@
 """Runs a trajectory's actions again in a new sandbox, and finds the first step that differs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.choosing import task_of
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import ResumeError
-from envserver.episodes.execution.history import action_of, comparable
+from envserver.episodes.history import action_of, comparable
 from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.rewards import PLAIN
+from envserver.episodes.spec import recorded_spec, task_of
 from envserver.journal import Trajectory
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import Reset
@@ -35,13 +36,15 @@ async def replay(
 ) -> ReplayReport:
     """Raises ResumeError if the task has changed since."""
     start = original.start
-    task_of(loaded, start)
+    task = task_of(loaded, start)
     if original.is_by_harness:
         raise ResumeError("A harness played it, and what that did cannot be repeated.")
     labels = {"replay_of": start.trajectory_id}
-    same = start.model_dump(include={"task_id", "seed", "split", "level", "variety"})
-    reset = Reset(**same, labels=labels)
-    episode = await manager.open_episode(loaded, reset)
+    reset = Reset(**start.model_dump(include={"task_id", "seed", "split", "level", "variety"}))
+    # Only the verifier's own reward is compared, so no judge is asked.
+    unshaped = start.model_copy(update={"rewards": None})
+    spec = recorded_spec(loaded, task, unshaped, manager.limits, PLAIN)
+    episode = await manager.start_episode(replace(spec, labels=labels), reset)
     try:
         difference = await _first_difference(episode, original)
     finally:

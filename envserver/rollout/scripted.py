@@ -9,10 +9,10 @@ from envserver.environment.errors import ToolError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT
-from envserver.episodes.choosing import choose_task
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError, StartError
 from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.spec import choose_task
 from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool, Reset
 from envserver.protocol.results import ToolResult
@@ -60,8 +60,8 @@ async def play(
     except StartError as error:
         return Outcome(task.id, None, "error", None, str(error))
     try:
-        if first is not None and episode.runner is not None:
-            await first((await episode.runner.wake()).environment.sandbox)
+        if first is not None:
+            await first(await episode.sandbox())
         stopped_at = await follow(script, task, _Seat(episode))
         await episode.finish()  # a task may have further steps
     finally:

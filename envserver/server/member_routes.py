@@ -33,7 +33,7 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             has_store=manager.replicator is not None,
             environments=list(names),
             images=manager.services.sandbox_specs.lately_needed,
-            counts=manager.stats() | manager.counters.totals(),
+            counts=manager.stats() | manager.services.counters.totals(),
         )
 
     @router.post("/find")

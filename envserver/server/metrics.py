@@ -58,7 +58,7 @@ def metrics_of(counts: Counts) -> Callable[[], Response]:
 
 def metrics_routes(manager: EpisodeManager) -> APIRouter:
     router = APIRouter()
-    respond = metrics_of(lambda: manager.stats() | manager.counters.totals())
+    respond = metrics_of(lambda: manager.stats() | manager.services.counters.totals())
 
     @router.get("/metrics")
     async def metrics() -> Response:

@@ -77,7 +77,7 @@ def refusal_for(error: Exception) -> RefusalError:
     if isinstance(error, ValidationError):
         return RefusalError.invalid(error.errors())
     if isinstance(error, CapacityError):
-        counts = {"active_sessions": error.slots, "max_sessions": error.places}
+        counts = {"active_sessions": error.slots, "max_sessions": error.slots}
         return RefusalError("CAPACITY_REACHED", 503, str(error), **counts)
     if isinstance(error, EnvserverError):
         known = (_KNOWN_ERRORS[kind] for kind in type(error).__mro__ if kind in _KNOWN_ERRORS)

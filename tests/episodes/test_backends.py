@@ -82,7 +82,7 @@ async def test_an_episode_forks_parks_and_is_graded(manager):
     assert ("background processes ended" not in text) == keeps_processes
     assert (await fork.runner.live.environment.sandbox.usage()).processes == keeps_processes
 
-    await parent.runner.park()
+    await parent.park()
     assert (await bash(parent, "ls . ~")).count("\na\n") == 1
     assert [(await each.finish()).reward for each in (parent, fork)] == [0, 1]
 
@@ -92,7 +92,7 @@ async def test_wrecking_the_system_before_a_restart_leaves_no_episode_unscored(m
     if manager.backend.name != "process":  # there, these would be the host's
         await bash(episode, "chmod 0 /opt/envserver; rm /etc/passwd; mkdir /etc/passwd")
     await bash(episode, "chmod 0 . ..")
-    await episode.runner.park()
+    await episode.park()
     await episode.step(CallTool(tool_name="bash", arguments={"command": "true"}))
     assert (await episode.finish()).reward == 0
 
@@ -102,7 +102,7 @@ async def test_files_that_were_deleted_from_outside_leave_the_episode_unscored(m
         pytest.skip("its files lie in the data folder")
     episode = await manager.open_episode(serving(TASK), Reset())
     workdir = Path(episode.runner.live.environment.sandbox.workdir)
-    await episode.runner.park()
+    await episode.park()
     if manager.backend.name == "process":
         remove_tree(workdir.parent)
     else:

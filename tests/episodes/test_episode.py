@@ -197,7 +197,9 @@ async def test_abandoning_interrupts_a_verifier(playing):
 
 async def test_slow_verifiers_do_not_keep_a_quick_one_waiting(playing):
     manager = playing.manager
-    slow = [await manager.open_episode(SUMS, Reset()) for _ in range(4 * manager.graders.cpus)]
+    slow = [
+        await manager.open_episode(SUMS, Reset()) for _ in range(4 * manager.services.graders.cpus)
+    ]
     hang = CallTool(tool_name="submit", arguments={"answer": "hang"})
     steps = [asyncio.create_task(episode.step(hang)) for episode in slow]
     await eventually(lambda: manager.stats()["awaiting_grader"])

@@ -177,8 +177,8 @@ class World:
             with contextlib.suppress(BlockingIOError, FileNotFoundError):
                 claimed = cleanup.EpisodeDirectory.claim(home)
                 claimed.write_lease(0)
-                claimed.let_go()
-        self.manager._tend()
+                claimed.unlock()
+        self.manager._check_idle_episodes()
         await self.manager.background.drain()
         if self.dice.random() < 0.5:
             await self.manager.sweep()

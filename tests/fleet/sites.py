@@ -12,6 +12,7 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
 from envserver.fleet.gateway import REFRESH_S, serving_gateway
 from envserver.protocol.fleet import MemberStatus
+from envserver.replication.replicator import ReplicaStore
 from envserver.server.serving import listen, serving, url_of
 from envserver_client import AsyncEnv
 from tests.sums import SUMS
@@ -38,7 +39,12 @@ class Sites:
         for number in range(count):
             data, listener = self._folder / f"site{number}", listen("127.0.0.1", 0)
             opening = open_manager(
-                [loaded], data, backend, self.limits, as_member=True, store=store and str(store)
+                [loaded],
+                data,
+                backend,
+                self.limits,
+                as_member=True,
+                store=store and ReplicaStore(str(store)),
             )
             manager = await self._stack.enter_async_context(opening)
             await self._stack.enter_async_context(serving(manager, [loaded], listener, TOKEN))

@@ -146,7 +146,7 @@ async def test_an_episode_forks_and_comes_back_from_parking(operator):
     fork = await first.another().reset(snapshot=await first.session.snapshot())
     assert [await fork.do(tool) for tool in ("inspect", "logs", "metrics")] == seen
     await fork.do("wait", until=1000)
-    await first.session._episode.runner.park()
+    await first.session._episode.park()
     resumed = await first.another().reset(**HARD, resume_key="key")
     await perform(moves[30:], world, resumed)
     rewards = [(await score_of(each)).reward for each in (resumed, fork)]

@@ -94,7 +94,7 @@ async def test_the_applications_and_files_fork_and_come_back_from_parking(connec
     await first.solve()
     fork = await first.another().reset(snapshot=await first.session.snapshot())
     await fork.do("post_message", channel="general", text="Only in the fork.")
-    await first.session._episode.runner.park()
+    await first.session._episode.park()
     resumed = await first.another().reset(**FORECAST, resume_key="key")
     assert "Only in the fork" not in await resumed.do("read_channel", channel="general")
     assert [(await each.score()).reward for each in (resumed, fork)] == [1, 0.5]

@@ -67,7 +67,7 @@ def regrade(
                 return await amender.amend_all(weigh, concurrency, advance)
             opening = open_manager([loaded], data, backend, limits, image, images, rewards=shaping)
             async with opening as manager:
-                verify = functools.partial(verify_again, manager, loaded)
+                verify = functools.partial(verify_again, manager.services, loaded)
                 return await amender.amend_all(verify, concurrency, advance)
 
     _conclude(run_until_stopped(regrade_all()), "reward", as_json)

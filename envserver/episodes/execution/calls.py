@@ -1,37 +1,38 @@
-"""Runs one tool call. This is the one place that decides which errors a model reads."""
+"""Reads a call's arguments, and runs the environment's code for it."""
 
 import contextlib
 import inspect
-import logging
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import from_json
 
 from envserver.environment.base import Environment
-from envserver.environment.errors import SetupError, ToolError
-from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.tools import Tool
-from envserver.environment.variety import reworded, shown_as
-from envserver.journal.records import Call, Start
+from envserver.environment.errors import ToolError
+from envserver.environment.tools import SUBMIT, Tool
+from envserver.environment.variety import reworded
+from envserver.episodes.blame import Blame, Consequence, Phase, blame
+from envserver.episodes.errors import UnscoredError
+from envserver.episodes.history import SUBMITTED, failed, zero_score
+from envserver.journal.records import Call, End
 from envserver.protocol.problems import describe_problems
-from envserver.protocol.replies import ErrorType, StepObservation, ToolFailure
+from envserver.protocol.replies import StepObservation
 from envserver.protocol.requests import CallTool, require_few_keys
 from envserver.protocol.results import AnyResult
 from envserver.protocol.text import encodable, head_and_tail
-from envserver.sandbox import Sandbox, SandboxError
-from envserver.sandbox.errors import is_sandbox_os_error
+from envserver.sandbox import Sandbox
+from envserver.toolkit.answers import final_answer
 
 Work = Callable[[Sandbox], Awaitable[AnyResult]]
-SUBMITTED = AnyResult(text="Submitted.")
-
-logger = logging.getLogger(__name__)
 
 
-def failed(action: CallTool, error_type: ErrorType, message: str) -> StepObservation:
-    failure = ToolFailure(error_type=error_type, message=encodable(message))
-    return StepObservation(tool_name=action.tool_name, error=failure)
+@dataclass
+class Outcome:
+    observation: StepObservation
+    ending: End | None = None
+    earned: float | None = None
 
 
 def with_parsed_arguments(action: CallTool) -> CallTool:
@@ -47,15 +48,6 @@ def _json_object(text: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"found a {type(value).__name__}")
     return value
-
-
-def tools_in(start: Start, loaded: LoadedEnvironment) -> dict[str, Tool]:
-    """By the names that the model calls them."""
-    every = loaded.every_tool
-    if start.shown is None:
-        return {each.name: every[each.name] for each in start.tools if each.name in every}
-    known = (each for each in start.shown if each.tool in every)
-    return {each.description.name: shown_as(every[each.tool], each) for each in known}
 
 
 def in_own_names(action: CallTool, tools: Mapping[str, Tool]) -> Call:
@@ -88,45 +80,74 @@ def read_arguments(action: CallTool, tools: Mapping[str, Tool]) -> dict[str, Any
         return failed(action, "invalid_args", message)
 
 
-async def call_tool(
+async def call(
+    environment: Environment[Any],
+    tools: Mapping[str, Tool],
+    action: CallTool,
+    arguments: dict[str, Any] | StepObservation,
+    work: Work | None = None,
+    is_last: bool = False,
+) -> Outcome:
+    """Takes what `read_arguments` gave. Raises UnscoredError for what the agent cannot cause."""
+    if isinstance(arguments, StepObservation):
+        outcome = Outcome(arguments)
+    else:
+        phase = Phase.NEXT_STEP if action.tool_name == SUBMIT else Phase.TOOL
+        try:
+            outcome = await _run(environment, tools, action, arguments, work)
+        except Exception as error:
+            found = blame(error, Phase.HARNESS if work else phase)
+            message = found.message
+            if isinstance(error, ToolError) and not work:
+                shown = {each.name: name for name, each in tools.items()}
+                message = reworded(message, shown | dict(tools[action.tool_name].aliases))
+            outcome = Outcome(failed(action, "execution_error", message), _ending_after(found))
+    if outcome.ending is None and not is_last:
+        try:
+            outcome.earned = await _result_of(environment.earned())
+        except Exception as error:
+            outcome.ending = _ending_after(blame(error, Phase.EARNED))
+    return outcome
+
+
+async def _run(
     environment: Environment[Any],
     tools: Mapping[str, Tool],
     action: CallTool,
     arguments: Mapping[str, Any],
-) -> StepObservation:
-    """Raises only SandboxError and SetupError.
-
-    A bug in a tool does not end the episode unscored: a model could learn to set it off.
-    """
-    tool = tools[action.tool_name]
-    try:
-        returned = getattr(environment, tool.name)(**arguments)
-        result = tool.publish(await returned if inspect.isawaitable(returned) else returned)
-    except (SandboxError, SetupError):
-        raise
-    except ToolError as error:
-        shown = {each.name: name for name, each in tools.items()} | dict(tool.aliases)
-        return failed(action, "execution_error", reworded(str(error), shown))
-    except Exception as error:
-        if isinstance(error, OSError) and is_sandbox_os_error(error):
-            return failed(action, "execution_error", describe_refusal(error))
-        logger.exception("The tool %s failed.", action.tool_name)
-        # Only the type: the message could hold an answer.
-        return failed(action, "execution_error", f"The tool failed with {type(error).__name__}.")
-    return StepObservation(tool_name=action.tool_name, result=result)
+    work: Work | None,
+) -> Outcome:
+    ending = None
+    if work is not None:
+        result = await work(environment.sandbox)
+    elif action.tool_name != SUBMIT:
+        tool = tools[action.tool_name]
+        result = tool.publish(await _result_of(getattr(environment, tool.name)(**arguments)))
+    else:
+        result, answer = SUBMITTED.model_copy(), arguments["answer"]
+        if environment.has_next_step():
+            if (prompt := await environment.next_step(final_answer(answer))) is None:
+                ending = End(status="submitted", answer=answer)
+            else:
+                result.text = encodable(prompt)
+    return Outcome(StepObservation(tool_name=action.tool_name, result=result), ending)
 
 
-async def call_work(environment: Environment[Any], work: Work, action: CallTool) -> StepObservation:
-    try:
-        return StepObservation(tool_name=action.tool_name, result=await work(environment.sandbox))
-    except OSError as error:
-        if is_sandbox_os_error(error):
-            return failed(action, "execution_error", describe_refusal(error))
-        raise
+async def _result_of(returned: Any) -> Any:
+    return await returned if inspect.isawaitable(returned) else returned
 
 
-def describe_refusal(error: OSError) -> str:
-    return f"{error.filename}: {error.strerror}"
+def _ending_after(found: Blame) -> End | None:
+    reason = encodable(found.message)
+    match found.consequence:
+        case Consequence.GOES_ON:
+            return None
+        case Consequence.GRADED:
+            return End(status="truncated", reason=reason)
+        case Consequence.ZERO:
+            return End(status="truncated", reason=reason, score=zero_score(reason))
+        case Consequence.UNSCORED:
+            raise UnscoredError(reason)
 
 
 def shorten(observation: StepObservation, limit_bytes: int) -> None:

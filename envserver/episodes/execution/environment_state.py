@@ -1,6 +1,10 @@
-"""Carries an environment's `state` through the journal."""
+"""Carries an environment's `state` through the journal, and notices what it keeps elsewhere."""
 
+import functools
+import hashlib
+import inspect
 import json
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +13,12 @@ from pydantic import BaseModel
 from envserver.environment.base import Environment
 from envserver.episodes.errors import ResumeError
 from envserver.journal import Trajectory
+from envserver.sandbox.limits import MIB
+
+# A new instance is given these again.
+_GIVEN = ("task", "seed", "sandbox", "fresh_sandbox", "fresh_call", "shared", "state")
+# They are read after every step. Larger ones count as changed.
+MOST_COMPARED_BYTES = MIB
 
 
 def dump_state(environment: Environment[Any]) -> dict[str, Any] | None:
@@ -22,14 +32,81 @@ def state_type_of(environment: Environment[Any]) -> str | None:
 
 def load_state(environment: Environment[Any], trajectory: Trajectory) -> None:
     saved = trajectory.checkpoint
-    if saved.state is None:
-        return
-    # Among the models that are loaded already, so that a journal can make us import nothing.
-    for model in _subclasses(BaseModel):
-        if _name(model) == saved.state_type:
-            environment.state = model.model_validate_json(json.dumps(saved.state))
-            return
-    raise ResumeError(f"The episode's state is a {saved.state_type}, which no longer exists.")
+    if saved.state is not None:
+        model = _model_named(saved.state_type or "", type(environment))
+        environment.state = model.model_validate_json(json.dumps(saved.state))
+
+
+def attributes_digest(environment: Environment[Any]) -> object:
+    """It changes when one of its own attributes does, at any depth.
+
+    A `cached_property` is left out, since a new instance computes it again.
+    """
+    own = {
+        name: value
+        for name, value in vars(environment).items()
+        if name not in _GIVEN
+        and not isinstance(getattr(type(environment), name, None), functools.cached_property)
+    }
+    if not own:
+        return None
+    given = [environment, *(getattr(environment, name, None) for name in _GIVEN)]
+    digest = _BoundedDigest()
+    try:
+        _AnyPickler(digest, given).dump(own)
+    except Exception:  # too large, too deep, or an object's own code has failed
+        return object()
+    return digest.hash.digest()
+
+
+class _BoundedDigest:
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        self._size = 0
+
+    def write(self, data: bytes) -> None:
+        self._size += len(data)
+        if self._size > MOST_COMPARED_BYTES:
+            raise OverflowError
+        self.hash.update(data)
+
+
+class _AnyPickler(pickle.Pickler):
+    """What pickle cannot look into, such as a lock or a function, counts by its identity."""
+
+    def __init__(self, file: _BoundedDigest, given: list[object]) -> None:
+        super().__init__(file, protocol=4)
+        self._given = set(map(id, given))
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is int:
+            return NotImplemented
+        try:
+            if not (id(value) in self._given or inspect.isroutine(value) or inspect.isclass(value)):
+                return value.__reduce_ex__(4)
+        except TypeError:
+            pass
+        return int, (id(value),)
+
+
+def _model_named(name: str, definition: type) -> type[BaseModel]:
+    """A class may have moved to another module, as it does when its environment's folder moves.
+
+    It is sought among those that are loaded already, so that a journal can make us import nothing.
+    """
+    path = name.split(".")
+    packages = {each.__module__.partition(".")[0] for each in definition.__mro__}
+
+    def fit(model: type[BaseModel]) -> tuple[bool, int]:
+        own = _name(model).split(".")
+        return own[0] in packages, sum(own[-n:] == path[-n:] for n in range(1, len(path) + 1))
+
+    named = [model for model in _subclasses(BaseModel) if model.__name__ == path[-1]]
+    best = max(map(fit, named), default=None)
+    fitting = [model for model in named if fit(model) == best]
+    if len(set(map(_name, fitting))) != 1:
+        raise ResumeError(f"The episode's state is a {name}, which no longer exists.")
+    return fitting[0]
 
 
 def _name(model: type) -> str:

@@ -4,15 +4,19 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from typing import Any
 
-from envserver.environment.base import Environment
 from envserver.environment.task import Task
 from envserver.episodes.errors import StorageError
-from envserver.episodes.execution.environment_state import dump_state, load_state, state_type_of
+from envserver.episodes.execution.environment_state import (
+    attributes_digest,
+    dump_state,
+    load_state,
+    state_type_of,
+)
 from envserver.episodes.execution.workspace import Workspace
 from envserver.episodes.host.faults import DISK_FULL, STALLED, Faults
 from envserver.episodes.services import Services
+from envserver.episodes.spec import EpisodeSpec
 from envserver.journal import Trajectory
 from envserver.journal.images import keep_images, without_images
 from envserver.journal.records import CommandRecord, Content, FileChange, Ready, Result
@@ -46,24 +50,26 @@ class LiveEnvironment:
 
     def __init__(
         self,
-        definition: type[Environment[Any]],
-        task: Task,
-        seed: int,
-        system: SandboxSpec,
+        spec: EpisodeSpec,
+        sandbox_spec: SandboxSpec,
+        shared: object,
         services: Services,
         faults: Faults,
     ) -> None:
         self.faults = faults
         self.processes = 0
         """In the background, after the last step."""
-        self.environment = definition()
-        self.environment.task = task
-        self.environment.seed = seed
+        self.environment = spec.definition()
+        self.environment.task = spec.task
+        self.environment.seed = spec.seed
+        self.environment.shared = shared
         self.environment.fresh_sandbox = self._fresh_sandbox
         self.environment.fresh_call = self._fresh_call
+        self._first_attributes = attributes_digest(self.environment)
         self.cpu_s = 0.0
         """Of the fresh sandboxes so far, and of the agent's once it has been stopped."""
-        self._system = system
+        self._spec = spec
+        self._sandbox_spec = sandbox_spec
         self._services = services
         self._commands: list[CompletedCommand] = []
         self._sandbox: Sandbox | None = None
@@ -78,9 +84,13 @@ class LiveEnvironment:
         sandbox = getattr(self.environment, "sandbox", None)
         return sandbox is not None and running_part(sandbox) is None
 
+    def has_changed_attributes(self) -> bool:
+        """Whether a new instance, given only the files and `state`, would lack something."""
+        return attributes_digest(self.environment) != self._first_attributes
+
     async def start(self, disk: Disk) -> None:
         self._disk, self._still = disk, None
-        self._sandbox = await self._services.sandboxes.start_when_needed(self._system, disk)
+        self._sandbox = await self._services.sandboxes.start_when_needed(self._sandbox_spec, disk)
         self.faults.sandboxes.add(self._sandbox)
         self.faults.watch_disk(True)
         observe_commands(self._sandbox, self._commands.append)
@@ -89,7 +99,6 @@ class LiveEnvironment:
 
     async def set_up(self) -> Ready:
         environment = self.environment
-        before = set(vars(environment))
         await environment.setup()
         await self._workspace.start_from(environment.task.files)
         had_trouble = await self.faults.check_disk(*(each.text for each in self._commands))
@@ -100,7 +109,7 @@ class LiveEnvironment:
         self._rest(usage.processes)
         self._cpu_at_last_step_s = usage.cpu_s
         # Neither attributes nor services come back with files and `state`.
-        keeps_more = set(vars(environment)) - before - {"state"} or usage.processes
+        keeps_more = self.has_changed_attributes() or usage.processes
         return Ready(
             restore="replay" if keeps_more else environment.restore,
             state=dump_state(environment),
@@ -259,15 +268,15 @@ class LiveEnvironment:
     async def _fresh_sandbox(
         self, like: Task | None = None, *, fork: bool = False
     ) -> AsyncIterator[Sandbox]:
-        sandboxes, system = self._services.sandboxes, self._system
+        sandboxes, sandbox_spec = self._services.sandboxes, self._sandbox_spec
         if like is not None:
-            system = await self._services.sandbox_specs.spec_like(
-                like, self.environment.task, system
+            sandbox_spec = await self._services.sandbox_specs.spec_like(
+                like, self._spec, sandbox_spec
             )
         if fork:
-            opening = sandboxes.fork(system, self._disk, self.environment.sandbox)
+            opening = sandboxes.fork(sandbox_spec, self._disk, self.environment.sandbox)
         else:
-            opening = sandboxes.fresh(system, scratch=like is None)
+            opening = sandboxes.fresh(sandbox_spec, scratch=like is None)
         async with opening as sandbox:
             self.faults.sandboxes.add(sandbox)
             try:
@@ -282,7 +291,7 @@ class LiveEnvironment:
         self, program: PythonProgram, *, restricted: bool = True
     ) -> AsyncIterator[Call]:
         sandboxes = self._services.sandboxes
-        async with sandboxes.call(self._system, program, restricted=restricted) as call:
+        async with sandboxes.call(self._sandbox_spec, program, restricted=restricted) as call:
             yield call
             await self._count_cpu(call)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+from dataclasses import replace
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, success_at, version_of
@@ -11,11 +12,12 @@ from envserver.episodes.execution.environment_state import load_state
 from envserver.episodes.execution.live import LiveEnvironment
 from envserver.episodes.execution.runner import EpisodeRunner
 from envserver.episodes.grading.verifying import graded
-from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.history import pending_end_of
 from envserver.episodes.recovery.directories import EpisodeDirectory
 from envserver.episodes.rewards import PLAIN, RewardSettings, RewardTracker
 from envserver.episodes.rewards.tracker import unshaped
 from envserver.episodes.services import Services
+from envserver.episodes.spec import recorded_spec
 from envserver.journal import Journal, Trajectory
 from envserver.journal.records import End, Regrade, Start
 from envserver.sandbox import SandboxBrokenError
@@ -34,10 +36,10 @@ async def weigh_again(
 
 
 async def verify_again(
-    manager: EpisodeManager, loaded: LoadedEnvironment, trajectory: Trajectory
+    services: Services, loaded: LoadedEnvironment, trajectory: Trajectory
 ) -> Regrade:
     """Raises an EnvserverError that says why there is no new score."""
-    services, end = manager.services, trajectory.end
+    end = trajectory.end
     if end is None or end.grader_output is None:
         raise ResumeError("It ended before it was graded, so its submission was not kept.")
     was_shaped = trajectory.grades and trajectory.grades[-1].score.outcome is not None
@@ -47,17 +49,24 @@ async def verify_again(
         )
     task = _task_now(loaded, trajectory.start)
     start = await _start_now(services, loaded, task, trajectory.start)
-    directory = EpisodeDirectory.create(
-        manager.data / "episodes" / f"regrade-{secrets.token_hex(8)}"
+    spec = replace(
+        recorded_spec(loaded, task, start, services.limits, services.rewards),
+        limits=services.limits.with_requested(task.limits),
+        server_limits=services.limits,
     )
-    runner = EpisodeRunner(loaded, task, start, directory, services)
+    directory = EpisodeDirectory.create(services.directories / f"regrade-{secrets.token_hex(8)}")
+    runner = EpisodeRunner(
+        spec, trajectory.model_copy(update={"start": start}), directory, services
+    )
+    forfeit = pending.score if (pending := pending_end_of(trajectory)) else None
     try:
         # The steps are played again, since a verdict may rest on more than the files that are kept.
-        async with asyncio.timeout(runner.limits.episode_s):
-            live = await runner.play_again(trajectory)
+        async with asyncio.timeout(spec.limits.episode_s):
+            live = await runner.replay(trajectory)
             await _put_back_submission(live, trajectory, end, services)
-        tracker = RewardTracker(services.rewards, services.journal, trajectory)
-        ending = await graded(live, End(status="submitted", answer=end.answer), tracker, services)
+        ending = await graded(
+            runner, live, End(status="submitted", answer=end.answer, score=forfeit)
+        )
     except TimeoutError:
         raise ResumeError("Playing its steps again took too long (episode_s).") from None
     finally:
@@ -89,7 +98,8 @@ async def _start_now(
     if image is None and start.image is not None:  # it was its server's --image
         image, digest = start.image, start.image_digest
     packages = await services.sandbox_specs.packages_for(loaded, task)
-    return start.model_copy(update={"image": image, "image_digest": digest, "packages": packages})
+    now = {"image": image, "image_digest": digest, "packages": packages, "rewards": None}
+    return start.model_copy(update=now)
 
 
 async def _put_back_submission(

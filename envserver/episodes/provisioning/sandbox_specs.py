@@ -1,4 +1,4 @@
-"""Turns what a task asks for into the system that its sandboxes are started with."""
+"""Turns what a task asks for into the `SandboxSpec` that its sandboxes are started with."""
 
 import functools
 import hashlib
@@ -8,6 +8,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.episodes.errors import ResumeError
 from envserver.episodes.limits import Limits
+from envserver.episodes.spec import EpisodeSpec
 from envserver.journal.records import Start
 from envserver.sandbox import Backend, SandboxError, SandboxSpec
 from envserver.sandbox.building.recipes import ImageRecipe, Recipes, logs_in_as_root
@@ -34,12 +35,12 @@ class SandboxSpecs:
         self._backend = backend
         self._limits = limits
         self.images = images
-        self._default_image = default_image
+        self.default_image = default_image
         self._packages = Memo()
         self._added_layers: list[Image] = []
         self._recipes = Recipes(images, backend.folder.parent)
         self._needed: dict[str, None] = {}
-        self._stand_ins: dict[str, str] = {}
+        self._rebuilt: dict[str, str] = {}
         """By the digest of what another machine has built, that of the same built here."""
 
     @property
@@ -55,7 +56,7 @@ class SandboxSpecs:
             assert image is not None
             return task.image.base or image.digest, image.digest
         return (
-            task.image or self._default_image,
+            task.image or self.default_image,
             image.digest if image else self._backend.image_digest,
         )
 
@@ -77,29 +78,32 @@ class SandboxSpecs:
         """For every episode that starts from now on."""
         self._added_layers.append(layer)
 
-    def spec_for(self, task: Task, start: Start) -> SandboxSpec:
+    def spec_for(self, episode: EpisodeSpec, start: Start) -> SandboxSpec:
         """An episode keeps its image, though the name may pass to another. Raises ImageError."""
         image = self._use(start.image_digest) if start.image else None
         packages = self._use(start.packages) if start.packages else None
-        return self._system_of(task, image, packages)
+        return self._spec_of(episode.task, image, packages, episode.limits)
 
     async def make_what_it_lacks(self, loaded: LoadedEnvironment, task: Task, start: Start) -> None:
         """For an episode from another machine. Two builds of one recipe have different digests."""
         try:
             if isinstance(task.image, ImageRecipe) and not self._has(start.image_digest):
-                self._stand_ins[start.image_digest] = (await self.image_for(task))[1]
+                self._rebuilt[start.image_digest] = (await self.image_for(task))[1]
             if start.packages and not self._has(start.packages):
                 own = await self.packages_for(loaded, task)
-                self._stand_ins[start.packages] = own or start.packages
+                self._rebuilt[start.packages] = own or start.packages
         except SandboxError as error:
             raise ResumeError(str(error)) from error
 
-    async def spec_like(self, other: Task, task: Task, system: SandboxSpec) -> SandboxSpec:
-        """For another task, in an episode that has `task` and `system`."""
-        image = system.image if other.image == task.image else await self._image_of(other)
-        return self._system_of(other, image, system.packages)
+    async def spec_like(
+        self, other: Task, episode: EpisodeSpec, agents: SandboxSpec
+    ) -> SandboxSpec:
+        """For another task, in an episode whose agent has the sandbox `agents`."""
+        image = agents.image if other.image == episode.task.image else await self._image_of(other)
+        limits = episode.server_limits.with_requested(other.limits)
+        return self._spec_of(other, image, agents.packages, limits)
 
-    def require_able_to_continue(self, task: Task, start: Start) -> None:
+    def require_able_to_continue(self, episode: EpisodeSpec, start: Start) -> None:
         """Raises ResumeError, which leaves the episode as it is."""
         if start.backend != self._backend.name:
             raise ResumeError(
@@ -107,13 +111,13 @@ class SandboxSpecs:
                 f"{self._backend.name}. Serve with --backend {start.backend}."
             )
         try:
-            self.spec_for(task, start)
+            self.spec_for(episode, start)
         except SandboxError as error:
             raise ResumeError(str(error)) from error
 
     async def shared_spec(self, loaded: LoadedEnvironment) -> SandboxSpec:
         """For a sandbox that belongs to no episode."""
-        name, packages = self._default_image, await self.packages_for(loaded)
+        name, packages = self.default_image, await self.packages_for(loaded)
         return SandboxSpec(
             self.images.use(name) if name else None,
             packages=self.images.use(packages) if packages else None,
@@ -123,7 +127,7 @@ class SandboxSpecs:
         await self._recipes.close()
 
     def _use(self, digest: str) -> Image:
-        return self.images.use(self._stand_ins.get(digest, digest))
+        return self.images.use(self._rebuilt.get(digest, digest))
 
     def _has(self, digest: str) -> bool:
         try:
@@ -135,15 +139,17 @@ class SandboxSpecs:
         if isinstance(task.image, ImageRecipe):
             self._backend.require_ability("images")
             return await self._recipes.image_of(task.image)
-        name = task.image or self._default_image
+        name = task.image or self.default_image
         return self.images.use(name) if name else None
 
-    def _system_of(self, task: Task, image: Image | None, packages: Image | None) -> SandboxSpec:
+    def _spec_of(
+        self, task: Task, image: Image | None, packages: Image | None, limits: Limits
+    ) -> SandboxSpec:
         root = task.root
         if isinstance(task.image, ImageRecipe) and image is not None:
             root = root or logs_in_as_root(image)
-        limits = self._limits.with_requested(task.limits) if task.limits else None
+        own_limits = None if vars(limits) == vars(self._limits) else limits
         variables = tuple(task.variables.items())
-        system = SandboxSpec(image, root, task.allowed_hosts, packages, variables, limits)
-        self._backend.require(system)
-        return system
+        spec = SandboxSpec(image, root, task.allowed_hosts, packages, variables, own_limits)
+        self._backend.require(spec)
+        return spec

@@ -9,8 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from envserver.environment.tools import SUBMIT
-from envserver.episodes.execution.calls import SUBMITTED, failed
-from envserver.episodes.execution.history import action_of
+from envserver.episodes.history import SUBMITTED, action_of, failed
 from envserver.episodes.recovery.directories import EpisodeDirectory, Lease
 from envserver.errors import EnvserverError
 from envserver.journal import Journal, Trajectory, repair
@@ -31,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def settle(journal: Journal, directory: EpisodeDirectory, on_end: OnEnd) -> Trajectory:
-    """Bring a directory that nobody owned to a state from which it can go on, or end its episode."""
+    """Bring an episode that nobody owned to a state from which it can go on, or end it."""
     trajectory, lease = repair.read_if_whole(journal, directory.folder.name), directory.read_lease()
     size = journal.log_of(directory.folder.name).size
     if trajectory is None or (directory.manifest and size < directory.manifest.journal_bytes):
@@ -53,7 +52,7 @@ def settle(journal: Journal, directory: EpisodeDirectory, on_end: OnEnd) -> Traj
 
 
 def read_ended(journal: Journal, trajectory_id: str, on_end: OnEnd) -> Trajectory:
-    """For an episode that has no directory. Raises UnknownTrajectoryError if it has been deleted."""
+    """For an episode with no directory. Raises UnknownTrajectoryError if it has been deleted."""
     journal.records_of(trajectory_id)
     trajectory = repair.read_if_whole(journal, trajectory_id)
     if trajectory is None or trajectory.end is None:
@@ -82,7 +81,7 @@ def sweep(
             except (EnvserverError, OSError, ValidationError) as error:
                 logger.warning("%s is left as it is. %s", folder, error)
             finally:
-                directory.let_go()
+                directory.unlock()
     if thorough:
         _end_homeless(journal, directories, on_end)
     return waiting

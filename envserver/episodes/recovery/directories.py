@@ -56,7 +56,7 @@ class EpisodeDirectory:
         """Raises BlockingIOError if it has an owner, and FileNotFoundError if it has gone."""
         directory = cls(folder, lock_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
         if not folder.exists():  # its last owner removed it just now
-            directory.let_go()
+            directory.unlock()
             raise FileNotFoundError(folder)
         return directory
 
@@ -95,7 +95,7 @@ class EpisodeDirectory:
         if self.has_lease:
             self.write_lease(None)
 
-    def let_go(self) -> None:
+    def unlock(self) -> None:
         lock, self._lock = self._lock, None
         if lock is not None:
             os.close(lock)
@@ -105,7 +105,7 @@ class EpisodeDirectory:
         try:
             remove_tree(self.folder)
         finally:
-            self.let_go()
+            self.unlock()
 
 
 @functools.cache

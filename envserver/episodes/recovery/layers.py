@@ -28,6 +28,10 @@ class Layers:
         for pin in _pins(user):
             os.link(pin, new_user / pin.name)
 
+    def drop(self, user: Path) -> None:
+        for pin in _pins(user):
+            pin.unlink()
+
     async def add(self, user: Path, write: Callable[[Path], Awaitable[int]]) -> None:
         """Put a new one over the layers of `user`. `write` makes it, and gives its size."""
         name = secrets.token_hex(8)

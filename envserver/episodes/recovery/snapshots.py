@@ -131,7 +131,7 @@ class Snapshots:
                     f"The snapshot failed, and the episode goes on. {error}"
                 ) from error
             raise
-        building.let_go()
+        building.unlock()
 
     async def _copy(
         self,

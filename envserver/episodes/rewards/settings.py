@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,12 +17,14 @@ from pydantic import (
     model_validator,
 )
 
-from envserver.episodes.errors import LabelError
+from envserver.episodes.errors import LabelError, ResumeError
 from envserver.errors import EnvserverError
 from envserver.protocol.problems import describe_problems
 
 HEAVIEST = 1_000_000
 OWN_PART = "verifier."
+HIDDEN = "***"
+_CREDENTIALS = re.compile(r"(?<=//)[^/]*(?=@)|(?<=\?).+")
 EFFORT_PARTS = ("steps", "edits", "run_time", "recovery")
 PARTS = ("outcome", "tests_passed", *EFFORT_PARTS, "judge")
 MEASURES = ("tests_passed", "steps_used", "edits_used", "run_time_s", "repeats")
@@ -111,6 +114,28 @@ class RewardSettings(_Table):
         """Over all of training. Between two points of the schedules it moves only one way."""
         moments = {0.0, *(moment for points in self.weights.values() for moment, _ in points)}
         return min(self.shares_at(moment)["outcome"] for moment in moments)
+
+    def for_journal(self) -> dict[str, Any]:
+        """Without the password and the query of the judge's address, which may be keys."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        if self.judge is not None:
+            fields["judge"]["url"] = _CREDENTIALS.sub(HIDDEN, self.judge.url)
+        return fields
+
+    def replaced_by(self, recorded: dict[str, Any]) -> "RewardSettings":
+        """An earlier episode's. What its journal hides is taken from these. Raises ResumeError."""
+        if (judge := recorded.get("judge")) and HIDDEN in judge["url"]:
+            if self.judge is None or _CREDENTIALS.sub(HIDDEN, self.judge.url) != judge["url"]:
+                raise ResumeError(
+                    f"The episode's judge is at {judge['url']}, and the rest of that address is "
+                    "not recorded. Serve with --rewards that name the same judge."
+                )
+            recorded = recorded | {"judge": judge | {"url": self.judge.url}}
+        try:
+            return RewardSettings.model_validate(recorded)
+        except ValidationError as error:
+            problems = describe_problems(error.errors())
+            raise ResumeError(f"The episode's rewards cannot be used here: {problems}.") from error
 
     def progress_in(self, labels: Mapping[str, Any]) -> float:
         """Raises LabelError."""

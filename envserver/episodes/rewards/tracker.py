@@ -26,11 +26,10 @@ class RewardTracker:
         self._journal = journal
         self._trajectory_id = trajectory.start.trajectory_id
         self._progress = 0.0
-        with contextlib.suppress(LabelError):  # of an episode that began under other settings
+        with contextlib.suppress(LabelError):  # of an episode that is weighed again
             self._progress = settings.progress_in(trajectory.start.labels)
         self._effort = Effort()
         self.paid = 0.0
-        self.last_paid = 0.0
         for step in trajectory.steps:
             if step.result is not None:
                 self.count(step.intent, step.result)
@@ -45,16 +44,15 @@ class RewardTracker:
         if earned is not None and not math.isfinite(earned):
             earned = None
         if earned is None and not self._settings.step_rewards:
-            self.last_paid = 0.0
             return 0.0
         shares = self._settings.shares_at(self._progress)
         due = shares["outcome"] * (earned or 0.0)
         if self._settings.step_rewards:
             parts = self._effort.parts(self._settings.budgets)
             due -= sum(shares.get(name, 0) * (1 - part) for name, part in parts.items())
-        self.last_paid = round(due - self.paid, 12)
-        self.paid += self.last_paid
-        return self.last_paid
+        reward = round(due - self.paid, 12)
+        self.paid += reward
+        return reward
 
     async def shape(self, score: ScoreReport, success_at: float) -> ScoreReport:
         """Raises JudgeError."""

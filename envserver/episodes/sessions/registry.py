@@ -38,7 +38,8 @@ class Sessions:
         return len(self._sessions)
 
     def create(self, *, durable: bool = True) -> str:
-        return self._add(self.manager.mark + secrets.token_urlsafe(24), durable=durable)
+        prefix = self.manager.member.secret_prefix if self.manager.member else ""
+        return self._add(prefix + secrets.token_urlsafe(24), durable=durable)
 
     @contextlib.contextmanager
     def hold(self, session_id: str) -> Iterator[Session]:
@@ -65,8 +66,8 @@ class Sessions:
         secret = f"{member.id if member else ''}{secrets.token_hex(24)}"[:48]
         key = self._shared_key(secret)
         self.manager.keys.add(key, episode.start.trajectory_id)
-        if episode.writer is not None:
-            episode.writer.replica.add_key(digest_of(key))
+        if episode.replica is not None:
+            episode.replica.add_key(digest_of(key))
             await episode.publish()
         return secret
 

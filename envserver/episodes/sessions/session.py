@@ -1,11 +1,10 @@
-"""A session is a client's seat: it holds one episode after another."""
+"""A session holds one episode after another for a client."""
 
 import asyncio
 import contextlib
 import weakref
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes.choosing import request_digest
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import (
     ExpiredError,
@@ -19,6 +18,7 @@ from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.recovery.keys import key_for
 from envserver.episodes.sessions.admission import Admission
 from envserver.episodes.sessions.superseding import note_training_step
+from envserver.episodes.spec import request_digest
 from envserver.journal.records import End
 from envserver.protocol.replies import Metadata, Reply, State, ToolDescription, ToolsObservation
 from envserver.protocol.requests import Annotation, CallTool, ListTools, Reset
@@ -101,9 +101,9 @@ class Session:
         snapshot = await self._admission.snapshot(episode, self._manager.limits.snapshot_s)
         if replicator:
             # A fork has the work of these steps, so its parent must never come to have lost it.
-            if episode.writer and not await episode.checkpoint():
+            if episode.replica and not await episode.replica.checkpoint():
                 raise StorageError("The snapshot could not be stored, and the episode goes on.")
-            await replicator.snapshots.send(snapshot)
+            await replicator.send_snapshot(snapshot)
         return snapshot
 
     async def annotate(self, annotation: Annotation) -> None:
@@ -146,7 +146,7 @@ class Session:
     async def _held(self) -> Episode | None:
         """After a restart, this is where a durable session finds its episode again."""
         key, episode = self._own_key, self._episode
-        has_left = episode is not None and episode.is_released and self._closed_because is None
+        has_left = episode is not None and episode.has_left and self._closed_because is None
         if (episode is None or has_left) and key and (known := self._manager.keys.find(key)):
             self._episode = await self._manager.resume(self._loaded, known)
             # If a key has resumed it since, that connection is the newer one.
@@ -174,17 +174,17 @@ class Session:
         if self._manager.is_draining:
             raise UnavailableError("The server is being drained, and starts no episode.")
         if self._manager.replicator and reset.snapshot:
-            await self._manager.replicator.bring_snapshot(self._loaded, reset.snapshot)
-        self._manager.opener.choose(self._loaded, reset)
+            await self._manager.replicator.fetch_snapshot(self._loaded, reset.snapshot)
+        spec = self._manager.spec_for(self._loaded, reset)
         self._admission.check(reset)
-        # First, or a full server would wait for the place that this session holds.
+        # First, or a full server would wait for the slot that this session holds.
         await self._end_episode(End(status="abandoned", reason="The session was reset."))
         self._episode = None
         self._require_open()
         try:
             with self._admission.opening(reset) as admitted:
                 async with asyncio.timeout(None) as self._waiting_to_start:
-                    episode = await self._manager.open_episode(self._loaded, reset)
+                    episode = await self._manager.start_episode(spec, reset)
                 admitted(episode)
         except TimeoutError:
             self._require_open()

@@ -51,7 +51,7 @@ async def make_repairs(workshop: Workshop, order: Order) -> None:
             maker = _Maker(workshop, order, usual, head, candidates)
             # Each goes on until it has one task, so that there are never too many.
             await map_concurrently(
-                maker.make_one, range(order.count), workshop.manager.graders.cpus
+                maker.make_one, range(order.count), workshop.manager.services.graders.cpus
             )
 
 

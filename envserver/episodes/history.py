@@ -4,13 +4,24 @@ import json
 from typing import Any
 
 from envserver.episodes.errors import StepConflictError
-from envserver.episodes.execution.calls import failed
 from envserver.journal import Journal, Trajectory
 from envserver.journal.blobs import Blobs
 from envserver.journal.images import observation_of, without_images
 from envserver.journal.records import End, Intent, Start
-from envserver.protocol.replies import ErrorType, Metadata, PastStep, Reply, StepObservation
+from envserver.protocol.replies import (
+    ErrorType,
+    Metadata,
+    PastStep,
+    Reply,
+    ScoreReport,
+    StepObservation,
+    ToolFailure,
+)
 from envserver.protocol.requests import CallTool
+from envserver.protocol.results import AnyResult
+from envserver.protocol.text import encodable
+
+SUBMITTED = AnyResult(text="Submitted.")
 
 
 class StepHistory:
@@ -54,6 +65,25 @@ def history_of(trajectory: Trajectory, blobs: Blobs) -> list[PastStep]:
     return history
 
 
+def pending_end_of(trajectory: Trajectory) -> End | None:
+    """How its last step has bound it to end."""
+    if not trajectory.steps:
+        return None
+    last = trajectory.steps[-1]
+    if last.result is not None and last.result.ending is not None:
+        return End(**dict(last.result.ending), step=last.intent.step)
+    return ending_by(last.intent, int(trajectory.start.limits["steps"]))
+
+
+def ending_by(intent: Intent, most_steps: int) -> End | None:
+    if intent.answer is not None:
+        return End(status="submitted", answer=intent.answer, step=intent.step)
+    if intent.step >= most_steps:
+        reason = f"The limit of {most_steps} steps was reached (steps)."
+        return End(status="truncated", reason=reason, step=intent.step)
+    return None
+
+
 def action_of(intent: Intent) -> CallTool:
     return CallTool(**dict(intent.as_written), metadata={"step": intent.step})
 
@@ -71,6 +101,10 @@ def comparable(observation: StepObservation, notice: str | None = None) -> dict[
         if notice and fields[part]:
             fields[part][key] = fields[part][key].removeprefix(f"{notice}\n")
     return fields
+
+
+def zero_score(explanation: str) -> ScoreReport:
+    return ScoreReport(reward=0, parts={}, explanation=explanation, integrity="isolated")
 
 
 def reward_of(end: End) -> float | None:
@@ -94,6 +128,11 @@ def reply_of(
 ) -> Reply:
     reward = reward_of(end) if end else paid
     return Reply(observation=observation, reward=reward, done=end is not None, metadata=metadata)
+
+
+def failed(action: CallTool, error_type: ErrorType, message: str) -> StepObservation:
+    failure = ToolFailure(error_type=error_type, message=encodable(message))
+    return StepObservation(tool_name=action.tool_name, error=failure)
 
 
 def cut_off(action: CallTool, ending: End | None) -> StepObservation:
