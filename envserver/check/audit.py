@@ -1,19 +1,22 @@
 """The trials of one task: the reference earns its reward, and nothing else that we try does."""
 
 import contextlib
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from envserver.check.leaks import Leak, find_leaks
+from envserver.check.restoring import RestoringAgent
 from envserver.check.watching import CountingAgent, FileWatch
 from envserver.environment.agent import Agent, Script
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, is_success
 from envserver.environment.tools import SUBMIT
+from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
 from envserver.protocol.requests import Reset
-from envserver.rollout.scripted import do_nothing, play
+from envserver.rollout.scripted import ScriptedAgent, do_nothing, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
 
@@ -90,10 +93,31 @@ class Auditor:
             first = await self._require(name, solve_watched, reward, watch.start)
         except NotImplementedError as error:
             raise self._reject(f"There is no reference solution: {error}.") from None
+        rewards = [first.reward or 0]
         for _ in range(repeats - 1):
             if not self._succeeds(again := await self._play(name, solve)):
                 raise self._reject_as_flaky(name, first, again)
+            rewards.append(again.reward or 0)
         self._outputs = self._files_written_in(first) | watch.written
+        await self._try_restoring(first, is_steady=max(rewards) - min(rewards) < NOISE)
+
+    async def _try_restoring(self, usual: Outcome, *, is_steady: bool) -> None:
+        """A reward that varies anyway, as a timed one does, need only be a success."""
+        name = "The reference solution, parked and forked half way,"
+        half = (self._reference_calls + 1) // 2
+        agent_for = functools.partial(RestoringAgent, self._manager, self._loaded, half)
+        for _ in range(2):
+            outcome = await self._play(name, self._definition.solve, agent_for=agent_for)
+            if not self._succeeds(outcome):
+                break
+            if not is_steady or abs((outcome.reward or 0) - (usual.reward or 0)) < NOISE:
+                self._audit.trials.append(name.removesuffix(","))
+                return
+        raise self._reject(
+            f"{name} {_result(outcome)}, not {usual.reward:g}. Keep all that the tools change in "
+            f"the sandbox's files or in `self.state`. {outcome.explanation}",
+            outcome,
+        )
 
     async def _require_nothing(self, name: str, script: Script) -> None:
         await self._require(name, script, 0)
@@ -180,9 +204,15 @@ class Auditor:
         if hosts := ", ".join(self._task.allowed_hosts):
             self._warn(f"The agent may reach the network ({hosts}), and could download an answer.")
 
-    async def _play(self, name: str, script: Script, first: First | None = None) -> Outcome:
-        reset = self._reset.model_copy(update={"labels": {"check": name}})
-        return await play(self._manager, self._loaded, reset, script, first)
+    async def _play(
+        self,
+        name: str,
+        script: Script,
+        first: First | None = None,
+        agent_for: Callable[[Episode], ScriptedAgent] = ScriptedAgent,
+    ) -> Outcome:
+        reset = self._reset.model_copy(update={"labels": {"check": name.removesuffix(",")}})
+        return await play(self._manager, self._loaded, reset, script, first, agent_for)
 
     def _succeeds(self, outcome: Outcome) -> bool:
         return outcome.reward is not None and is_success(self._task, outcome.reward)

@@ -1,4 +1,4 @@
-"""Plays one episode in this process, with a script in the model's seat."""
+"""Plays one episode in this process, with a script in place of a model."""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -20,14 +20,14 @@ from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
 
 
-class _Seat:
+class ScriptedAgent:
     def __init__(self, episode: Episode) -> None:
         self.seed = episode.start.seed
-        self._episode = episode
+        self.episode = episode
 
     async def call(self, tool: str, /, **arguments: object) -> ToolResult:
         try:
-            reply = await self._episode.step(CallTool(tool_name=tool, arguments=arguments))
+            reply = await self.episode.step(CallTool(tool_name=tool, arguments=arguments))
         except OutOfTurnError as error:
             raise ToolError(str(error)) from error
         observation = reply.observation
@@ -48,6 +48,7 @@ async def play(
     reset: Reset,
     script: Script,
     first: Callable[[Sandbox], Awaitable[None]] | None = None,
+    agent_for: Callable[[Episode], ScriptedAgent] = ScriptedAgent,
 ) -> Outcome:
     """A script that stops at an error is graded as it stands, as a model would be.
 
@@ -55,24 +56,25 @@ async def play(
     play this task.
     """
     task, seed = choose_task(loaded, reset)
+    reset = reset.model_copy(update={"seed": seed})
     try:
-        episode = await manager.open_episode(loaded, reset.model_copy(update={"seed": seed}))
+        agent = agent_for(await manager.open_episode(loaded, reset))
+        try:
+            if first is not None:
+                await first(await agent.episode.sandbox())
+            stopped_at = await follow(script, task, agent)
+            await agent.episode.finish()  # a task may have further steps
+        finally:
+            await agent.episode.abandon("The script stopped.")
     except StartError as error:
         return Outcome(task.id, None, "error", None, str(error))
-    try:
-        if first is not None:
-            await first(await episode.sandbox())
-        stopped_at = await follow(script, task, _Seat(episode))
-        await episode.finish()  # a task may have further steps
-    finally:
-        await episode.abandon("The script stopped.")
 
-    end = episode.end
+    end = agent.episode.end
     assert end is not None
     notes = [stopped_at, end.reason, end.score.explanation if end.score else None]
     reward = end.score.reward if end.score else None
     explanation = " ".join(filter(None, notes))
-    return Outcome(task.id, episode.start.trajectory_id, end.status, reward, explanation)
+    return Outcome(task.id, agent.episode.start.trajectory_id, end.status, reward, explanation)
 
 
 async def follow(script: Script, task: Task, agent: Agent) -> str | None:

@@ -4,6 +4,7 @@ import contextlib
 
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
+from envserver.episodes.rewards import PLAIN
 from envserver.episodes.sessions.registry import Sessions
 from tests.sitting import Sitter
 from tests.sums import SUMS
@@ -14,14 +15,18 @@ class Host:
         self.data = data
         self._stack = contextlib.AsyncExitStack()
 
-    async def start(self, loaded=SUMS, backend="auto", **limits):
-        opening = open_manager([loaded], self.data, backend, Limits(**limits))
+    async def start(self, loaded=SUMS, backend="auto", rewards=PLAIN, **limits):
+        opening = open_manager([loaded], self.data, backend, Limits(**limits), rewards=rewards)
         self.manager = await self._stack.enter_async_context(opening)
         self.sessions = Sessions(self.manager, loaded)
         self._stack.callback(self.sessions.leave_all, "The server stopped.")
 
     async def stop(self):
         await self._stack.aclose()
+
+    async def restart(self, loaded=None, **settings):
+        await self.stop()
+        await self.start(loaded or self.sessions.loaded, **settings)
 
     async def reset(self, **arguments):
         return await Sitter(self.sessions).reset(task_id="sum-3", **arguments)

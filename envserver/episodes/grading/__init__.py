@@ -1,0 +1,1 @@
+"""Runs verifiers: `graded` ends an episode with its verdict, and `verify_again` regrades one."""

@@ -105,6 +105,11 @@ class Snapshots:
         """Give a new episode the snapshot's files. They stay when the snapshot expires."""
         self._layers.share(self._path(snapshot_id), directory)
 
+    async def remove(self, snapshot_id: str) -> None:
+        """Ahead of its time. Its forks go on."""
+        with contextlib.suppress(OSError):  # it has expired, and a sweep is at it
+            await asyncio.to_thread(EpisodeDirectory.claim(self._path(snapshot_id)).remove)
+
     def remove_expired(self) -> None:
         """It blocks for as long as the files take to delete."""
         for folder in self._folder.iterdir():
