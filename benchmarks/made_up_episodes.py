@@ -12,7 +12,7 @@ from pathlib import Path
 
 from envserver.journal import Journal
 from envserver.journal.records import End, Intent, Ready, Record, Result, Start
-from envserver.protocol.replies import ScoreReport, StepObservation, ToolDescription
+from envserver_protocol.replies import ScoreReport, StepObservation, ToolDescription
 
 STEPS = 10
 EPISODES_A_DAY = 10_000

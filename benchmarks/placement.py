@@ -7,7 +7,7 @@ import time
 
 from envserver.fleet.queue import Queue
 from envserver.fleet.roster import Roster
-from envserver.protocol.fleet import MemberStatus
+from envserver_protocol.fleet import MemberStatus
 
 SIZES = (10, 100, 1000)
 PLACEMENTS = 10_000

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from envserver.environment.loading import LoadedEnvironment, load_environment
 from envserver.environment.tools import Tool
-from envserver.protocol.results import ToolResult
 from envserver_client.schemas import argument_descriptions, python_type, signature_of
+from envserver_protocol.results import ToolResult
 
 PROJECT = Path(__file__).parents[1]
 HEADER = '''"""The typed clients of `{name}`. `make clients` writes this file from its tools."""

@@ -7,12 +7,12 @@ from envserver.environment.errors import GradingError, SetupError, ToolError
 from envserver.environment.score import Score
 from envserver.environment.task import Task, TaskQuery
 from envserver.environment.tools import tool
-from envserver.errors import EnvserverError
-from envserver.protocol.results import CommandResult, Image, ToolResult
 from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.calls import Call, PythonProgram
 from envserver.tasks.source import Row, TaskFileError, TaskSource
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.results import CommandResult, Image, ToolResult
 
 __all__ = [
     "Agent",

@@ -11,7 +11,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 FORMAT = 1
 # The share of draws from the levels below, so that those are not forgotten.

@@ -1,6 +1,6 @@
 """Plays through a session, as a client does, without a server between."""
 
-from envserver.protocol.requests import CallTool, Reset
+from envserver_protocol.requests import CallTool, Reset
 
 
 class Sitter:

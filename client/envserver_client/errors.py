@@ -1,6 +1,6 @@
 """What a client raises. Each message says what to do next."""
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class ClientError(EnvserverError):

@@ -9,9 +9,9 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.protocol import State
 
-from envserver.protocol.addresses import GATEWAY_HEADER, MEMBER_HEADER
 from envserver_client.errors import ClientError, UnreachableError, error_for
 from envserver_client.server import CONNECT_WITHIN_S, Server, decode
+from envserver_protocol.addresses import GATEWAY_HEADER, MEMBER_HEADER
 
 ASK_AFTER_S = 5
 

@@ -22,9 +22,9 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from envserver.protocol.owners import Offer, ServeRequest, is_same_user
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.server import Server
+from envserver_protocol.owners import Offer, ServeRequest, is_same_user
 
 JOIN_WITHIN_S = 10
 STOP_WITHIN_S = 15

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from envserver_client.errors import ToolCallError
 
 if TYPE_CHECKING:  # pydantic would double the time that importing a client takes
-    from envserver.protocol.replies import ErrorType, Integrity, Status
+    from envserver_protocol.replies import ErrorType, Integrity, Status
 
 ObservationT = TypeVar("ObservationT")
 ResultT = TypeVar("ResultT")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote, urlsplit
 
-from envserver.protocol.addresses import is_loopback
 from envserver_client.errors import (
     AccessDeniedError,
     ClientError,
@@ -17,6 +16,7 @@ from envserver_client.errors import (
     error_for,
 )
 from envserver_client.results import Fields
+from envserver_protocol.addresses import is_loopback
 
 if TYPE_CHECKING:
     import httpx

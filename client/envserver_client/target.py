@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from envserver.protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX, is_folder
 from envserver_client.errors import RequestError
 from envserver_client.private import Portable, private_server
 from envserver_client.server import Server
 from envserver_client.spaces import Space
+from envserver_protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX, is_folder
 
 
 class _Dataset(Protocol):

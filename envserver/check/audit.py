@@ -15,10 +15,10 @@ from envserver.environment.task import Task, is_success
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
-from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import ScriptedAgent, do_nothing, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
+from envserver_protocol.requests import Reset
 
 # A trial that fails is played so many more times, to tell a flaky task from a wrong one.
 SECOND_LOOKS = 4

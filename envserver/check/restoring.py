@@ -7,9 +7,9 @@ from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import StorageError
 from envserver.episodes.manager import EpisodeManager
-from envserver.protocol.requests import Reset
-from envserver.protocol.results import ToolResult
 from envserver.rollout.scripted import ScriptedAgent
+from envserver_protocol.requests import Reset
+from envserver_protocol.results import ToolResult
 
 
 class RestoringAgent(ScriptedAgent):

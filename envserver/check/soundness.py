@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from envserver.check.audit import Audit, Auditor, Finding
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
-from envserver.protocol.requests import Reset
 from envserver.rollout.pool import map_concurrently
+from envserver_protocol.requests import Reset
 
 
 @dataclass

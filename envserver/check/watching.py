@@ -7,8 +7,8 @@ from envserver.check.leaks import read_named_files
 from envserver.environment.agent import Agent
 from envserver.environment.errors import ToolError
 from envserver.environment.tools import SUBMIT
-from envserver.protocol.results import ToolResult
 from envserver.sandbox import Sandbox
+from envserver_protocol.results import ToolResult
 
 
 class FileWatch:

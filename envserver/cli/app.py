@@ -11,7 +11,7 @@ import typer
 
 from envserver.cli.arguments import hide_secret_arguments
 from envserver.cli.output import printable, write_streams_whole
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 # Each is the name of a module here, and of its function or its group of commands.
 COMMANDS = (

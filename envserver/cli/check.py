@@ -16,8 +16,8 @@ from envserver.cli.output import print_json, progress_bar, warn
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.episodes.manager import open_manager
-from envserver.errors import EnvserverError
 from envserver.rollout.selection import Selection
+from envserver_protocol.errors import EnvserverError
 
 Out = Annotated[
     Path | None,

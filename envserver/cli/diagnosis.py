@@ -11,10 +11,10 @@ from envserver.environment.loading import installed_environments, load_environme
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
-from envserver.errors import EnvserverError
 from envserver.sandbox.backend import Ability, Enforcement
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.own_cgroups import usable_cpus
+from envserver_protocol.errors import EnvserverError
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from envserver.cli.output import counted, print_json, say, warn
 from envserver.cli.running import run_until_stopped
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.episodes.recovery.kept_images import kept_images
-from envserver.errors import EnvserverError
 from envserver.sandbox.building.builders import build_image
 from envserver.sandbox.building.request import Build
 from envserver.sandbox.images import importing, pinning
@@ -21,6 +20,7 @@ from envserver.sandbox.images.intake import DEFAULT_MAX_MB
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.network.rules import parse_rule
+from envserver_protocol.errors import EnvserverError
 
 image = typer.Typer(no_args_is_help=True, help="Import, build and remove sandboxes' images.")
 

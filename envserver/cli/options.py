@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from envserver.cli.output import warn
 from envserver.environment.loading import LoadedEnvironment, load_environment, name_of
 from envserver.episodes.limits import Limits
-from envserver.errors import EnvserverError
 from envserver.lake.location import default_data_folder
-from envserver.protocol.problems import describe_problems
-from envserver.protocol.requests import MAX_SEED
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.rows import IGNORE
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
+from envserver_protocol.requests import MAX_SEED
 
 DEFAULT_DATA = default_data_folder()
 DEFAULT_LIMITS = Limits()

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 from envserver.cli.options import option, read_pairs
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
-from envserver.errors import EnvserverError
 from envserver.rollout import ChatModel
 from envserver.rollout.harness.definition import load_harnesses
 from envserver.rollout.policy import Policy
 from envserver.rollout.script_policy import Noop, Oracle
 from envserver_client.extras import require
+from envserver_protocol.errors import EnvserverError
 
 if TYPE_CHECKING:
     from envserver.rollout.harness.policy import HarnessPolicy

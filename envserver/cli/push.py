@@ -9,7 +9,7 @@ import typer
 from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import print_json, say, warn
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 # No variable sets this: ENVSERVER_PUBLIC means something else to `serve`.
 Public = Annotated[

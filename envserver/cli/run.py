@@ -24,7 +24,6 @@ from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.errors import EnvserverError
 from envserver.rollout.groups import CONCURRENCY, RETRIES
 from envserver.rollout.plans import plan_on
 from envserver.rollout.progress import Progress
@@ -32,6 +31,7 @@ from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
 from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
 from envserver_client import AsyncEnv
+from envserver_protocol.errors import EnvserverError
 
 # How long a half-finished conversation waits for the command to be given again.
 KEPT_FOR_S = 24 * 3600

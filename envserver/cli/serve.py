@@ -18,7 +18,7 @@ from envserver.cli.serve_workers import serve_through_workers, until_input_ends
 from envserver.environment.loading import installed_environments, name_of
 from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 TOKEN_NOTICE = (
     "This system cannot say which user is calling, so the server asks for a token. It is also the "

@@ -9,7 +9,7 @@ from typing import Any
 
 from envserver.episodes.host.open_files import allow_many_open_files
 from envserver.episodes.limits import Limits
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 async def serve_through_workers(

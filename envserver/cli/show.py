@@ -15,8 +15,8 @@ from envserver.journal import Trajectory
 from envserver.journal.records import Content, End
 from envserver.journal.trajectory import Step
 from envserver.lake.location import open_journal
-from envserver.protocol.text import head_and_tail
 from envserver.sandbox.limits import KIB, MIB
+from envserver_protocol.text import head_and_tail
 
 MOST_SHOWN_BYTES = 16 * KIB
 

@@ -16,7 +16,6 @@ from envserver.cli.options import DEFAULT_DATA, option
 from envserver.cli.output import counted, print_json, progress_bar, say, warn
 from envserver.cli.policies import Sampling, read_sampling
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
-from envserver.errors import EnvserverError
 from envserver.lake.location import open_journal
 from envserver.llm.endpoint import Endpoint
 from envserver.synth.agent.briefs import from_description, from_trajectory
@@ -25,6 +24,7 @@ from envserver.synth.agent.making import Commission, write_tasks
 from envserver.synth.repo.making import Order, make_repairs
 from envserver.synth.repo.suite import suite_of
 from envserver.synth.workshop import Settings, Workshop, checked_packages, open_workshop
+from envserver_protocol.errors import EnvserverError
 
 synth = typer.Typer(no_args_is_help=True, help="Make tasks that pass `check`, as Harbor folders.")
 

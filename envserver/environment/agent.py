@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from envserver.protocol.results import ToolResult
+from envserver_protocol.results import ToolResult
 
 
 class Agent(Protocol):

@@ -1,6 +1,6 @@
 """What an environment raises, and what is raised about one."""
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class ToolError(EnvserverError):

@@ -18,9 +18,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError
-from envserver.errors import EnvserverError
-from envserver.protocol.addresses import MANIFEST
-from envserver.protocol.problems import describe_problems
+from envserver_protocol.addresses import MANIFEST
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
 
 # The first environment also answers at the root, where these are its routes.
 ROUTES = """annotate close finish health list_environments mcp member metadata metrics num_tasks

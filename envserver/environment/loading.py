@@ -14,9 +14,9 @@ from envserver.environment.folders import import_class, mistakes_located, read_m
 from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT, Tool, tool_methods, tools_of
 from envserver.environment.variety import vary
-from envserver.protocol.addresses import ENTRY_POINTS, is_folder
-from envserver.protocol.replies import ShownTool, ToolDescription
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.addresses import ENTRY_POINTS, is_folder
+from envserver_protocol.replies import ShownTool, ToolDescription
 
 
 class LoadedEnvironment:

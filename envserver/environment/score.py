@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, FiniteFloat
 from pydantic.dataclasses import dataclass
 
-from envserver.protocol.replies import Integrity
+from envserver_protocol.replies import Integrity
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import to_json
 
-from envserver.protocol.replies import reaches
-from envserver.protocol.requests import MAX_TASK_ID
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.network.rules import AllowList
 from envserver.tasks.source import TaskSource
+from envserver_protocol.replies import reaches
+from envserver_protocol.requests import MAX_TASK_ID
 
 LimitName = Literal["memory_mb", "cpus", "disk_mb", "command_s", "episode_s", "grading_s"]
 _PACKAGE = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?( *[<>=!~]=? *[\w.*+]+,?)*", re.ASCII)

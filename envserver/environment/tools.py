@@ -13,8 +13,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError
-from envserver.protocol.replies import ToolDescription
-from envserver.protocol.results import AnyResult, ToolResult
+from envserver_protocol.replies import ToolDescription
+from envserver_protocol.results import AnyResult, ToolResult
 
 SUBMIT = "submit"
 # OpenEnv reserves the first four, and trainers' adapters use the rest.

@@ -14,12 +14,12 @@ from pydantic import ValidationError
 
 from envserver.environment.errors import GradingError, SetupError, ToolError
 from envserver.environment.score import Score
-from envserver.errors import EnvserverError
 from envserver.journal.records import End
-from envserver.protocol.problems import describe_problems
-from envserver.protocol.text import encodable
 from envserver.sandbox import SandboxBrokenError, SandboxError
 from envserver.sandbox.errors import is_sandbox_os_error
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
+from envserver_protocol.text import encodable
 
 logger = logging.getLogger(__name__)
 

@@ -31,7 +31,8 @@ from envserver.journal import EpisodeLog, JournalError, Trajectory
 from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
 from envserver.journal.records import End, Note, Origin
 from envserver.lake.errors import DamagedFileError
-from envserver.protocol.replies import (
+from envserver.sandbox import Sandbox
+from envserver_protocol.replies import (
     Metadata,
     PastStep,
     Reply,
@@ -39,8 +40,7 @@ from envserver.protocol.replies import (
     Status,
     StepObservation,
 )
-from envserver.protocol.requests import Annotation, CallTool
-from envserver.sandbox import Sandbox
+from envserver_protocol.requests import Annotation, CallTool
 
 STOPPING = "The server is stopping. The episode is kept: resume it once the server is back."
 

@@ -1,6 +1,6 @@
 """Why a request was refused. Only an UnscoredError harms an episode that is running."""
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class OutOfTurnError(EnvserverError):

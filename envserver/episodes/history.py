@@ -8,7 +8,7 @@ from envserver.journal import Journal, Trajectory
 from envserver.journal.blobs import Blobs
 from envserver.journal.images import observation_of, without_images
 from envserver.journal.records import End, Intent, Start
-from envserver.protocol.replies import (
+from envserver_protocol.replies import (
     ErrorType,
     Metadata,
     PastStep,
@@ -17,9 +17,9 @@ from envserver.protocol.replies import (
     StepObservation,
     ToolFailure,
 )
-from envserver.protocol.requests import CallTool
-from envserver.protocol.results import AnyResult
-from envserver.protocol.text import encodable
+from envserver_protocol.requests import CallTool
+from envserver_protocol.results import AnyResult
+from envserver_protocol.text import encodable
 
 SUBMITTED = AnyResult(text="Submitted.")
 

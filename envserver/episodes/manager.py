@@ -31,9 +31,9 @@ from envserver.journal import Trajectory
 from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
 from envserver.journal.records import End, Start
 from envserver.lake.location import lake_of, normalised, settle_on
-from envserver.protocol.requests import Reset
 from envserver.sandbox import SandboxSpec
 from envserver.sandbox.backends import open_backend
+from envserver_protocol.requests import Reset
 
 # When the server stops, a running step gets this long before it is interrupted.
 DRAIN_S = 5

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from envserver.protocol.fleet import ID_LENGTH
+from envserver_protocol.fleet import ID_LENGTH
 
 
 class Membership:

@@ -18,8 +18,8 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.rewards import RewardSettings
 from envserver.journal import Trajectory
 from envserver.journal.records import Start
-from envserver.protocol.replies import ShownTool, ToolDescription
-from envserver.protocol.requests import Reset
+from envserver_protocol.replies import ShownTool, ToolDescription
+from envserver_protocol.requests import Reset
 
 # A fork's steps so far were paid by its parent's weights, and played for its parent's ends.
 INHERITED_LABELS = ("progress", "phase", "system_prompt", "check", "replay_of")

@@ -17,8 +17,8 @@ from envserver.episodes.services import Services
 from envserver.episodes.spec import EpisodeSpec, request_digest
 from envserver.journal import EpisodeLog, JournalError, Trajectory
 from envserver.journal.records import Origin, Ready, Start
-from envserver.protocol.requests import Reset
 from envserver.sandbox.limits import MIB
+from envserver_protocol.requests import Reset
 
 # A quicker set-up is cheaper to run again than to copy.
 WORTH_SHARING_S = 0.2

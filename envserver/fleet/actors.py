@@ -8,12 +8,12 @@ from typing import Any
 import ray
 
 from envserver.episodes.host.open_files import allow_many_open_files
-from envserver.errors import EnvserverError
 from envserver.fleet.gateway import serving_gateway
 from envserver.fleet.settings import NAMESPACE, NodeReport, Settings
 from envserver.fleet.workers import Workers, run_workers
-from envserver.protocol.fleet import MemberStatus
 from envserver.server.serving import listen, url_of
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.fleet import MemberStatus
 
 TRY_AGAIN_AFTER_S = 5
 ROSTER_WITHIN_S = 5

@@ -11,10 +11,10 @@ from typing import Any, Literal, Self
 from pydantic import ValidationError
 
 from envserver.episodes.limits import Limits
-from envserver.errors import EnvserverError
 from envserver.fleet.settings import NAMESPACE, FleetStatus, NodeStatus, Settings
 from envserver.lake.location import normalised
-from envserver.protocol.problems import describe_problems
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
 
 NAME = "default"
 PORT = 8000

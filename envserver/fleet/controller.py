@@ -15,7 +15,6 @@ import ray
 from ray.exceptions import RayError
 from ray.experimental import internal_kv
 
-from envserver.errors import EnvserverError
 from envserver.fleet.actors import NodeGateway, NodeServers
 from envserver.fleet.settings import (
     NAMESPACE,
@@ -25,7 +24,8 @@ from envserver.fleet.settings import (
     NodeStatus,
     Settings,
 )
-from envserver.protocol.fleet import MemberStatus
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.fleet import MemberStatus
 
 HEAD = "node:__internal_head__"
 POLL_S = 0.5

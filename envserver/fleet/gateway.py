@@ -19,13 +19,13 @@ from envserver.fleet.requests import Forwarding, client_of, unless_client_leaves
 from envserver.fleet.roster import Roster
 from envserver.fleet.routing import Router, patiently
 from envserver.fleet.sockets import carry
-from envserver.protocol.fleet import MemberStatus, Placement, PlacementRequest
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
 from envserver.server.messages import parse_message, read_body
 from envserver.server.metrics import TOTALS, metrics_of
 from envserver.server.refusals import RefusalError, refusal_for
 from envserver.server.serving import READABLE_TIMES_THE_LIMIT, running
+from envserver_protocol.fleet import MemberStatus, Placement, PlacementRequest
 
 REFRESH_S = 0.25
 REFRESH_WITH_A_QUEUE_S = 0.05

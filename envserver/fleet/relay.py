@@ -12,13 +12,13 @@ from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from envserver.episodes.errors import UnavailableError, UnknownSessionError
-from envserver.errors import EnvserverError
 from envserver.fleet.hops import Socket
 from envserver.fleet.roster import Member
 from envserver.fleet.routing import LOST, Router, patiently
-from envserver.protocol.fleet import PlacementRequest
-from envserver.protocol.replies import Metadata, Reply, StepObservation, ToolFailure
 from envserver.server.connections import Frame
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.fleet import PlacementRequest
+from envserver_protocol.replies import Metadata, Reply, StepObservation, ToolFailure
 
 
 @dataclass

@@ -14,9 +14,9 @@ from envserver.episodes.errors import UnavailableError
 from envserver.fleet.hops import Answer, NotReachedError
 from envserver.fleet.roster import Member, MemberLostError
 from envserver.fleet.routing import Router, patiently
-from envserver.protocol.fleet import PlacementRequest, SecretKind
 from envserver.server.refusals import RefusalError
 from envserver.server.standard_mcp import SESSION_HEADER
+from envserver_protocol.fleet import PlacementRequest, SecretKind
 
 PASSED_ON = ("content-type", "accept", SESSION_HEADER, "range", "if-none-match")
 NOT_PASSED_BACK = ("content-length", "transfer-encoding", "connection", "date", "server")

@@ -10,7 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable
 
 from envserver.episodes.errors import UnavailableError
-from envserver.protocol.fleet import MemberStatus
+from envserver_protocol.fleet import MemberStatus
 
 # The best of a few random ones spreads almost as evenly as the best of all, and does not send
 # every gateway to the same member.

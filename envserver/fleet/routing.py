@@ -10,7 +10,7 @@ from envserver.episodes.errors import UnavailableError, UnknownSessionError
 from envserver.fleet.hops import Hops
 from envserver.fleet.queue import Queue
 from envserver.fleet.roster import Member, MemberLostError, Roster
-from envserver.protocol.fleet import PlacementRequest, Search, SecretKind, Whereabouts, member_in
+from envserver_protocol.fleet import PlacementRequest, Search, SecretKind, Whereabouts, member_in
 
 # Long enough for a lost node to be noticed, and under the 60 s that OpenEnv's client waits.
 PATIENCE_S = 45

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from envserver.episodes.limits import Limits
-from envserver.protocol.fleet import MemberStatus
+from envserver_protocol.fleet import MemberStatus
 
 NAMESPACE = "envserver"
 CPUS_A_WORKER = 4

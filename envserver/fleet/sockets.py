@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from envserver.errors import EnvserverError
 from envserver.fleet.relay import Relay
 from envserver.fleet.requests import client_of, target_of
 from envserver.fleet.roster import Member, MemberLostError
 from envserver.fleet.routing import Router, patiently
-from envserver.protocol.addresses import GATEWAY_HEADER
-from envserver.protocol.fleet import PlacementRequest
 from envserver.server.connections import Frame, Inbox
 from envserver.server.websocket import refusal_frame
+from envserver_protocol.addresses import GATEWAY_HEADER
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.fleet import PlacementRequest
 
 HEADERS = [(b"envserver", b"1"), (GATEWAY_HEADER.encode(), b"1")]
 

@@ -14,9 +14,9 @@ from typing import Any
 import aiohttp
 from pydantic_core import to_json
 
-from envserver.errors import EnvserverError
 from envserver.fleet.hops import Answer, Hops
-from envserver.protocol.fleet import MemberStatus, Poll
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.fleet import MemberStatus, Poll
 
 ANSWER_WITHIN_S = 1
 # A busy server may be slow to answer. One that is silent for this long gets no more requests.

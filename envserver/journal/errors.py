@@ -1,6 +1,6 @@
 """How the journal fails."""
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class JournalError(EnvserverError):

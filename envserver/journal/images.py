@@ -4,8 +4,8 @@ import base64
 
 from envserver.journal.blobs import Blobs
 from envserver.journal.records import KeptImage, Result
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.results import Image
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.results import Image
 
 
 def keep_images(observation: StepObservation, blobs: Blobs) -> list[KeptImage]:

@@ -10,15 +10,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from envserver.environment.variety import with_note_on_names
-from envserver.protocol.replies import (
+from envserver_protocol.replies import (
     ScoreReport,
     ShownTool,
     Status,
     StepObservation,
     ToolDescription,
 )
-from envserver.protocol.requests import ModelCall
-from envserver.protocol.results import MediaType
+from envserver_protocol.requests import ModelCall
+from envserver_protocol.results import MediaType
 
 FORMAT = 1
 HARNESS_STEP = "(harness)"

@@ -25,9 +25,9 @@ from envserver.journal.records import (
     Result,
     Start,
 )
-from envserver.protocol.problems import describe_problems
-from envserver.protocol.replies import ScoreReport
-from envserver.protocol.requests import ModelCall
+from envserver_protocol.problems import describe_problems
+from envserver_protocol.replies import ScoreReport
+from envserver_protocol.requests import ModelCall
 
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _AMENDMENT = re.compile(rb'\{"time":"[^"]*","record":"(note|regrade|relabel)"')

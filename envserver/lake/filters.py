@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from envserver.lake.errors import LakeError, require_type
 from envserver.lake.sql import all_of, literal
-from envserver.protocol.problems import describe_problems
-from envserver.protocol.replies import ErrorType
+from envserver_protocol.problems import describe_problems
+from envserver_protocol.replies import ErrorType
 
 ErrorKind = Literal[ErrorType, "nonzero_exit", "out_of_memory"]
 Result = Literal["passed", "failed", "unscored"]

@@ -29,7 +29,7 @@ from envserver.lake.store.moving import move
 from envserver.lake.store.reading import Reader
 from envserver.lake.tables import Tables
 from envserver.lake.upkeep import journal_with_listing, keep_up
-from envserver.protocol.problems import describe_problems
+from envserver_protocol.problems import describe_problems
 
 Place = str | os.PathLike[str]
 Rows = list[dict[str, Any]]

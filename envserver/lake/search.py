@@ -20,7 +20,7 @@ from envserver.lake.store.parquet import ParquetFile
 from envserver.lake.store.rows import Row, as_json
 from envserver.lake.store.segments import Segment
 from envserver.lake.tables import Tables
-from envserver.protocol.text import encodable
+from envserver_protocol.text import encodable
 
 AROUND = 60
 _READ = ["trajectory_id", "step", "tool_name", "arguments", "output"]

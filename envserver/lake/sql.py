@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from envserver.protocol.text import encodable
+from envserver_protocol.text import encodable
 
 
 def literal(value: str | float | datetime) -> str:

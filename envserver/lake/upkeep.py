@@ -5,13 +5,13 @@ import os
 import sys
 from pathlib import Path
 
-from envserver.errors import EnvserverError
 from envserver.journal import Journal
 from envserver.lake.location import lake_of
 from envserver.lake.store.compaction import Compactor
 from envserver.lake.store.files import Store
 from envserver.lake.store.moving import move
 from envserver.lake.store.reading import Reader
+from envserver_protocol.errors import EnvserverError
 
 
 def keep_up(data: Path, store: Store, quiet_s: float) -> None:

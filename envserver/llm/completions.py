@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from envserver.protocol.requests import ModelCall
 from envserver.toolkit.answers import final_answer
+from envserver_protocol.requests import ModelCall
 
 # After a quotation mark, the tag is part of an answer's code or words.
 _UNPARSED_CALL = re.compile(r"""(?<!["'`])<tool_call>(.*?)(?:</tool_call>|$)""", re.DOTALL)

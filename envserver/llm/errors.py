@@ -1,6 +1,6 @@
 """Whose fault it is that a model gave no reply."""
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class EndpointError(EnvserverError):

@@ -17,7 +17,7 @@ import httpx
 
 from envserver.llm.completions import read_completion
 from envserver.llm.errors import EndpointError
-from envserver.protocol.addresses import is_loopback
+from envserver_protocol.addresses import is_loopback
 
 TRIES = 6
 FIRST_PAUSE_S = 0.5

@@ -3,8 +3,8 @@
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.recovery.keys import digest_of, key_for
-from envserver.protocol.fleet import Search, Whereabouts
 from envserver.replication.replicator import StoreReplicator
+from envserver_protocol.fleet import Search, Whereabouts
 
 
 async def whereabouts(

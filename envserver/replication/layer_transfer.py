@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from envserver.episodes.recovery.layers import Layers
-from envserver.errors import EnvserverError
 from envserver.replication.store import SharedStore
 from envserver.sandbox import Backend
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import as_owner
 from envserver.sandbox.programs import Word, run_program
 from envserver.sandbox.threads import in_thread
+from envserver_protocol.errors import EnvserverError
 
 PORTABLE_BACKENDS = ("namespace", "process", "gvisor")
 # An overlay marks a folder that replaces another with an attribute. `--posix` keeps whole times.

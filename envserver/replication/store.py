@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from envserver.episodes.errors import StoreError
-from envserver.errors import EnvserverError
 from envserver.lake.location import S3, normalised
 from envserver.lake.privacy import make_private
+from envserver_protocol.errors import EnvserverError
 
 
 class SharedStore:

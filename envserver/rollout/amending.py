@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envserver.episodes.host.data_folder import prepare_data_folder
-from envserver.errors import EnvserverError
 from envserver.journal import Trajectory
 from envserver.journal.records import Regrade, Relabel
 from envserver.lake import Lake, LakeError
@@ -15,6 +14,7 @@ from envserver.lake.location import adopt, lake_of
 from envserver.lake.store.files import Store
 from envserver.lake.upkeep import journal_with_listing, keep_up
 from envserver.rollout.pool import map_concurrently
+from envserver_protocol.errors import EnvserverError
 
 MOVED_EVERY = 5000
 

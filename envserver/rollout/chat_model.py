@@ -11,11 +11,11 @@ from envserver.llm.completions import Completion, ToolCall, for_next_request, re
 from envserver.llm.controls import control_of
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import PassingError, RefusedConversationError
-from envserver.protocol.replies import ToolDescription
-from envserver.protocol.text import without_pixels
 from envserver.rollout.policy import Memory, Rollout
 from envserver_client import AsyncEnv, RequestError
 from envserver_client.results import encoded_images
+from envserver_protocol.replies import ToolDescription
+from envserver_protocol.text import without_pixels
 
 TOO_LATE = "The episode has ended."
 

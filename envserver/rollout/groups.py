@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
 from envserver.curriculum import Curriculum
-from envserver.errors import EnvserverError
 from envserver.rollout.chat_model import ChatModel
 from envserver.rollout.plans import plan_on
 from envserver.rollout.policy import Rollout
@@ -16,6 +15,7 @@ from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv
 from envserver_client.target import Tasks, portable
+from envserver_protocol.errors import EnvserverError
 
 CONCURRENCY = 32
 RETRIES = 2

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from envserver.curriculum import Curriculum
-from envserver.errors import EnvserverError
 from envserver.rollout.policy import Rollout
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv
+from envserver_protocol.errors import EnvserverError
 
 
 class Plan(Protocol):

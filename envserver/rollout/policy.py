@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from envserver.protocol.replies import Status, reaches
-from envserver.protocol.requests import ModelCall
 from envserver_client import AsyncEnv, StepResult
+from envserver_protocol.replies import Status, reaches
+from envserver_protocol.requests import ModelCall
 
 
 class Rollout(BaseModel):

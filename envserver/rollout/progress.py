@@ -8,8 +8,8 @@ from typing import Any, BinaryIO, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from envserver.errors import EnvserverError
 from envserver.rollout.policy import Rollout
+from envserver_protocol.errors import EnvserverError
 
 FORMAT = 1
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import jinja2
 
-from envserver.errors import EnvserverError
 from envserver.journal import Trajectory
 from envserver.journal.records import Relabel
 from envserver.lake.export.conversations import Conversation, conversation_of
 from envserver_client.extras import require
+from envserver_protocol.errors import EnvserverError
 
 HEAVIEST = 5.0
 MISSING_LOGPROB = -9999

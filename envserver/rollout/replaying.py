@@ -10,8 +10,8 @@ from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.rewards import PLAIN
 from envserver.episodes.spec import recorded_spec, task_of
 from envserver.journal import Trajectory
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import Reset
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import Reset
 
 
 @dataclass(frozen=True)

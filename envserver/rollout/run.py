@@ -14,7 +14,6 @@ from typing import Any
 from pydantic_core import to_json
 
 from envserver.episodes.rewards import JUDGE_FAILED
-from envserver.errors import EnvserverError
 from envserver.llm.errors import PassingError
 from envserver.rollout.plans import Plan
 from envserver.rollout.policy import Memory, Policy, Rollout
@@ -22,6 +21,7 @@ from envserver.rollout.pool import map_concurrently
 from envserver.rollout.progress import Progress
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv, CapacityError, EpisodeLostError, StepResult
+from envserver_protocol.errors import EnvserverError
 
 # So many in a row mean that something is down, and the rest of the run would be wasted too.
 FAILURES_TO_STOP = 8

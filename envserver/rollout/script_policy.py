@@ -8,12 +8,12 @@ from envserver.environment.base import Environment
 from envserver.environment.errors import ToolError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
-from envserver.errors import EnvserverError
-from envserver.protocol.replies import ShownTool
-from envserver.protocol.results import AnyResult, ToolResult
 from envserver.rollout.policy import Memory, Rollout
 from envserver.rollout.scripted import follow
 from envserver_client import AsyncEnv, RequestError, ToolCallError
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.replies import ShownTool
+from envserver_protocol.results import AnyResult, ToolResult
 
 
 class Noop:

@@ -13,11 +13,11 @@ from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError, StartError
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.spec import choose_task
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import CallTool, Reset
-from envserver.protocol.results import ToolResult
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import CallTool, Reset
+from envserver_protocol.results import ToolResult
 
 
 class ScriptedAgent:

@@ -6,8 +6,8 @@ from typing import Any
 
 from envserver.environment.catalog import Catalog
 from envserver.environment.errors import UnknownTaskError
-from envserver.protocol.requests import Reset
 from envserver_client import AsyncEnv
+from envserver_protocol.requests import Reset
 
 
 @dataclass(frozen=True)

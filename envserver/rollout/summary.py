@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envserver.protocol.replies import Status
 from envserver.rollout.policy import Rollout
+from envserver_protocol.replies import Status
 
 Z_95 = 1.96
 CALLS_IN_TEXT = (

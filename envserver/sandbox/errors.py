@@ -2,7 +2,7 @@
 
 import os
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class SandboxError(EnvserverError):

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from pydantic import ConfigDict, Field
 
-from envserver.protocol.results import CommandResult
 from envserver.sandbox import frames
 from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
@@ -20,6 +19,7 @@ from envserver.sandbox.errors import refusal
 from envserver.sandbox.frames import U32, Origin, Request
 from envserver.sandbox.limits import KIB, SandboxLimits
 from envserver.sandbox.streams import WINDOW_BYTES, Stream, as_bytes
+from envserver_protocol.results import CommandResult
 
 TERMINAL_SIZE = (40, 120)
 CANNOT_EXECUTE = 126

@@ -11,9 +11,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from envserver.protocol.addresses import is_loopback
 from envserver.server.proxies import came_through_proxy, is_page_behind_proxy, trusted_proxies
 from envserver.server.refusals import RefusalError
+from envserver_protocol.addresses import is_loopback
 
 _NEEDS_A_TOKEN = "To let others in, start the server with --token, and give them that token."
 # The address of a shared episode is its own secret.

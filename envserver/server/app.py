@@ -11,7 +11,6 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.sessions.admission import Admission
 from envserver.episodes.sessions.registry import Sessions
-from envserver.errors import EnvserverError
 from envserver.server.description_routes import description_routes
 from envserver.server.episode_routes import episode_routes
 from envserver.server.mcp import mcp_routes
@@ -21,6 +20,7 @@ from envserver.server.playground import playground_routes
 from envserver.server.refusals import RefusalError, refusal_for
 from envserver.server.task_routes import task_routes
 from envserver.server.websocket import websocket_routes
+from envserver_protocol.errors import EnvserverError
 
 OPENENV_STANDARD = "1.0.0"
 

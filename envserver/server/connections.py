@@ -9,7 +9,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 from envserver.episodes.errors import UnknownSessionError
 from envserver.episodes.sessions.registry import Sessions
 from envserver.episodes.sessions.session import Session
-from envserver.protocol.addresses import MEMBER_HEADER
+from envserver_protocol.addresses import MEMBER_HEADER
 
 MAX_FRAMES_AHEAD = 1024
 MAX_SIZE_AHEAD = 16 * 1024 * 1024

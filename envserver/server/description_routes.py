@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from envserver.environment.task import version_of
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.replies import ResetObservation, State, StepObservation, ToolsObservation
-from envserver.protocol.requests import Action
+from envserver_protocol.replies import ResetObservation, State, StepObservation, ToolsObservation
+from envserver_protocol.requests import Action
 
 
 def description_routes(sessions: Sessions, environment_names: list[str]) -> APIRouter:

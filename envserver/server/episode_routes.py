@@ -7,10 +7,10 @@ from fastapi import Request as HttpRequest
 
 from envserver.episodes.sessions.registry import Sessions
 from envserver.episodes.sessions.superseding import supersede
-from envserver.protocol.replies import Reply, State, ToolsObservation
-from envserver.protocol.requests import Action, Annotation, ListTools, Request, Reset
 from envserver.server.messages import JsonRoute
 from envserver.server.refusals import RefusalError
+from envserver_protocol.replies import Reply, State, ToolsObservation
+from envserver_protocol.requests import Action, Annotation, ListTools, Request, Reset
 
 
 class SessionRequest(Request):

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
 
-from envserver.protocol.replies import ToolDescription
-from envserver.protocol.requests import Name
-from envserver.protocol.results import AnyResult
 from envserver.server.refusals import RefusalError, refusal_for
+from envserver_protocol.replies import ToolDescription
+from envserver_protocol.requests import Name
+from envserver_protocol.results import AnyResult
 
 _INVALID_PARAMETERS = -32602
 _INTERNAL_ERROR = -32603

@@ -12,8 +12,6 @@ from pydantic_core import to_json
 from envserver.episodes.errors import ExpiredError, UnknownSessionError
 from envserver.episodes.sessions.registry import Sessions
 from envserver.episodes.sessions.session import Session
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import CallTool
 from envserver.server import standard_mcp
 from envserver.server.connections import Frame, converse
 from envserver.server.json_rpc import (
@@ -26,6 +24,8 @@ from envserver.server.json_rpc import (
 )
 from envserver.server.messages import parse_message, read_body
 from envserver.server.refusals import RefusalError, refusal_for
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import CallTool
 
 
 class _CallInSession(ToolParameters):

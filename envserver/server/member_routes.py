@@ -7,9 +7,9 @@ from fastapi import APIRouter
 
 from envserver.episodes.provisioning.sandbox_specs import needs_of
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.fleet import MemberStatus, Poll, Search, Whereabouts
 from envserver.replication.finding import whereabouts
 from envserver.server.messages import JsonRoute
+from envserver_protocol.fleet import MemberStatus, Poll, Search, Whereabouts
 
 
 def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:

@@ -6,8 +6,8 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from envserver.protocol.owners import stands_for_many
 from envserver.sandbox.network.proxy import RELAYED
+from envserver_protocol.owners import stands_for_many
 
 Address = tuple[Any, ...]
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from envserver.environment.loading import load_environment
 from envserver.episodes.manager import EpisodeManager
-from envserver.errors import EnvserverError
-from envserver.protocol.owners import Offer, ServeRequest, is_same_user
 from envserver.server.app import EnvironmentRouter
 from envserver.server.serving import listen, serving, url_of
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.owners import Offer, ServeRequest, is_same_user
 
 logger = logging.getLogger(__name__)
 

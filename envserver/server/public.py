@@ -17,11 +17,11 @@ from envserver.episodes.errors import StorageError
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.recovery.snapshots import expiry_of
 from envserver.episodes.sessions.admission import Admission
-from envserver.protocol.replies import Reply
-from envserver.protocol.requests import Annotation, CallTool, Reset
 from envserver.sandbox.limits import KIB, MIB
 from envserver.server.refusals import RefusalError
 from envserver.server.storage import Account, Meter, Shelf
+from envserver_protocol.replies import Reply
+from envserver_protocol.requests import Annotation, CallTool, Reset
 
 BURST_S = 5
 CONNECTIONS_AN_EPISODE = 4

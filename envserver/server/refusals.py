@@ -20,9 +20,9 @@ from envserver.episodes.errors import (
     UnavailableError,
     UnknownSessionError,
 )
-from envserver.errors import EnvserverError
-from envserver.protocol.problems import MOST_PROBLEMS, describe_problems
-from envserver.protocol.text import encodable
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import MOST_PROBLEMS, describe_problems
+from envserver_protocol.text import encodable
 
 MAX_MESSAGE_CHARACTERS = 2000
 _KNOWN_ERRORS: dict[type[EnvserverError], tuple[str, int]] = {

@@ -19,8 +19,6 @@ from starlette.types import ASGIApp
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.sessions.admission import ADMIT_ALL
-from envserver.errors import EnvserverError
-from envserver.protocol.addresses import is_loopback
 from envserver.sandbox.limits import MIB
 from envserver.server.access import IS_OWNERS, AccessControl
 from envserver.server.app import EnvironmentRouter
@@ -30,6 +28,8 @@ from envserver.server.peers import is_owners, kernel_knows_owners
 from envserver.server.proxies import space_hosts
 from envserver.server.public import Quotas
 from envserver.server.viewer import PATH, Viewer
+from envserver_protocol.addresses import is_loopback
+from envserver_protocol.errors import EnvserverError
 
 BACKLOG = 4096
 # A frame that is too large must still be read to be refused without closing the connection.

@@ -11,8 +11,6 @@ from pydantic import ValidationError
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import ExpiredError, OutOfTurnError, UnknownSessionError
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.replies import Reply, StepObservation
-from envserver.protocol.requests import CallTool, Reset
 from envserver.server.json_rpc import (
     Call,
     ToolParameters,
@@ -22,6 +20,8 @@ from envserver.server.json_rpc import (
     read_call,
 )
 from envserver.server.refusals import RefusalError, refusal_for
+from envserver_protocol.replies import Reply, StepObservation
+from envserver_protocol.requests import CallTool, Reset
 
 SESSION_HEADER = "Mcp-Session-Id"
 # The newest first. Their tools differ only in what a client may ignore.

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
-from envserver.protocol.requests import Name, Request
 from envserver.server.messages import JsonRoute
+from envserver_protocol.requests import Name, Request
 
 
 class SplitRequest(Request):

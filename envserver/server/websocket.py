@@ -8,11 +8,11 @@ from pydantic_core import to_json
 
 from envserver.episodes.sessions.registry import Sessions
 from envserver.episodes.sessions.session import Session
-from envserver.protocol.requests import Action, Request, Reset
 from envserver.server.connections import Frame, converse
 from envserver.server.mcp import answer_rpc
 from envserver.server.messages import parse_message
 from envserver.server.refusals import RefusalError, refusal_for
+from envserver_protocol.requests import Action, Request, Reset
 
 _ACTION: TypeAdapter[Action] = TypeAdapter(Action)
 

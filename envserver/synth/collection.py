@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from envserver.errors import EnvserverError
 from envserver.sandbox.folders import lock_folder
 from envserver.synth.trees import File, Tree, digest_of, write_tree
+from envserver_protocol.errors import EnvserverError
 
 # `--tasks` passes over folders whose names begin with a dot.
 REVIEW, UNFINISHED = ".review", ".unfinished"

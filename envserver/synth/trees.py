@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from envserver.environment.paths import may_escape
-from envserver.errors import EnvserverError
 from envserver.sandbox import Sandbox
+from envserver_protocol.errors import EnvserverError
 
 LONGEST_NAME_BYTES, LONGEST_PATH_BYTES, DEEPEST = 255, 1024, 32
 UNPACK_S = 600

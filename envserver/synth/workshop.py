@@ -13,15 +13,15 @@ from envserver.environment.task import Task
 from envserver.episodes.host.data_folder import image_store
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
-from envserver.errors import EnvserverError
-from envserver.protocol.problems import describe_problems
-from envserver.protocol.requests import Reset
 from envserver.sandbox import Sandbox
 from envserver.sandbox.images.store import ImageStore
 from envserver.synth.collection import Collection, open_collection
 from envserver.synth.folders import NewTask, as_folder
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.source import TaskFileError
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
+from envserver_protocol.requests import Reset
 
 PLAYS_HARBOR_FOLDERS = "coding"
 AGAINST_FORGERY = "Run the agent's programs in `observe`, and have the verifier only read."

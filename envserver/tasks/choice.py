@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from envserver.protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX
-from envserver.protocol.problems import describe_problems
 from envserver.tasks.folders import download
 from envserver.tasks.rows import IGNORE
 from envserver.tasks.source import TaskFileError, TaskSource
+from envserver_protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX
+from envserver_protocol.problems import describe_problems
 
 FORMAT = 1
 _MARK = b'"envserver_task_list"'

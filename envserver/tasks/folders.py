@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar
 
-from envserver.protocol.addresses import HUB_PREFIX
 from envserver.tasks.cells import is_blank
 from envserver.tasks.files import FILE_TYPES, read_records
 from envserver.tasks.records import Place, Record, TaskFileError
 from envserver.tasks.splits import split_in, split_named, splits_of
+from envserver_protocol.addresses import HUB_PREFIX
 
 _ENDINGS = ("parquet", "json", "jsonl", "ndjson", "csv", "tsv", "toml")
 _DATA_FILE = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class TaskFileError(EnvserverError):

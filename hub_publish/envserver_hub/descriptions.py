@@ -8,8 +8,8 @@ import yaml
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
-from envserver.protocol.addresses import MANIFEST
 from envserver_client.schemas import signature_of
+from envserver_protocol.addresses import MANIFEST
 
 SHORT_DESCRIPTION = 60  # the Hub refuses a longer one
 _MARKUP = re.compile(r"([\\`*_\[\]<>|#&!~])")

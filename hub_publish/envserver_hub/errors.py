@@ -1,6 +1,6 @@
 """Why a push failed."""
 
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 
 class PushError(EnvserverError):

@@ -15,7 +15,6 @@ import yaml
 from envserver.environment import scaffold
 from envserver.environment.folders import read_manifest
 from envserver.environment.loading import LoadedEnvironment
-from envserver.protocol.addresses import BUILTIN_PREFIX, MANIFEST
 from envserver.sandbox.images.packages import carried_wheels
 from envserver.sandbox.images.wheels import (
     build_wheels,
@@ -28,6 +27,7 @@ from envserver_hub import contents
 from envserver_hub.descriptions import render, task_counts, write_card, write_client
 from envserver_hub.errors import PushError
 from envserver_hub.own_copy import own_packages, write_own_copy
+from envserver_protocol.addresses import BUILTIN_PREFIX, MANIFEST
 
 ENVIRONMENT, TASKS, WHEELS = "environment", "tasks", "wheels"
 TASK_LIST = ".sound.json"

@@ -8,9 +8,9 @@ import pytest
 
 from envserver import SetupError
 from envserver.episodes.errors import StartError
-from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import play
 from envserver_client import BrowserEnv, ClientError, CodingEnv
+from envserver_protocol.requests import Reset
 from tests.command_line import run_envserver, served
 from tests.leftovers import anything_left, descendants, processes_that_mention
 from tests.waiting import eventually, nothing_left

@@ -8,7 +8,6 @@ import pytest
 
 from envserver import TaskQuery
 from envserver.check.soundness import check_tasks
-from envserver.protocol.requests import Reset
 from envserver.rollout.pool import map_concurrently
 from envserver.rollout.scripted import play
 from envserver.tasks.choice import TaskChoice
@@ -16,6 +15,7 @@ from envserver_browser import Browser
 from envserver_browser.sites.account import EMAIL, PASSWORD
 from envserver_browser.sites.errands import ErrandTask
 from envserver_browser.sites.goals import Goal
+from envserver_protocol.requests import Reset
 from tests.programs import missing, need_data
 
 pytestmark = pytest.mark.slow

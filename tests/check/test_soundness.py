@@ -5,7 +5,7 @@ import pytest
 from envserver import Environment, Score
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
-from envserver.protocol.requests import Reset
+from envserver_protocol.requests import Reset
 from tests.sums import SUMS, Sums
 from tests.waiting import nothing_left
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment, load_environment
-from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import play
 from envserver.tasks.choice import TaskChoice
 from envserver_coding import Coding
 from envserver_coding.functions.task import FunctionTask
+from envserver_protocol.requests import Reset
 
 
 def task_of(tests="assert f(1) == 2", *, starter="", entry_points=("f",), **fields):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envserver.protocol.requests import CallTool, Reset
+from envserver_protocol.requests import CallTool, Reset
 from tests.coding.harbor_folders import OFFLINE, PAY_IF
 from tests.coding.playing import Player, serving
 from tests.waiting import nothing_left

@@ -6,8 +6,8 @@ import pytest
 
 from envserver import Score, Task
 from envserver.environment.loading import LoadedEnvironment
-from envserver.protocol.requests import CallTool, Reset
 from envserver_coding.tools import CodingTools
+from envserver_protocol.requests import CallTool, Reset
 
 
 class Workbench(CodingTools[Task]):

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from envserver.environment.loading import load_environment
-from envserver.protocol.requests import Reset
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.pinning import write_host_layer
+from envserver_protocol.requests import Reset
 from tests.command_line import run_envserver
 from tests.episodes.test_backends import NAMES, bash
 from tests.programs import need_program

@@ -1,6 +1,6 @@
 import pytest
 
-from envserver.protocol.requests import CallTool, Reset
+from envserver_protocol.requests import CallTool, Reset
 from tests.episodes.restarting import Host
 from tests.sums import SUMS
 

@@ -7,7 +7,6 @@ import pytest
 from envserver import TaskQuery
 from envserver.episodes.errors import ResumeError, StartError
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
-from envserver.protocol.requests import CallTool, Reset
 from envserver.rollout.scripted import do_nothing
 from envserver.sandbox.backends import BACKENDS
 from envserver.sandbox.backends.claims import name_in
@@ -15,6 +14,7 @@ from envserver.sandbox.engine import connect_engine
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.importing import import_image
 from envserver_coding import Coding
+from envserver_protocol.requests import CallTool, Reset
 from tests.coding.playing import Player, serving, task_of
 from tests.command_line import run_envserver
 from tests.images.making import busybox_layer, write_layout

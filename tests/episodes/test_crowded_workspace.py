@@ -4,10 +4,10 @@ import pytest
 
 from envserver import Score, Task
 from envserver.environment.loading import LoadedEnvironment
-from envserver.protocol.requests import CallTool, Reset
 from envserver.sandbox import SandboxSpec
 from envserver_coding.harbor.stowaways import drop_stowaways
 from envserver_coding.tools import CodingTools
+from envserver_protocol.requests import CallTool, Reset
 
 
 class Printing(CodingTools[Task]):

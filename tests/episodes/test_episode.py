@@ -8,7 +8,7 @@ import pytest
 from envserver import Score, tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import OutOfTurnError, StartError
-from envserver.protocol.requests import CallTool, Reset
+from envserver_protocol.requests import CallTool, Reset
 from tests.sums import SECRET, SUMS, Sums
 from tests.waiting import eventually, nothing_left
 

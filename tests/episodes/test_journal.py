@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from envserver.episodes.execution.diffs import bounded_diff
 from envserver.journal import Journal, JournalError
-from envserver.protocol.requests import Annotation, Reset
+from envserver_protocol.requests import Annotation, Reset
 from tests.programs import need_program
 from tests.sums import SECRET
 from tests.waiting import eventually, nothing_left

@@ -4,7 +4,7 @@ import pytest
 
 from envserver.episodes.rewards import RewardSettings
 from envserver.episodes.rewards.verdicts import verdict_in
-from envserver.protocol.requests import Reset
+from envserver_protocol.requests import Reset
 from tests.rollout.stand_in_model import StandInModel, completion
 
 ROUTE = "/v1/chat/completions?api-version=7"

@@ -26,8 +26,8 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
 from envserver.episodes.recovery.directories import EpisodeDirectory
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.requests import CallTool, Reset
 from envserver.sandbox import SandboxBrokenError, SandboxError
+from envserver_protocol.requests import CallTool, Reset
 from tests.sums import Sums
 from tests.waiting import eventually
 

@@ -12,8 +12,8 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes import sandboxes, snapshots
 from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.requests import CallTool, Reset
 from envserver.sandbox import SandboxError
+from envserver_protocol.requests import CallTool, Reset
 from tests.leftovers import processes_that_mention
 from tests.sums import SUMS, Sums
 from tests.waiting import eventually

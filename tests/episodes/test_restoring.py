@@ -16,8 +16,8 @@ from envserver.environment.task import has_version, version_of
 from envserver.episodes.errors import ResumeError
 from envserver.episodes.execution.environment_state import load_state
 from envserver.journal.records import Checkpoint
-from envserver.protocol.requests import Reset
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.requests import Reset
 from tests.office.test_own_tasks import write_task
 from tests.sums import SUMS, Sums, Tally
 

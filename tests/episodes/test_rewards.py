@@ -13,8 +13,8 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import LabelError
 from envserver.episodes.rewards import RewardSettings, read_reward_settings
 from envserver.episodes.rewards.blend import blend
-from envserver.errors import EnvserverError
-from envserver.protocol.requests import CallTool, Reset
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.requests import CallTool, Reset
 from tests.command_line import run_envserver, served
 from tests.episodes.conftest import Playing
 from tests.sums import Sums

@@ -6,7 +6,7 @@ import pytest
 from envserver.environment.errors import UnknownTaskError
 from envserver.episodes.errors import CapacityError, UnknownSessionError
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.requests import CallTool, Reset
+from envserver_protocol.requests import CallTool, Reset
 from tests.sums import SUMS
 from tests.waiting import eventually, nothing_left
 

@@ -7,9 +7,9 @@ import pytest
 
 from envserver.environment.loading import installed_environments, load_environment
 from envserver.lake import Filter, Lake
-from envserver.protocol.requests import CallTool, Reset
 from envserver.rollout.replaying import replay
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.requests import CallTool, Reset
 from tests.command_line import run_envserver
 from tests.sums import SUMS
 

@@ -11,10 +11,10 @@ import httpx
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
 from envserver.fleet.gateway import REFRESH_S, serving_gateway
-from envserver.protocol.fleet import MemberStatus
 from envserver.replication.replicator import ReplicaStore
 from envserver.server.serving import listen, serving, url_of
 from envserver_client import AsyncEnv
+from envserver_protocol.fleet import MemberStatus
 from tests.sums import SUMS
 
 TOKEN = "a-token"

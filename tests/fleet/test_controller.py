@@ -7,9 +7,9 @@ import pytest
 
 from envserver import fleet
 from envserver.episodes.limits import Limits
-from envserver.errors import EnvserverError
 from envserver.fleet import cluster
 from envserver.fleet.settings import Settings
+from envserver_protocol.errors import EnvserverError
 
 NODE = {"NodeID": "a", "NodeManagerAddress": "10.0.0.1", "Alive": True, "Resources": {"CPU": 2}}
 

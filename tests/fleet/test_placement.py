@@ -6,7 +6,7 @@ import pytest
 from envserver.episodes.errors import CapacityError
 from envserver.fleet.queue import Queue
 from envserver.fleet.roster import Roster
-from envserver.protocol.fleet import MemberStatus
+from envserver_protocol.fleet import MemberStatus
 
 
 def member(name, free, polls=1, places=100, **more):

@@ -14,7 +14,6 @@ import psutil
 import pyarrow.parquet  # noqa: F401
 
 from envserver import TaskQuery
-from envserver.errors import EnvserverError
 from envserver.sandbox.building.in_sandbox import build_in_sandboxes
 from envserver.sandbox.building.request import Build
 from envserver.sandbox.images.importing import import_image
@@ -22,6 +21,7 @@ from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB
 from envserver.tasks.source import TaskSource
 from envserver_coding import Coding
+from envserver_protocol.errors import EnvserverError
 
 SPARE_MB, SPARE_CPU_S = 256, 5
 MAX_IMAGE_MB = 16

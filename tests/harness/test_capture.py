@@ -10,10 +10,10 @@ from envserver.episodes.rewards import RewardSettings
 from envserver.lake import Lake
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import EndpointError, PassingError
-from envserver.protocol.requests import Reset
 from envserver.rollout.harness.definition import HarnessError, load_harnesses
 from envserver.sandbox import SandboxError
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.requests import Reset
 from tests.command_line import run_envserver
 from tests.harness.engine import DONE, KEY, SOLVE, as_sampled, shell
 from tests.harness.small_agent import agent

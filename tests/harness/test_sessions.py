@@ -8,9 +8,9 @@ import queue
 
 import pytest
 
-from envserver.errors import EnvserverError
 from envserver.lake import Lake
 from envserver.rollout import harness_sessions
+from envserver_protocol.errors import EnvserverError
 from tests.harness.engine import SOLVE, shell
 from tests.harness.small_agent import agent
 

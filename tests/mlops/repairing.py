@@ -3,7 +3,7 @@
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.requests import Reset
+from envserver_protocol.requests import Reset
 from tests.sitting import Sitter
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import load_environment
-from envserver.protocol.requests import Reset
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.requests import Reset
 
 SAMPLES = Path(__file__).parents[2] / "envs" / "mlops" / "samples"
 FAMILIES = ("scheduling", "dependencies", "pipelines", "release")

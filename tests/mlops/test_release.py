@@ -9,8 +9,8 @@ from envserver import TaskQuery, ToolResult
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.requests import Reset
 from envserver_mlops.release import Release, scripts
+from envserver_protocol.requests import Reset
 from tests.sitting import Sitter
 
 TASKS = Release.tasks(TaskQuery())

@@ -7,13 +7,13 @@ from envserver import TaskQuery
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.sessions.registry import Sessions
-from envserver.protocol.requests import Reset
 from envserver_mlops.scheduling import Scheduling, SchedulingTask
 from envserver_mlops.scheduling.baselines import choices_of
 from envserver_mlops.scheduling.moves import Place, Wait
 from envserver_mlops.scheduling.scoring import best_baseline, record
 from envserver_mlops.scheduling.scripts import perform
 from envserver_mlops.scheduling.world import Fault, Job, Node, World
+from envserver_protocol.requests import Reset
 from tests.sitting import Sitter
 
 NODES = [Node("n1", 10, 100), Node("n10", 10, 100, speed=2, price=1.5)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envserver.protocol.requests import ListTools
+from envserver_protocol.requests import ListTools
 
 FORECAST = {"task_id": "coordination/update-the-forecast/0", "seed": 0}
 MOVE = {"task_id": "coordination/move-one-meeting/0", "seed": 0}

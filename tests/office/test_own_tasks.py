@@ -10,9 +10,9 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import load_environment
-from envserver.protocol.requests import Reset
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.records import TaskFileError
+from envserver_protocol.requests import Reset
 from tests.programs import need_data
 
 TASK = {"instruction": "Double column A.", "answer_position": "'my, data'!B1:B2"}

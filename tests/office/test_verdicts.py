@@ -4,7 +4,6 @@ import ironcalc
 import pytest
 
 from envserver.check.soundness import check_tasks
-from envserver.protocol.requests import Reset
 from envserver_office.cells import position_of
 from envserver_office.cheats import CHEATS
 from envserver_office.checks.base import NotMetError
@@ -12,6 +11,7 @@ from envserver_office.checks.statements import Statement
 from envserver_office.checks.workbooks import agrees
 from envserver_office.templates import finance
 from envserver_office.templates.catalog import TEMPLATES, generated_tasks
+from envserver_protocol.requests import Reset
 
 OPEN = "import openpyxl, glob; (path,) = glob.glob('*.xlsx'); book = openpyxl.load_workbook(path)\n"
 SAVE = "\nbook.save(path)"

@@ -7,9 +7,9 @@ import pytest
 from envserver import TaskQuery, TaskSource
 from envserver.check.soundness import check_tasks
 from envserver.environment.loading import load_environment
-from envserver.protocol.requests import Reset
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.records import TaskFileError
+from envserver_protocol.requests import Reset
 from envserver_research import Research
 from envserver_research.corpus import Corpus
 from envserver_research.question import Case

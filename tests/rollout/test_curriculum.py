@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from envserver import Curriculum
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 from tests.command_line import run_envserver
 
 LEVELS = {f"{level}/{n}": level for level in (1, 2, 3, 5) for n in range(6)}

@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from envserver.errors import EnvserverError
 from envserver.lake.location import open_journal
 from envserver.rollout import ChatModel, rollouts
 from envserver.rollout.summary import pass_at
+from envserver_protocol.errors import EnvserverError
 from tests.command_line import ENVSERVER, run_envserver, served, variables
 from tests.leftovers import wait_for
 from tests.rollout.stand_in_model import StandInModel, completion, tool_call

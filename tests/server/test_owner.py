@@ -12,11 +12,11 @@ import httpx
 import pytest
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.protocol.requests import CallTool, Reset
 from envserver.server import serving
 from envserver.server.peers import is_owners, kernel_knows_owners
 from envserver_client import AccessDeniedError, AsyncEnv, CodingEnv
 from envserver_client.private import _shared_name
+from envserver_protocol.requests import CallTool, Reset
 from tests.command_line import ENVSERVER, served, variables
 from tests.fleet.test_workers import workers_of
 from tests.server.second_user import NOBODY, as_user, needs_root, printed_by_user

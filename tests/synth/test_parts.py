@@ -7,7 +7,6 @@ import pytest
 from pydantic import ValidationError
 
 from envserver.environment.loading import load_environment
-from envserver.errors import EnvserverError
 from envserver.synth.agent.drafts import MOST_BYTES, MOST_FILES, Draft
 from envserver.synth.agent.judge import judge_at
 from envserver.synth.collection import open_collection
@@ -23,6 +22,7 @@ from envserver.synth.trees import pack, text_file, write_tree
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.source import TaskFileError
 from envserver_coding.repair import protecting
+from envserver_protocol.errors import EnvserverError
 from tests.synth.results import review_of, write_files
 
 DRAFT = {"name": "a", "instruction": "Do it.", "verifier": "test -e done", "solution": ">done"}

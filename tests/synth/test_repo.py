@@ -7,9 +7,9 @@ import pytest
 from envserver.environment.loading import load_environment
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
-from envserver.protocol.requests import Reset
 from envserver.rollout.scripted import play
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.requests import Reset
 from tests.command_line import run_envserver
 from tests.harbor import with_harbor
 from tests.programs import need_program

@@ -9,7 +9,7 @@ from envserver.journal import Journal
 from envserver.journal.records import Note
 from envserver.lake import Filter, Lake
 from envserver.lake.export.conversations import conversation_of
-from envserver.protocol.requests import ModelCall
+from envserver_protocol.requests import ModelCall
 from tests.command_line import run_envserver
 from tests.lake.planted import ODD_ARGUMENTS
 

@@ -3,8 +3,8 @@
 import io
 from typing import Any
 
-from envserver.protocol.text import head_and_tail
 from envserver_client.results import StepResult
+from envserver_protocol.text import head_and_tail
 
 ENDED = "The episode has ended. No more tools can be used."
 OBSERVATION_BYTES = 2048

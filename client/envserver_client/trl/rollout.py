@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from envserver.protocol.text import head_and_tail, without_pixels
 from envserver_client.background import begin, blocking
 from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import CapacityError, RequestError, ToolCallError
@@ -23,6 +22,7 @@ from envserver_client.trl.restarts import training_labels
 from envserver_client.trl.targets import key_of
 from envserver_client.trl.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.trainer import calling_batch, calling_trainer, last_turns
+from envserver_protocol.text import head_and_tail, without_pixels
 
 
 @dataclass(eq=False)

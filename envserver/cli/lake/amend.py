@@ -13,9 +13,9 @@ from envserver.cli.running import run_until_stopped
 from envserver.episodes.grading.regrading import verify_again, weigh_again
 from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.errors import EnvserverError
 from envserver.lake.filters import Filter, attempts
 from envserver.lake.sql import all_of, literal
+from envserver_protocol.errors import EnvserverError
 
 if TYPE_CHECKING:
     from envserver.rollout.amending import Amended

@@ -10,9 +10,9 @@ from envserver.cli.lake.filtering import filtered
 from envserver.cli.lake.opening import open_lake
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import counted, print_json, say
-from envserver.errors import EnvserverError
 from envserver.lake.filters import Filter
 from envserver.lake.names import SINGLE_FILES, Kind, Pairing
+from envserver_protocol.errors import EnvserverError
 
 
 def _flag(name: str, text: str) -> Any:

@@ -13,7 +13,7 @@ from pydantic_core import to_json, to_jsonable_python
 from rich.cells import cell_len, set_cell_size
 
 from envserver.cli.output import print_json, printable, say, warn
-from envserver.errors import EnvserverError
+from envserver_protocol.errors import EnvserverError
 
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 WIDEST_CELL = 140

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, create_model
 
 from envserver.environment.tools import ARGUMENT, Tool
-from envserver.protocol.replies import ShownTool
+from envserver_protocol.replies import ShownTool
 
 _QUOTED_NAME = re.compile(r"`(\w+)`")
 

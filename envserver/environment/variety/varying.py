@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from envserver.environment.tools import RESERVED_NAMES, SUBMIT, Tool
 from envserver.environment.variety.showing import reworded
 from envserver.environment.variety.words import CASES, PREFIXES, other_description, other_name
-from envserver.protocol.replies import ShownTool, ToolDescription
+from envserver_protocol.replies import ShownTool, ToolDescription
 
 TRIES = 10
 

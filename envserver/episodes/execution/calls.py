@@ -17,13 +17,13 @@ from envserver.episodes.blame import Blame, Consequence, Phase, blame
 from envserver.episodes.errors import UnscoredError
 from envserver.episodes.history import SUBMITTED, failed, zero_score
 from envserver.journal.records import Call, End
-from envserver.protocol.problems import describe_problems
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import CallTool, require_few_keys
-from envserver.protocol.results import AnyResult
-from envserver.protocol.text import encodable, head_and_tail
 from envserver.sandbox import Sandbox
 from envserver.toolkit.answers import final_answer
+from envserver_protocol.problems import describe_problems
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import CallTool, require_few_keys
+from envserver_protocol.results import AnyResult
+from envserver_protocol.text import encodable, head_and_tail
 
 Work = Callable[[Sandbox], Awaitable[AnyResult]]
 

@@ -2,8 +2,8 @@
 
 import difflib
 
-from envserver.protocol.text import head_and_tail
 from envserver.sandbox.limits import KIB
+from envserver_protocol.text import head_and_tail
 
 MAX_DIFF_BYTES = 8 * KIB
 # Lines before times lines after. difflib takes cubic time on repeated lines, on the event loop.

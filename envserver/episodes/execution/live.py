@@ -20,7 +20,6 @@ from envserver.episodes.spec import EpisodeSpec
 from envserver.journal import Trajectory
 from envserver.journal.images import keep_images, without_images
 from envserver.journal.records import CommandRecord, Content, FileChange, Ready, Result
-from envserver.protocol.replies import StepObservation
 from envserver.sandbox import (
     CompletedCommand,
     Disk,
@@ -38,6 +37,7 @@ from envserver.sandbox.starting import (
     running_part,
 )
 from envserver.sandbox.usage import IDLE, Usage
+from envserver_protocol.replies import StepObservation
 
 MAX_COMMANDS_A_STEP = 20
 _COMMAND_FIELDS = CommandRecord.model_fields.keys() - {"stdout", "stderr"}

@@ -16,9 +16,9 @@ from envserver.episodes.history import ending_by
 from envserver.episodes.host.disk import HostDisk
 from envserver.journal import EpisodeLog, JournalError
 from envserver.journal.records import End, Intent, PendingEnd, Record, Result
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import CallTool
 from envserver.sandbox.limits import KIB
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import CallTool
 
 
 class Step:

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from envserver.episodes.execution.diffs import bounded_diff
 from envserver.journal.blobs import Blobs
 from envserver.journal.records import Content, FileChange
-from envserver.protocol.text import encodable
 from envserver.sandbox import Sandbox
 from envserver.sandbox.limits import KIB, MIB
 from envserver.sandbox.listing import FileStatus, Listing
+from envserver_protocol.text import encodable
 
 LEFT_OUT = (
     ".git",

@@ -14,10 +14,10 @@ from envserver.episodes.history import zero_score
 from envserver.episodes.host.faults import FILLED_DISK, STALLED
 from envserver.episodes.rewards import JudgeError
 from envserver.journal.records import End
-from envserver.protocol.replies import ScoreReport
-from envserver.protocol.text import encodable
 from envserver.sandbox.stalls import stalled_s
 from envserver.toolkit.answers import final_answer
+from envserver_protocol.replies import ScoreReport
+from envserver_protocol.text import encodable
 
 
 async def graded(runner: EpisodeRunner, live: LiveEnvironment, pending: End) -> End:

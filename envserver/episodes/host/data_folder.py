@@ -5,8 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from envserver.errors import EnvserverError
 from envserver.sandbox.images.store import ImageStore
+from envserver_protocol.errors import EnvserverError
 
 _PRIVATE = ("journal", "blobs", "runs", "episodes", "keys", "snapshots", "layers", "images")
 

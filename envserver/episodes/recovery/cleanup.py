@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.history import SUBMITTED, action_of, failed
 from envserver.episodes.recovery.directories import EpisodeDirectory, Lease
-from envserver.errors import EnvserverError
 from envserver.journal import Journal, Trajectory, repair
 from envserver.journal.records import Checkpoint, End, Result
-from envserver.protocol.replies import StepObservation
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.replies import StepObservation
 
 INTERRUPTED = (
     "Interrupted: the server stopped while this call ran. It may have done some or all of its "

@@ -6,11 +6,11 @@ import os
 
 from envserver.episodes.rewards.settings import Judge
 from envserver.episodes.rewards.verdicts import verdict_in
-from envserver.errors import EnvserverError
 from envserver.journal import Trajectory
 from envserver.llm.completions import read_completion
 from envserver.llm.errors import EndpointError, PassingError, RefusedConversationError
-from envserver.protocol.text import head_and_tail
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.text import head_and_tail
 
 TRANSCRIPT_BYTES, PIECE_BYTES = 48 * 1024, 4 * 1024
 PATIENCE_S = 120

@@ -18,8 +18,8 @@ from pydantic import (
 )
 
 from envserver.episodes.errors import LabelError, ResumeError
-from envserver.errors import EnvserverError
-from envserver.protocol.problems import describe_problems
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
 
 HEAVIEST = 1_000_000
 OWN_PART = "verifier."

@@ -12,7 +12,7 @@ from envserver.episodes.rewards.judge import JudgeError, opinion_of
 from envserver.episodes.rewards.settings import EFFORT_PARTS, OWN_PART, RewardSettings
 from envserver.journal import Journal, Trajectory
 from envserver.journal.records import Intent, Result
-from envserver.protocol.replies import ScoreReport
+from envserver_protocol.replies import ScoreReport
 
 BREAKS = "It breaks the constraint on"
 _warn_once = functools.cache(logging.getLogger(__name__).warning)

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from envserver.episodes.episode import Episode
-from envserver.protocol.replies import Reply
-from envserver.protocol.requests import Annotation, CallTool, Reset
+from envserver_protocol.replies import Reply
+from envserver_protocol.requests import Annotation, CallTool, Reset
 
 
 class Admission:

@@ -14,7 +14,7 @@ from envserver.episodes.recovery.keys import digest_of, key_for
 from envserver.episodes.sessions.admission import ADMIT_ALL, Admission
 from envserver.episodes.sessions.session import Session
 from envserver.journal.records import End
-from envserver.protocol.replies import State
+from envserver_protocol.replies import State
 
 
 class Sessions:

@@ -20,8 +20,8 @@ from envserver.episodes.sessions.admission import Admission
 from envserver.episodes.sessions.superseding import note_training_step
 from envserver.episodes.spec import request_digest
 from envserver.journal.records import End
-from envserver.protocol.replies import Metadata, Reply, State, ToolDescription, ToolsObservation
-from envserver.protocol.requests import Annotation, CallTool, ListTools, Reset
+from envserver_protocol.replies import Metadata, Reply, State, ToolDescription, ToolsObservation
+from envserver_protocol.requests import Annotation, CallTool, ListTools, Reset
 
 # A reset that is sent again must find the episode that the first is still opening.
 _key_turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()

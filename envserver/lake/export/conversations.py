@@ -13,7 +13,7 @@ from envserver.journal.trajectory import Step
 from envserver.lake.store.causes import output_of
 from envserver.lake.store.harness_steps import with_harness_steps
 from envserver.lake.store.rows import as_json
-from envserver.protocol.requests import ModelCall
+from envserver_protocol.requests import ModelCall
 
 
 @dataclass

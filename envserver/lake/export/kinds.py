@@ -6,7 +6,7 @@ from envserver.lake.export.conversations import Conversation, as_plain_text, fro
 from envserver.lake.export.source import ABOUT, Source, about
 from envserver.lake.store.causes import error_kind_of
 from envserver.lake.store.rows import Row
-from envserver.protocol.requests import ModelCall
+from envserver_protocol.requests import ModelCall
 
 # One that broke a constraint has passed its verifier, and earns 0.
 _SUCCESS = "result = 'passed' AND reward > 0"

@@ -7,8 +7,8 @@ from envserver.journal import Trajectory
 from envserver.journal.messages import in_template_form
 from envserver.journal.records import Intent, Result
 from envserver.journal.trajectory import Step
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.results import AnyResult
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.results import AnyResult
 
 
 def with_harness_steps(trajectory: Trajectory, *, alone: bool = False) -> Trajectory:

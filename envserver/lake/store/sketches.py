@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from envserver.protocol.text import head_and_tail
+from envserver_protocol.text import head_and_tail
 
 SIZE = 64
 MOST_BYTES = 64 * 1024

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 import httpx
 from openenv.core.harness.capture.server import create_app
 
-from envserver.errors import EnvserverError
 from envserver.llm.completions import read_completion
 from envserver.llm.endpoint import Endpoint
 from envserver.rollout.harness.conversation import last_call_of_conversation, reply_of
 from envserver.rollout.harness.recording import Recording, recording_of
 from envserver.rollout.harness.requests import storable
 from envserver.rollout.harness.upstream import Upstream
+from envserver_protocol.errors import EnvserverError
 
 # Never its routes that manage sessions, which can name another upstream.
 _MODEL_ROUTE = re.compile(r"(/v1)?/(chat/completions|responses|messages(/count_tokens)?)")

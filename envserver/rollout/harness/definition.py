@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from envserver.environment.paths import may_escape
-from envserver.errors import EnvserverError
-from envserver.protocol.problems import describe_problems
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
 
 SHIPPED = Path(__file__).with_name("shipped")
 ANY_COMMAND, RANDOM = "command", "random"

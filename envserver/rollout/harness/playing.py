@@ -13,9 +13,6 @@ from envserver.episodes.execution.calls import Work
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.rewards import RewardSettings
 from envserver.journal.records import HARNESS_STEP
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import Annotation, CallTool
-from envserver.protocol.results import AnyResult
 from envserver.rollout.harness.capture import Capture
 from envserver.rollout.harness.definition import PROMPT_FILE, Harness, HarnessError
 from envserver.rollout.harness.recording import Recording
@@ -23,6 +20,9 @@ from envserver.sandbox import Sandbox
 from envserver.sandbox.images.agent_layers import agent_image, folder_of
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.threads import in_thread
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import Annotation, CallTool
+from envserver_protocol.results import AnyResult
 
 PORT = 7433
 HOME = "/tmp/harness"

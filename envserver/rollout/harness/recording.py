@@ -11,14 +11,14 @@ from openenv.core.harness.capture.export import export_session
 from openenv.core.harness.capture.graph import TurnNode
 
 from envserver.journal.messages import Message
-from envserver.protocol.requests import Annotation, ModelCall
-from envserver.protocol.text import without_pixels
 from envserver.rollout.harness.conversation import (
     last_call_of_conversation,
     places_in_conversation,
     reply_of,
 )
 from envserver.rollout.harness.upstream import Answered
+from envserver_protocol.requests import Annotation, ModelCall
+from envserver_protocol.text import without_pixels
 
 ALL_MASKED = "Every call is masked, as for temperature 0, a forced tool or a response format."
 

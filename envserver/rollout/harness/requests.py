@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envserver.llm.transport import storable_json
-from envserver.protocol.requests import LongList
+from envserver_protocol.requests import LongList
 
 DEEPEST = 64
 

@@ -24,17 +24,17 @@ from envserver.environment.task import Task
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
 from envserver.episodes.manager import EpisodeManager
-from envserver.errors import EnvserverError
 from envserver.journal.records import End
 from envserver.llm.endpoint import Endpoint
-from envserver.protocol.replies import StepObservation
-from envserver.protocol.requests import CallTool, Reset
 from envserver.rollout.harness.capture import Capture
 from envserver.rollout.harness.definition import Harness
 from envserver.rollout.harness.playing import Played, install, play
 from envserver.rollout.harness.settings import SessionSettings
 from envserver_client.background import begin, blocking
 from envserver_client.trl.messages import as_messages, text_of
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.replies import StepObservation
+from envserver_protocol.requests import CallTool, Reset
 
 STOPPED = 124
 """The exit code of a harness that a limit has ended, as `timeout` gives it."""

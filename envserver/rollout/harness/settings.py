@@ -13,12 +13,12 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
-from envserver.errors import EnvserverError
 from envserver.lake.location import default_data_folder
-from envserver.protocol.problems import describe_problems
 from envserver.rollout.harness.definition import Harness, load_harnesses
 from envserver.tasks.choice import TaskChoice
 from envserver_client.extras import require
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.problems import describe_problems
 
 
 @dataclass(frozen=True)

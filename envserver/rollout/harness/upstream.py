@@ -7,12 +7,12 @@ from typing import Any
 
 from openenv.core.harness.capture.upstream import InferenceClient, UpstreamHTTPError
 
-from envserver.errors import EnvserverError
 from envserver.llm.completions import read_completion
 from envserver.llm.controls import Message, control_after
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.rollout.harness.requests import is_plain_chat, samples_freely
+from envserver_protocol.errors import EnvserverError
 
 # An engine or a provider takes others that fetch addresses, search the web or run a template.
 PASSED_FIELDS = {

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from envserver.protocol.problems import describe_problems
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.image import Description, Digest, architecture, digest_of
 from envserver.sandbox.images.intake import Intake
+from envserver_protocol.problems import describe_problems
 
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
 MAX_NESTED_INDEXES = 4

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from envserver.protocol.text import encodable
+from envserver_protocol.text import encodable
 
 # Markup that slipped past the escaping could run and load nothing. A Space is shown in a frame.
 HEADERS = {

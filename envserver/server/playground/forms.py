@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic_core import from_json
 
-from envserver.protocol.replies import ToolDescription
+from envserver_protocol.replies import ToolDescription
 
 Kind = Literal["text", "number", "choice", "json"]
 

@@ -10,12 +10,12 @@ from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from envserver.episodes.sessions.registry import Sessions
 from envserver.journal.records import FileChange
-from envserver.protocol import requests
-from envserver.protocol.replies import Reply
 from envserver.server.messages import JsonRoute
 from envserver.server.pages import HEADERS, Templates, static_files
 from envserver.server.playground.forms import arguments_from, fields_of
 from envserver.server.refusals import RefusalError
+from envserver_protocol import requests
+from envserver_protocol.replies import Reply
 
 TASKS_A_PAGE = 18
 STATIC = static_files(Path(__file__).parent)

@@ -12,9 +12,9 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 
-from envserver.errors import EnvserverError
 from envserver.server.pages import HEADERS, Templates, static_files
 from envserver.server.viewer import formats
+from envserver_protocol.errors import EnvserverError
 
 if TYPE_CHECKING:
     from envserver.server.viewer.contents import Contents

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from envserver.protocol.text import head_and_tail
 from envserver.sandbox.limits import KIB
+from envserver_protocol.text import head_and_tail
 
 MOST_SHOWN_BYTES = 64 * KIB
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from envserver.errors import EnvserverError
 from envserver.journal import Journal, Trajectory
-from envserver.protocol.text import head_and_tail
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.text import head_and_tail
 
 LONGEST_PART, LONGEST_STEPS = 2 * 1024, 24 * 1024
 FROM_A_FAILURE = """\

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from envserver.errors import EnvserverError
-from envserver.protocol.replies import reaches
 from envserver.rollout.chat_model import ChatModel
 from envserver.rollout.groups import rollouts
 from envserver.rollout.policy import Rollout
 from envserver.server.serving import listen, serving, url_of
 from envserver.synth.folders import NewTask
 from envserver.synth.workshop import Workshop
+from envserver_protocol.errors import EnvserverError
+from envserver_protocol.replies import reaches
 
 WRITERS_KEY, JUDGES_KEY = "OPENAI_API_KEY", "JUDGE_API_KEY"
 

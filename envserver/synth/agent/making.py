@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from envserver.errors import EnvserverError
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.synth.agent.author import Author
@@ -13,6 +12,7 @@ from envserver.synth.agent.judge import WRITERS_KEY, Judge
 from envserver.synth.agent.trials import try_draft
 from envserver.synth.folders import NewTask
 from envserver.synth.workshop import RejectedError, Workshop
+from envserver_protocol.errors import EnvserverError
 
 
 @dataclass(frozen=True)

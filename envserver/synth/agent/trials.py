@@ -8,13 +8,13 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.manager import EpisodeManager
-from envserver.protocol.replies import reaches
-from envserver.protocol.requests import Reset
-from envserver.protocol.results import ToolResult
 from envserver.rollout.scripted import play
 from envserver.rollout.summary import Outcome
 from envserver.synth.folders import NewTask
 from envserver.synth.workshop import RejectedError
+from envserver_protocol.replies import reaches
+from envserver_protocol.requests import Reset
+from envserver_protocol.results import ToolResult
 
 SOLVING_S = 60
 MOST_SPOILED = 500

@@ -7,11 +7,11 @@ import tarfile
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from envserver.errors import EnvserverError
 from envserver.sandbox import Sandbox
 from envserver.synth.repo.candidates import Candidate
 from envserver.synth.repo.plain_folder import MIB, MOST_BYTES, read_files
 from envserver.synth.trees import File, Tree, check_paths, copy_into, text_file
+from envserver_protocol.errors import EnvserverError
 
 GIT_S = 600
 MOST_HISTORY_BYTES = 512 * MIB

@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envserver.errors import EnvserverError
 from envserver.rollout.pool import map_concurrently
 from envserver.synth.folders import slug_of
 from envserver.synth.repo.candidates import Candidate
@@ -17,6 +16,7 @@ from envserver.synth.repo.plain_folder import read_project
 from envserver.synth.repo.suite import Report, Suite, first_report
 from envserver.synth.repo.tasks import task_of
 from envserver.synth.workshop import RejectedError, Workshop
+from envserver_protocol.errors import EnvserverError
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from envserver.errors import EnvserverError
 from envserver.synth.trees import File, Tree, check_paths
+from envserver_protocol.errors import EnvserverError
 
 MIB = 1024 * 1024
 MOST_BYTES = 64 * MIB

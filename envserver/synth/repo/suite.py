@@ -11,7 +11,6 @@ from importlib.resources import files
 
 from pydantic import TypeAdapter, ValidationError
 
-from envserver.errors import EnvserverError
 from envserver.sandbox import SandboxBrokenError
 from envserver.synth.repo import grader
 from envserver.synth.repo.grader.junit import PLACEHOLDER, Case, passed_in
@@ -19,6 +18,7 @@ from envserver.synth.repo.grader.protection import is_protected
 from envserver.synth.repo.runners import runners_in
 from envserver.synth.trees import File, Tree, copy_into
 from envserver.synth.workshop import RejectedError, Workshop
+from envserver_protocol.errors import EnvserverError
 
 PYTEST = (
     'PYTHONPATH="$PWD:$PWD/src:$PYTHONPATH" pytest -q --tb=line -p no:cacheprovider '

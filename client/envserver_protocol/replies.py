@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from envserver.protocol.requests import CallTool
-from envserver.protocol.results import AnyResult
+from envserver_protocol.requests import CallTool
+from envserver_protocol.results import AnyResult
 
 Status = Literal["running", "submitted", "truncated", "error", "abandoned"]
 Integrity = Literal["isolated", "in_process", "shared"]

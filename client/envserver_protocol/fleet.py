@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from envserver.protocol.requests import Name, Request
+from envserver_protocol.requests import Name, Request
 
 ID_LENGTH = 8
 

@@ -1,1 +1,0 @@
-"""Internal. The models on the wire. This layer imports only pydantic."""
