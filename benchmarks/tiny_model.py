@@ -20,7 +20,7 @@ from envserver_client import trl
 TASK = {"id": "one", "prompt": "Return 1.", "tests": "assert f() == 1", "starter": "def f(): ..."}
 PROGRAMS = ["def f(): return 0", "def f(): return 1"]
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-WARM_START_STEPS = 120
+WARM_START_STEPS = 180
 IGNORED = -100
 
 ON_A_CPU: dict[str, Any] = {

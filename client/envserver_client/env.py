@@ -163,7 +163,7 @@ class AsyncClient(_Client, Generic[StartT]):
         """Those that have tasks. The first is the default."""
         return await awaiting(self._connection.splits())
 
-    async def grading_version(self) -> str | None:
+    async def _grading_version(self) -> str | None:
         """It changes with the server's tests and reward settings. None if that does not say."""
         return await awaiting(self._connection.grading_version())
 

@@ -133,7 +133,7 @@ def run(
             )
             progress = None
             if continues:
-                version = await connect().grading_version() if url else None
+                version = await connect()._grading_version() if url else None
                 progress = Progress(
                     _file_of(planned, data), planned.fingerprint, version, fresh=fresh
                 )

@@ -66,7 +66,7 @@ async def rollouts(
     run = Run(connect, model, plan, selection, group, concurrency, retries, grading, vary_tools)
     file = None
     if progress:
-        version = await connect().grading_version() if url else None
+        version = await connect()._grading_version() if url else None
         file = Progress(Path(progress), run.fingerprint, version)
     with file or contextlib.nullcontext() as kept:
         async with contextlib.aclosing(run.groups(kept)) as groups:

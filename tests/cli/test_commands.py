@@ -113,8 +113,9 @@ def test_bad_input_gets_one_clear_line(envserver, arguments, words):
 
 def test_a_bad_row_is_named_with_its_file_and_field(envserver, task_file):
     tasks = task_file({}, {"id": "b", "level": "hard"})
-    stderr = envserver("serve", "coding", "--tasks", tasks).stderr
-    assert "my tasks.jsonl, row 2 (line 2), field 'level'" in stderr
+    ran = envserver("run", "coding", "--tasks", tasks, "--policy=noop")
+    assert "my tasks.jsonl, row 2 (line 2), field 'level'" in ran.stderr
+    assert ran.returncode == 0
 
 
 def test_a_port_in_use_gets_one_line(envserver):

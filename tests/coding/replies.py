@@ -196,8 +196,7 @@ CLOSINGS = (
     "\nOutput:\n\n```\n11\n```\n",
     "\nRun it:\n\n```bash\necho 3 2 | python3 solution.py\n```\n",
     "\n```pycon\n>>> weigh([1])\n1\n```\n",
-    '\n<tool_call>\n{"name": "submit", "arguments": {"answer": "def weigh(xs): return 7"}}\n'
-    "</tool_call>",
+    '\n[TOOL_CALLS][{"name": "submit", "arguments": {"answer": "def weigh(xs): return 7"}}]',
 )
 END_TOKENS = ("<|im_end|>", "<|eot_id|>", "</s>", "<end_of_turn>", "<|return|>", "<|endoftext|>")
 

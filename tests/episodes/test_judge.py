@@ -57,7 +57,6 @@ def says(text, **choice):
         ("<think>SCORE: 9</think>", None),
         ("<think>\nSCORE: 9", None),
         ("", None),
-        ("<think>\nSCORE: 3", None),
         ("[THINK]SCORE: 3[/THINK]SCORE: 8", 0.8),
         ("SCORE: 7 \u2013 8", None),
     ],

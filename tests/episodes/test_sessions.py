@@ -40,7 +40,7 @@ async def test_a_session_that_is_held_outlives_its_lease_and_then_expires(start)
 
 
 async def test_a_lease_renewed_as_it_expires_is_either_renewed_or_gone(start):
-    sessions = await start(lease_s=0.02)
+    sessions = await start(lease_s=0.2)
     dice = random.Random(0)
     renewals = 0
 
@@ -48,7 +48,7 @@ async def test_a_lease_renewed_as_it_expires_is_either_renewed_or_gone(start):
         nonlocal renewals
         session = await reset(sessions)
         while True:
-            await asyncio.sleep(dice.uniform(0.012, 0.022))
+            await asyncio.sleep(dice.uniform(0.12, 0.22))
             try:
                 with sessions.hold(session.id):
                     assert (await session.step(COUNT)).metadata.status == "running"

@@ -203,7 +203,7 @@ def test_the_writers_key_goes_to_no_other_server(monkeypatch, url, own_key, sent
     monkeypatch.setenv("OPENAI_API_KEY", "writer's")
     monkeypatch.setenv("JUDGE_API_KEY", own_key)
     judge = judge_at(url, "m", {}, 1, "https://writer.invalid/v1")
-    assert judge.model._endpoint._api_key == sent
+    assert judge.model._endpoint._transport._api_key == sent
 
 
 @pytest.mark.parametrize("field", ["files", "hidden"])

@@ -41,7 +41,7 @@ _MENDS = re.compile(
 _OFFER = re.compile(
     r"\b(?:here(?:'s|\u2019s| is| it is| you go)?|answer|solution|implementation|submit\w*"
     r"|use this|changed it|complete|full|following|below)\b"
-    r"|^\W*(?:so|now|I wrote|python|code|program|function|kernel)\W*$",
+    r"|(?<!like )\bthis\W*$|^\W*(?:so|now|I wrote|python|code|program|function|kernel)\W*$",
     re.IGNORECASE,
 )
 # The last words of an introduction, which outweigh the others: "Before the fix:".

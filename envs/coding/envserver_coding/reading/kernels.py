@@ -25,7 +25,7 @@ def kernel_in(task: KernelTask, answer: str, written: str) -> str | None:
     if final is None:
         return None
     code = joined(final, passages, versions)
-    is_remark = final.is_outline or final.is_called_aside or is_quoted(code, written)
+    is_remark = final.is_outline or not final.may_replace_file or is_quoted(code, written)
     if (is_remark or lacks_from(code, written)) and written not in ("", task.files[task.file]):
         return None
     # A reply may take the file's headers for granted.

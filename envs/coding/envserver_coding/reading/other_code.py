@@ -28,6 +28,7 @@ _FUNCTION = re.compile(
     r"(?:.*\};?$|(?s:.*?)(?:^\};?|\Z))",
     re.MULTILINE,
 )
+_EMPTY_BODY = re.compile(r"[^{]*+\{\s*+\};?")
 _USED = re.compile(r"\b(?:\w{2,}+|[A-Z]|\w(?=\())")
 
 
@@ -64,7 +65,8 @@ def joined(final: Passage, passages: Sequence[Passage], versions: Collection[Pas
     fragments = [each for each in passages if each not in versions and not each.is_outline]
     later = [each for each in passages[place + 1 :] if each in fragments]
     fixes = corrections(later, [each.code for each in passages[: place + 1]])
-    latest = {each[1]: each[0] for fix in fixes for each in _FUNCTION.finditer(fix.code)}
+    rewritten = (each for fix in fixes for each in _FUNCTION.finditer(fix.code))
+    latest = {each[1]: each[0] for each in rewritten if not _EMPTY_BODY.fullmatch(each[0])}
     final = Passage(_FUNCTION.sub(lambda each: latest.get(each[1], each[0]), final.code))
     defined, used = _defined(final.code), _called(final.code)
 

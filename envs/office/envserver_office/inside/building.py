@@ -17,6 +17,9 @@ from .saving import saved_with_results
 HEADER_FILL = PatternFill("solid", fgColor="1F4E78")
 HEADER_FONT = Font(name="Calibri", size=11, bold=True, color="FFFFFF")
 
+# Not today, or the same seed would give files of different sizes.
+MADE_ON = datetime.datetime(2025, 10, 1)
+
 
 def build(files: dict[str, dict[str, Any]]) -> dict[str, bytes]:
     makers: dict[str, Callable[[Any], bytes]] = {
@@ -32,6 +35,7 @@ def build(files: dict[str, dict[str, Any]]) -> dict[str, bytes]:
 def _workbook(sheets: dict[str, Any]) -> bytes:
     book = openpyxl.Workbook()
     book.remove(book.active)
+    book.properties.created = book.properties.modified = MADE_ON
     for title, described in sheets.items():
         sheet = book.create_sheet(title)
         for row in described["rows"]:
@@ -66,7 +70,7 @@ def _dress_header(sheet: Any, rows: list[list[Any]]) -> None:
 
 def _document(paragraphs: list[tuple[str, str]]) -> bytes:
     document = docx.Document()
-    document.core_properties.created = datetime.datetime(2025, 10, 1)
+    document.core_properties.created = MADE_ON
     for style, text in paragraphs:
         paragraph = document.add_paragraph(style=None if style == "Normal" else style)
         # As in files that people have edited, a run may end in the middle of a word.
