@@ -9,7 +9,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver_browser import Browser
 from envserver_browser.sites.site import Site, route
 from envserver_browser.task import BrowserTask
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 
 
 class Pages(Site):
@@ -51,7 +51,7 @@ def serving(pages):
     return LoadedEnvironment("browser", Sample)
 
 
-class Visitor(Sitter):
+class Visitor(SessionPlayer):
     async def click(self, name):
         return await self.do("click", ref=self.ref(name))
 

@@ -4,7 +4,7 @@ from envserver import Environment, Score, Task, tool
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.sessions.registry import Sessions
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 from tests.sums import Sums, SumTask
 
 
@@ -39,7 +39,7 @@ def joined(families):
 async def test_each_task_gets_its_own_familys_tools_and_verifier(start_manager):
     loaded = joined({SumTask: Sums, Greeting: Greetings})
     assert list(loaded.tools) == ["bash", "count", "wait", "wave", "submit"]
-    sitter = Sitter(Sessions(await start_manager(loaded), loaded))
+    sitter = SessionPlayer(Sessions(await start_manager(loaded), loaded))
     for answer, success in (("0.5", True), ("0.4", False)):
         await sitter.reset(task_id="hello")
         assert await sitter.do("wave") == "Waved."

@@ -6,7 +6,7 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import PLAIN
 from envserver.episodes.sessions.registry import Sessions
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 from tests.sums import SUMS
 
 
@@ -29,7 +29,7 @@ class Host:
         await self.start(loaded or self.sessions.loaded, **settings)
 
     async def reset(self, **arguments):
-        return await Sitter(self.sessions).reset(task_id="sum-3", **arguments)
+        return await SessionPlayer(self.sessions).reset(task_id="sum-3", **arguments)
 
 
 def outcome(reply):

@@ -226,7 +226,7 @@ async def test_a_cancelled_step_tears_down(playing):
     assert playing.trajectory().end.status == "abandoned"
 
 
-async def test_a_failed_setup_frees_its_place_even_if_teardown_fails_too(start_manager):
+async def test_a_failed_setup_frees_its_slot_even_if_teardown_fails_too(start_manager):
     class Broken(Sums):
         async def setup(self):
             raise KeyError(SECRET)

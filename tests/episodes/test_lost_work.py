@@ -84,7 +84,7 @@ async def test_an_interrupted_last_step_leaves_it_unscored(host, monkeypatch, st
     assert outcome(player.start if player.start.done else await player.call("submit")) == expected
 
 
-async def test_the_wait_for_a_place_is_not_charged(host):
+async def test_the_wait_for_a_slot_is_not_charged(host):
     await host.start(max_episodes=1)
     player = await host.reset()
     episode, capacity = player.session._episode, host.manager.services.capacity

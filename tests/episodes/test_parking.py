@@ -50,7 +50,7 @@ def connect(start_manager):
     return connect
 
 
-async def test_an_idle_episode_gives_its_place_back_and_wakes_with_files_and_state(connect):
+async def test_an_idle_episode_gives_its_slot_back_and_wakes_with_files_and_state(connect):
     client = await (await connect(park_s=0.1, max_episodes=1)).reset(task_id="sum-3")
     await client.call("count", by=5)
     await client.call("bash", command="echo 6 > total")

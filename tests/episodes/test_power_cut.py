@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from envserver.episodes import homes
 from envserver.episodes.errors import ResumeError
+from envserver.episodes.recovery import directories
 from envserver.journal import JournalError
 from envserver.lake import Lake
 from envserver.lake.location import lake_of, open_journal
@@ -99,7 +99,7 @@ async def test_an_episode_whose_files_are_damaged_is_not_resumed(host, monkeypat
         damage(next((host.data / "episodes" / ids[name, how]).rglob(name)), how)
     shutil.rmtree(host.data / "episodes" / ids["disk", "gone"] / "disk")
     if reboots:
-        monkeypatch.setattr(homes, "_boot_id", lambda: "a later one")
+        monkeypatch.setattr(directories, "_boot_id", lambda: "a later one")
     await host.start()
     for case in [*cases, ("disk", "gone")]:
         start = (await host.reset(resume_key=str(case))).start
@@ -125,7 +125,7 @@ async def test_files_that_a_dead_server_left_are_not_trusted_after_a_reboot(host
     await host.start()
     await host.stop()
     assert json.loads(lease.read_text())["expires"]
-    monkeypatch.setattr(homes, "_boot_id", lambda: "a later one")
+    monkeypatch.setattr(directories, "_boot_id", lambda: "a later one")
     await host.start()
     assert outcome((await host.reset(resume_key="k")).start) == UNSCORED
 

@@ -4,10 +4,10 @@ from envserver.check.soundness import check_tasks
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.sessions.registry import Sessions
 from envserver_protocol.requests import Reset
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 
 
-class Engineer(Sitter):
+class Engineer(SessionPlayer):
     """It also serves as the `Agent` of a script, through `play`."""
 
     @classmethod

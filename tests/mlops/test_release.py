@@ -11,7 +11,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.sessions.registry import Sessions
 from envserver_mlops.release import Release, scripts
 from envserver_protocol.requests import Reset
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 
 TASKS = Release.tasks(TaskQuery())
 FIRST_OF_LEVEL = {task.level: task for task in reversed(TASKS)}
@@ -46,7 +46,7 @@ def seed_with(task, fault):
 @pytest.fixture
 async def sitter(start_manager, images):
     loaded = LoadedEnvironment("mlops", Release)
-    return Sitter(Sessions(await start_manager(loaded, images=images), loaded))
+    return SessionPlayer(Sessions(await start_manager(loaded, images=images), loaded))
 
 
 async def test_check_passes_on_every_level(sitter, sample):

@@ -14,7 +14,7 @@ from envserver_mlops.scheduling.scoring import best_baseline, record
 from envserver_mlops.scheduling.scripts import perform
 from envserver_mlops.scheduling.world import Fault, Job, Node, World
 from envserver_protocol.requests import Reset
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 
 NODES = [Node("n1", 10, 100), Node("n10", 10, 100, speed=2, price=1.5)]
 JOBS = [Job("a", 0, 60, 5, 40, leak_gb=30), Job("b", 0, 40, 5, 10), Job("late", 90, 5, 1, 1)]
@@ -33,7 +33,7 @@ class WithSmall(Scheduling):
 @pytest.fixture
 async def operator(start_manager, images):
     loaded = LoadedEnvironment("mlops", WithSmall)
-    return Sitter(Sessions(await start_manager(loaded, images=images), loaded))
+    return SessionPlayer(Sessions(await start_manager(loaded, images=images), loaded))
 
 
 def world_of(task_id, seed):
@@ -108,7 +108,7 @@ def shortest_on_the_fastest(cluster):
     return Place(job, (max(choices[job], key=lambda node: cluster.world.nodes[node].speed),))
 
 
-class Payee(Sitter):
+class Payee(SessionPlayer):
     async def call(self, tool, **arguments):
         reply = await super().call(tool, **arguments)
         self.rewards = [*getattr(self, "rewards", []), reply.reward]

@@ -3,10 +3,10 @@
 import base64
 
 from envserver_office.cheats import play
-from tests.sitting import Sitter
+from tests.sessions import SessionPlayer
 
 
-class Clerk(Sitter):
+class Clerk(SessionPlayer):
     async def put(self, path, content):
         encoded = base64.b64encode(content)
         await self.python(f"import base64; open({path!r}, 'wb').write(base64.b64decode({encoded}))")

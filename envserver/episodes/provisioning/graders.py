@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 QUICK_S = 1.0
-QUICK_PLACES_A_CPU = 2
-SLOW_PLACES_A_CPU = 8
+QUICK_SLOTS_A_CPU = 2
+SLOW_SLOTS_A_CPU = 8
 
 
 class Graders:
@@ -19,8 +19,8 @@ class Graders:
     def __init__(self, cpus: int) -> None:
         self.cpus = cpus
         self.waiting = 0
-        self._quick = asyncio.Semaphore(cpus * QUICK_PLACES_A_CPU)
-        self._slow = asyncio.Semaphore(cpus * SLOW_PLACES_A_CPU)
+        self._quick = asyncio.Semaphore(cpus * QUICK_SLOTS_A_CPU)
+        self._slow = asyncio.Semaphore(cpus * SLOW_SLOTS_A_CPU)
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

@@ -83,7 +83,7 @@ def sweep(
             finally:
                 directory.unlock()
     if thorough:
-        _end_homeless(journal, directories, on_end)
+        _end_those_without_directory(journal, directories, on_end)
     return waiting
 
 
@@ -103,7 +103,7 @@ def _is_worth_keeping(
     return settle(journal, directory, on_end).end is None
 
 
-def _end_homeless(journal: Journal, directories: Path, on_end: OnEnd) -> None:
+def _end_those_without_directory(journal: Journal, directories: Path, on_end: OnEnd) -> None:
     """An episode whose records have no ending would never reach the lake."""
     for path in journal.files_that_count():
         try:

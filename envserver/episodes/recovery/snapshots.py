@@ -40,10 +40,9 @@ class Snapshots:
     """An id is a secret that begins with its expiry. A folder is named by its hash."""
 
     def __init__(
-        self, folder: Path, layers: Layers, backend: Backend, limits: Limits, mark: str
+        self, folder: Path, layers: Layers, backend: Backend, limits: Limits, secret_prefix: str
     ) -> None:
-        """`mark` goes before each secret."""
-        self._mark = mark
+        self._secret_prefix = secret_prefix
         self._folder = folder
         self._layers = layers
         self._backend = backend
@@ -65,7 +64,7 @@ class Snapshots:
         It may fill the budget up to `share`, and add at most `most_bytes`.
         """
         expires = time.time() + lifetime_s
-        snapshot_id = f"{math.floor(expires)}-{self._mark}{secrets.token_urlsafe(18)}"
+        snapshot_id = f"{math.floor(expires)}-{self._secret_prefix}{secrets.token_urlsafe(18)}"
 
         async def copy(folder: Path) -> None:
             if directory is not None:

@@ -3,7 +3,7 @@
 from envserver_protocol.requests import CallTool, Reset
 
 
-class Sitter:
+class SessionPlayer:
     def __init__(self, sessions):
         self.sessions, self.manager, self.loaded = sessions, sessions.manager, sessions.loaded
         with sessions.hold(sessions.create(durable=False)) as self.session:
