@@ -89,12 +89,12 @@ class Episode:
         """Whether the journal gets its commands' whole output, or only the size."""
         self.when_ended: Callable[[], None] = lambda: None
         self.last_used = time.monotonic()
-        limit_s = self.start.limits["episode_s"]
+        limit_s = (runner.spec if runner else services).limits.episode_s
         time_up = f"The time limit of {limit_s:g} s was reached (episode_s)."
         elapsed_s = trajectory.checkpoint.elapsed_s
         self.clock = Stopwatch(limit_s, elapsed_s, lambda: self.truncate(time_up))
         self._lifecycle = lifecycle
-        self._pending_end = pending_end_of(trajectory)
+        self._pending_end = pending_end_of(trajectory) if runner else None
         """How it must end as soon as it can."""
         self._is_leaving = False
         """Whether it is to be released as soon as it can."""

@@ -39,15 +39,15 @@ def joined(families):
 async def test_each_task_gets_its_own_familys_tools_and_verifier(start_manager):
     loaded = joined({SumTask: Sums, Greeting: Greetings})
     assert list(loaded.tools) == ["bash", "count", "wait", "wave", "submit"]
-    sitter = SessionPlayer(Sessions(await start_manager(loaded), loaded))
+    player = SessionPlayer(Sessions(await start_manager(loaded), loaded))
     for answer, success in (("0.5", True), ("0.4", False)):
-        await sitter.reset(task_id="hello")
-        assert await sitter.do("wave") == "Waved."
-        assert "The tools are: wave, submit." in await sitter.refusal("bash", command="ls")
-        assert (await sitter.call("submit", answer=answer)).metadata.success is success
-    assert len((await sitter.reset(task_id="hello", variety=1)).start.metadata.tools) == 2
-    await sitter.reset(task_id="sum-1")
-    assert (await sitter.call("submit", answer="2")).reward == 1
+        await player.reset(task_id="hello")
+        assert await player.do("wave") == "Waved."
+        assert "The tools are: wave, submit." in await player.refusal("bash", command="ls")
+        assert (await player.call("submit", answer=answer)).metadata.success is success
+    assert len((await player.reset(task_id="hello", variety=1)).start.metadata.tools) == 2
+    await player.reset(task_id="sum-1")
+    assert (await player.call("submit", answer="2")).reward == 1
 
 
 def test_tools_that_clash_and_tasks_of_no_family_are_named():

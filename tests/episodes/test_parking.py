@@ -9,8 +9,9 @@ import pytest
 
 from envserver import tool
 from envserver.environment.loading import LoadedEnvironment
-from envserver.episodes import sandboxes, snapshots
 from envserver.episodes.errors import ExpiredError, ResumeError, StartError, StorageError
+from envserver.episodes.provisioning import sandboxes
+from envserver.episodes.recovery import snapshots
 from envserver.episodes.sessions.registry import Sessions
 from envserver.sandbox import SandboxError
 from envserver_protocol.requests import CallTool, Reset
@@ -111,7 +112,7 @@ async def test_parking_neither_loses_shared_memory_nor_cries_wolf(connect):
     assert await client.text("bash", command="echo quiet") == "quiet\n"
 
 
-async def test_an_episode_that_timed_out_on_a_full_server_is_graded_once_there_is_a_place(connect):
+async def test_an_episode_that_timed_out_on_a_full_server_is_graded_once_there_is_a_slot(connect):
     limits = {"max_episodes": 1, "wait_s": 0.05, "park_s": 0.1, "episode_s": 2, "lease_s": 2.5}
     client = await (await connect(**limits)).reset(task_id="sum-3")
     await client.call("bash", command="echo 6 > total")

@@ -62,7 +62,7 @@ async def test_a_lease_renewed_as_it_expires_is_either_renewed_or_gone(start):
     assert (len(sessions), sessions.manager.stats()["ended"]["abandoned"]) == (0, 60)
 
 
-async def test_a_reset_at_capacity_reuses_the_sessions_own_place(start):
+async def test_a_reset_at_capacity_reuses_the_sessions_own_slot(start):
     sessions = await start(max_episodes=1)
     session = await reset(sessions)
     await session.step(COUNT)
@@ -97,7 +97,7 @@ async def test_a_wait_that_is_too_long_is_refused_by_the_name_of_the_limit(start
 
 
 @pytest.mark.parametrize("turns", [0, 1, 2, 3, 5, 8, 20, 200])
-async def test_closing_during_a_reset_leaves_nothing_and_loses_no_place(start, turns):
+async def test_closing_during_a_reset_leaves_nothing_and_loses_no_slot(start, turns):
     sessions = await start(max_episodes=1)
     with sessions.hold(sessions.create()) as session:
         resetting = asyncio.create_task(session.reset(Reset()))

@@ -44,19 +44,19 @@ def seed_with(task, fault):
 
 
 @pytest.fixture
-async def sitter(start_manager, images):
+async def player(start_manager, images):
     loaded = LoadedEnvironment("mlops", Release)
     return SessionPlayer(Sessions(await start_manager(loaded, images=images), loaded))
 
 
-async def test_check_passes_on_every_level(sitter, sample):
+async def test_check_passes_on_every_level(player, sample):
     resets = [
         Reset(task_id=f"release/{level}/{seed}", seed=seed)
         for level in (1, 2, 3)
         for seed in range(5)
     ]
     resets = sample(resets, 7)
-    report = await check_tasks(sitter.manager, sitter.loaded, resets, repeats=1)
+    report = await check_tasks(player.manager, player.loaded, resets, repeats=1)
     assert (report.valid, report.rejected) == (len(resets), [])
 
 
@@ -131,34 +131,34 @@ async def test_a_resumed_run_continues_its_curve_and_a_seed_fixes_it():
     assert float(whole[0]) > float(whole[5]) > float(whole[19])
 
 
-async def test_mistakes_are_explained_and_cost_no_budget(sitter):
-    await sitter.reset(task_id="release/2/0", seed=0)
-    refusal, settings = sitter.refusal, {"learning_rate": 1e-3, "weight_decay": 1e-3}
+async def test_mistakes_are_explained_and_cost_no_budget(player):
+    await player.reset(task_id="release/2/0", seed=0)
+    refusal, settings = player.refusal, {"learning_rate": 1e-3, "weight_decay": 1e-3}
     assert "shift_traffic first" in await refusal("promote")
     assert "weight_decay a value from" in await refusal("train", epochs=1, learning_rate=1e-3)
     assert "learning_rate a value from" in await refusal("train", epochs=1, learning_rate=0)
     assert "dropout is fixed" in await refusal("train", epochs=1, dropout=0.1, **settings)
     assert "no run 0" in await refusal("shift_traffic", run=0, percent=5)
     for _ in range(6):
-        await sitter.do("train", epochs=19, **settings)
-    assert "6 epochs are left" in sitter.text
+        await player.do("train", epochs=19, **settings)
+    assert "6 epochs are left" in player.text
     assert "6 epochs left" in await refusal("train", epochs=7, **settings)
     assert "has had 19" in await refusal("resume_run", run=1, epochs=2)
-    await sitter.do("shift_traffic", run=1, percent=5, hours=23)
+    await player.do("shift_traffic", run=1, percent=5, hours=23)
     assert "Tuning ended" in await refusal("resume_run", run=1, epochs=1)
     assert "no other can be" in await refusal("shift_traffic", run=2, percent=5)
     assert "1 of 24 hours left" in await refusal("shift_traffic", run=1, percent=5, hours=2)
-    await sitter.do("roll_back")
+    await player.do("roll_back")
     assert "final" in await refusal("promote")
     assert "final" in await refusal("shift_traffic", run=1, percent=5)
 
 
-async def test_a_fork_goes_on_as_its_parent_does(sitter):
-    await sitter.reset(task_id="release/1/0", seed=3)
-    await sitter.do("train", epochs=20, learning_rate=1e-3)
-    await sitter.do("shift_traffic", run=1, percent=10, hours=2)
-    fork = await sitter.another().reset(snapshot=await sitter.session.snapshot())
-    shown = [await each.do("shift_traffic", run=1, percent=20) for each in (sitter, fork)]
+async def test_a_fork_goes_on_as_its_parent_does(player):
+    await player.reset(task_id="release/1/0", seed=3)
+    await player.do("train", epochs=20, learning_rate=1e-3)
+    await player.do("shift_traffic", run=1, percent=10, hours=2)
+    fork = await player.another().reset(snapshot=await player.session.snapshot())
+    shown = [await each.do("shift_traffic", run=1, percent=20) for each in (player, fork)]
     assert shown[0] == shown[1]
     assert "40,000 requests" in shown[0]
 
