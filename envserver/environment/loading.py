@@ -29,9 +29,9 @@ class LoadedEnvironment:
         source: TaskChoice | None = None,
         folder: Path | None = None,
     ) -> None:
-        _require_whole(definition, may_lack={"verify"} if definition.families else set())
+        _require_complete(definition, may_lack={"verify"} if definition.families else set())
         for family in definition.families.values():
-            _require_whole(family, may_lack=set())
+            _require_complete(family, may_lack=set())
         self.name = name
         self.folder = folder
         self.definition = definition
@@ -40,7 +40,7 @@ class LoadedEnvironment:
         self.every_tool = tools_of(definition, *definition.families.values())
         listed = {each for names in definition.tool_sets for each in names}
         for unknown in listed - set(self.every_tool):
-            raise DefinitionError(f"{_place_of(definition)}`tool_sets` has no tool {unknown!r}.")
+            raise DefinitionError(f"{_location_of(definition)}`tool_sets` has no tool {unknown!r}.")
         always = self.every_tool.keys() - listed
         self._tool_sets = [{*names, *always} for names in definition.tool_sets or [()]]
         self.tools = self._chosen(self._tool_sets[0])
@@ -129,18 +129,18 @@ def load_environment(name: str, source: TaskChoice | None = None) -> LoadedEnvir
     return LoadedEnvironment(name, definition, source)
 
 
-def _require_whole(definition: type[Environment[Any]], may_lack: set[str]) -> None:
+def _require_complete(definition: type[Environment[Any]], may_lack: set[str]) -> None:
     if lacking := sorted(definition.__abstractmethods__ - may_lack):
         missing = " and ".join(f"`{name}`" for name in lacking)
         raise DefinitionError(
-            f"{_place_of(definition)}{definition.__name__} must define {missing}."
+            f"{_location_of(definition)}{definition.__name__} must define {missing}."
         )
     for method in (definition.setup, definition.verify, definition.teardown, definition.solve):
         if not inspect.iscoroutinefunction(inspect.unwrap(method)):
-            raise DefinitionError(f"{_place_of(method)}write `async def {method.__name__}`.")
+            raise DefinitionError(f"{_location_of(method)}write `async def {method.__name__}`.")
 
 
-def _place_of(definition: Callable[..., object]) -> str:
+def _location_of(definition: Callable[..., object]) -> str:
     try:
         return f"{inspect.getfile(definition)}, line {inspect.getsourcelines(definition)[1]}: "
     except (OSError, TypeError):  # it was typed into an interpreter

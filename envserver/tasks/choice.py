@@ -14,8 +14,8 @@ from envserver_protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX
 from envserver_protocol.problems import describe_problems
 
 FORMAT = 1
-_MARK = b'"envserver_task_list"'
-_MARK_WITHIN_BYTES = 256
+_MAGIC = b'"envserver_task_list"'
+_HEADER_BYTES = 256
 
 
 class _TaskList(BaseModel):
@@ -74,9 +74,11 @@ class TaskChoice:
         """Tasks that lie near the list are named by a relative path, so both can move together."""
         source, folder = self.source, file.absolute().parent
         if self.path is not None:
-            place = Path(os.path.abspath(self.path))
-            is_near = place.is_relative_to(folder.parent)
-            source = os.path.relpath(place.resolve(), folder.resolve()) if is_near else str(place)
+            location = Path(os.path.abspath(self.path))
+            is_near = location.is_relative_to(folder.parent)
+            source = (
+                os.path.relpath(location.resolve(), folder.resolve()) if is_near else str(location)
+            )
         listed = _TaskList(
             source=source, columns=dict(self.columns), holdout=self.holdout, tasks=dict(versions)
         )
@@ -88,7 +90,7 @@ def _read_list(path: Path) -> _TaskList | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            if _MARK not in (start := file.read(_MARK_WITHIN_BYTES)):
+            if _MAGIC not in (start := file.read(_HEADER_BYTES)):
                 return None
             listed = _TaskList.model_validate_json((start + file.read()).decode("utf-8-sig"))
     except (OSError, UnicodeDecodeError):  # reading it as rows says what is wrong

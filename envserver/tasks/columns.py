@@ -10,7 +10,9 @@ from envserver.tasks.cells import as_number, is_blank, unpack
 TESTS, CHECKER, LIMIT = "tests", "a checker", "a limit"
 
 # Names are in lower case by now, so `hiddenTests` is one word.
-_HELD_BACK = "hidden|private|public|secret|official|generated|extra|additional|plus|base|challenge"
+_TEST_PREFIXES = (
+    "hidden|private|public|secret|official|generated|extra|additional|plus|base|challenge"
+)
 _NAMES = {
     LIMIT: r"""
         \w*(time|memory|mem|cpu|disk|stack|output|step|turn|token|resource)\ ?limits?\w*
@@ -26,18 +28,18 @@ _NAMES = {
         | [ar]tol | tolerance
     """,
     TESTS: rf"""
-        ({_HELD_BACK}|unit|py|doc|eval|all)?test(s|list|code|suites?|scripts?|patch|data)?
+        ({_TEST_PREFIXES}|unit|py|doc|eval|all)?test(s|list|code|suites?|scripts?|patch|data)?
         | \w*testcases? | \w+(?<!con)(?<!pro)tests | (?<!use\ )cases | assert(ion)?s?
-        | ({_HELD_BACK})\ ?(in|out)puts? | inputs?\ ?outputs? | expected\ ?outputs? | ^outputs$
+        | ({_TEST_PREFIXES})\ ?(in|out)puts? | inputs?\ ?outputs? | expected\ ?outputs? | ^outputs$
         | (fail|pass)\ ?(to|2)\ ?pass
     """,
 }
 _KINDS = {kind: re.compile(rf"\b({names})\b", re.VERBOSE) for kind, names in _NAMES.items()}
-_ABOUT_ONE = re.compile(
+_METADATA = re.compile(
     r"\b(num|count|id|name|type|date|split|url|author|notes?|description|explanation"
     r"|results?|status|score|rate|coverage|framework|language|category|difficulty)\b|test info"
 )
-_NOTHING = ("false", "none", "null", "n/a")
+_EMPTY_WORDS = ("false", "none", "null", "n/a")
 
 
 def grading_part(name: str, value: object) -> str | None:
@@ -63,7 +65,7 @@ def _kind_of(name: str, value: object) -> str | None:
 @functools.lru_cache(maxsize=1024)
 def _kind_named(name: str) -> str | None:
     words = _words_of(name)
-    if _ABOUT_ONE.search(words):
+    if _METADATA.search(words):
         return None
     return next((kind for kind, pattern in _KINDS.items() if pattern.search(words)), None)
 
@@ -79,4 +81,4 @@ def _is_empty(value: object) -> bool:
         return all(map(_is_empty, value.values()))
     if isinstance(value, list | tuple):
         return all(map(is_blank, value))
-    return is_blank(value) or as_number(value) == 0 or str(value).strip().lower() in _NOTHING
+    return is_blank(value) or as_number(value) == 0 or str(value).strip().lower() in _EMPTY_WORDS

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from envserver.sandbox.limits import MIB
 from envserver.tasks.cells import printable
-from envserver.tasks.records import Place, Record, TaskFileError
+from envserver.tasks.records import Location, Record, TaskFileError
 
 FILE_TYPES = "JSON, JSON Lines, Parquet or CSV"
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -26,7 +26,7 @@ _CSV_DELIMITERS = ",;\t|"
 _JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
 _NEXT_ROW = re.compile(r"\n(?=\ufeff?\{)")
 # More are a fault of the whole file, and each error costs a pass over it to find its line.
-_MOST_BROKEN = 100
+_MAX_BROKEN_ROWS = 100
 
 
 def read_records(path: Path) -> list[Record]:
@@ -101,7 +101,7 @@ def _read_parquet(path: Path, data: bytes) -> Iterator[Record]:
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise TaskFileError(f"{path}: is not a readable Parquet file: {error}") from error
     for number, row in enumerate(rows, start=1):
-        yield Record.from_cells(Place(path, number), row.items())
+        yield Record.from_cells(Location(path, number), row.items())
 
 
 def _read_json(path: Path, text: str) -> Iterator[Record]:
@@ -114,10 +114,10 @@ def _read_json(path: Path, text: str) -> Iterator[Record]:
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            if found[0] == "[" or broken == _MOST_BROKEN:
+            if found[0] == "[" or broken == _MAX_BROKEN_ROWS:
                 raise TaskFileError(f"{path}: is not valid JSON: {error}") from error
             rows_read, broken = rows_read + 1, broken + 1
-            yield Record.broken(Place(path, rows_read, line), f"is not valid JSON: {error}")
+            yield Record.broken(Location(path, rows_read, line), f"is not valid JSON: {error}")
             following = _NEXT_ROW.search(text, start)
             end = following.end() if following else len(text)
             continue
@@ -125,11 +125,11 @@ def _read_json(path: Path, text: str) -> Iterator[Record]:
         is_list = isinstance(value, list)
         for row in value if is_list else [value]:
             rows_read += 1
-            place = Place(path, rows_read, None if is_list else line)
+            location = Location(path, rows_read, None if is_list else line)
             if isinstance(row, dict):
-                yield Record.from_cells(place, row.items())
+                yield Record.from_cells(location, row.items())
             else:
-                yield Record.broken(place, f"expected an object with fields, found {row!r:.40}")
+                yield Record.broken(location, f"expected an object with fields, found {row!r:.40}")
 
 
 def _read_toml(path: Path, text: str) -> Iterator[Record]:
@@ -140,26 +140,26 @@ def _read_toml(path: Path, text: str) -> Iterator[Record]:
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise TaskFileError(f"{path}: holds no rows; begin each with the line [[tasks]]")
     for number, row in enumerate(rows, start=1):
-        yield Record.from_cells(Place(path, number), row.items())
+        yield Record.from_cells(Location(path, number), row.items())
 
 
 def _read_csv(path: Path, text: str) -> Iterator[Record]:
     lines = _split_csv(path, text)
     _, header = next(lines, (None, []))
-    for place, cells in lines:
+    for location, cells in lines:
         if len(cells) > len(header):
             yield Record.broken(
-                place,
+                location,
                 f"has {len(cells)} cells, but the header ({', '.join(header):.200}) has "
                 f"{len(header)}; start the file with its header, and put double quotes around "
                 "any cell that holds the delimiter",
             )
             continue
         padding = [""] * (len(header) - len(cells))
-        yield Record.from_cells(place, zip(header, cells + padding, strict=True))
+        yield Record.from_cells(location, zip(header, cells + padding, strict=True))
 
 
-def _split_csv(path: Path, text: str) -> Iterator[tuple[Place, list[str]]]:
+def _split_csv(path: Path, text: str) -> Iterator[tuple[Location, list[str]]]:
     """The header and then each row that is not blank, without its trailing empty cells."""
     # csv.Sniffer is misled by the code in the cells, so only the first line decides.
     first_line = text.lstrip().partition("\n")[0]
@@ -180,11 +180,11 @@ def _split_csv(path: Path, text: str) -> Iterator[tuple[Place, list[str]]]:
                 cells.pop()
             is_excel_delimiter_hint = line == 1 and cells == ["sep="]
             if cells and not is_excel_delimiter_hint:
-                yield Place(path, row, line), cells
+                yield Location(path, row, line), cells
                 row += 1
             line = reader.line_num + 1
     except csv.Error as error:
-        where = Place(path, row, line) if row else f"{path}, header"
+        where = Location(path, row, line) if row else f"{path}, header"
         raise TaskFileError(
             f"{where}: is not valid CSV ({error}); close each quoted cell, and double the "
             "quotes inside it"

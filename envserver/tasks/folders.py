@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from envserver.tasks.cells import is_blank
 from envserver.tasks.files import FILE_TYPES, read_records
-from envserver.tasks.records import Place, Record, TaskFileError
+from envserver.tasks.records import Location, Record, TaskFileError
 from envserver.tasks.splits import split_in, split_named, splits_of
 from envserver_protocol.addresses import HUB_PREFIX
 
@@ -22,7 +22,7 @@ _OTHER_DATA_FILE = re.compile(
     r".*\.((jsonl?|csv|tsv)\.(zst|zstd|bz2|xz|lz4|zip)|arrow|feather)", re.IGNORECASE
 )
 _MAY_BE_DATA = (".xlsx", ".xls", ".yaml", ".yml", ".xml", ".txt", ".pkl", ".zip")
-_ON_THE_HUB = re.compile(
+_HUB_ADDRESS = re.compile(
     r"(datasets/)?(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[^/]+))?(/(?P<path>.*))?"
 )
 
@@ -33,13 +33,13 @@ def files_in(path: Path) -> list[Path]:
     """The files that may hold tasks."""
     if not path.is_dir():
         return [path]
-    return [path / file for file in _choose(_visible_files(path, {}), str(path))]
+    return [path / file for file in _data_files(_visible_files(path, {}), str(path))]
 
 
 def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
     """A row with no `split` takes the one in its file's name. Adds broken files to `left_out`."""
     visible = _visible_files(folder, left_out)
-    files = _choose([file for file in visible if not _is_settings(folder / file)], str(folder))
+    files = _data_files([file for file in visible if not _is_settings(folder / file)], str(folder))
     splits = dict(zip(files, splits_of(files), strict=True))
     # The Hub calls a data set with no splits `train`, and --holdout must still apply.
     unstated = (None,) if {"validation", "test"} & set(splits.values()) else (None, "train")
@@ -48,44 +48,44 @@ def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
         try:
             found = read_records(folder / file)
         except TaskFileError as error:
-            found = [Record(Place(folder / file), {}, error)]
+            found = [Record(Location(folder / file), {}, error)]
         for record in found if splits[file] not in unstated else ():
             if is_blank(record.cells.get("split")):
                 record.cells["split"] = splits[file]
         records += found
-    for file in filter(_is_of_another_type, visible):
+    for file in filter(_is_unsupported_data, visible):
         error = TaskFileError(f"{folder / file}: is not a {FILE_TYPES} file")
-        records.append(Record(Place(folder / file), {"split": split_in(file)}, error))
+        records.append(Record(Location(folder / file), {"split": split_in(file)}, error))
     return records
 
 
-def folders_with(name: str, top: Path, left_out: dict[str, str]) -> list[Path]:
+def folders_with(name: str, root: Path, left_out: dict[str, str]) -> list[Path]:
     """None inside another, since a task's own files may have any name."""
-    return [folder for folder, files in _walk(top, left_out, stop_at=name) if name in files]
+    return [folder for folder, files in _walk(root, left_out, stop_at=name) if name in files]
 
 
-def folder_splits(files: Sequence[Path], top: Path) -> dict[Path, str]:
+def folder_splits(files: Sequence[Path], root: Path) -> dict[Path, str]:
     """For tasks with a folder each: the splits that the folders above those are named for."""
     splits = {
         file: split
         for file in files
-        for part in file.relative_to(top).parts[:-2]
+        for part in file.relative_to(root).parts[:-2]
         if (split := split_named(part))
     }
     return splits if set(splits.values()) != {"train"} else {}
 
 
-def _visible_files(top: Path, left_out: dict[str, str]) -> list[Path]:
+def _visible_files(root: Path, left_out: dict[str, str]) -> list[Path]:
     files = (
-        folder / name for folder, names in _walk(top, left_out) for name in names if name[0] != "."
+        folder / name for folder, names in _walk(root, left_out) for name in names if name[0] != "."
     )
-    return [file.relative_to(top) for file in files if file.is_file()]
+    return [file.relative_to(root) for file in files if file.is_file()]
 
 
 def _walk(
-    top: Path, left_out: dict[str, str], stop_at: str | None = None
+    root: Path, left_out: dict[str, str], stop_at: str | None = None
 ) -> Iterator[tuple[Path, list[str]]]:
-    for folder, below, files in os.walk(top):
+    for folder, below, files in os.walk(root):
         below[:] = [] if stop_at in files else sorted(each for each in below if each[0] != ".")
         for link in filter(Path.is_symlink, (Path(folder, each) for each in below)):
             if split_named(link.name) or (stop_at and os.path.exists(link / stop_at)):
@@ -100,12 +100,12 @@ def _is_settings(file: Path) -> bool:
     return False
 
 
-def _is_of_another_type(file: Path) -> bool:
+def _is_unsupported_data(file: Path) -> bool:
     may_be_data = file.suffix.lower() in _MAY_BE_DATA and split_named(file.stem)
     return bool(may_be_data or _OTHER_DATA_FILE.fullmatch(file.name))
 
 
-def _choose(files: Sequence[P], subject: str) -> list[P]:
+def _data_files(files: Sequence[P], subject: str) -> list[P]:
     visible = [file for file in files if not any(part.startswith(".") for part in file.parts)]
     data = sorted(file for file in visible if _DATA_FILE.fullmatch(file.name))
     if not data:
@@ -127,20 +127,20 @@ def download(source: str) -> Path:
     # Imported here, because it is slow to load.
     from huggingface_hub import HfApi, errors, snapshot_download
 
-    parts = _ON_THE_HUB.fullmatch(source.removeprefix(HUB_PREFIX).rstrip("/"))
+    parts = _HUB_ADDRESS.fullmatch(source.removeprefix(HUB_PREFIX).rstrip("/"))
     if parts is None or ".." in (inside := PurePosixPath(parts["path"] or "")).parts:
         raise TaskFileError(f"{source}: write hf://datasets/OWNER/NAME, and perhaps a /PATH")
     name = parts["repository"]
-    place: dict[str, Any] = {"repo_type": "dataset", "revision": parts["revision"]}
+    location: dict[str, Any] = {"repo_type": "dataset", "revision": parts["revision"]}
     listed = None
     with contextlib.suppress(Exception):  # the cache may have it; if not, the download says why
-        listed = list(map(PurePosixPath, HfApi().list_repo_files(name, **place)))
+        listed = list(map(PurePosixPath, HfApi().list_repo_files(name, **location)))
     if listed is not None and inside not in listed:  # before any large download
-        _choose([file.relative_to(inside) for file in listed if inside in file.parents], source)
+        _data_files([file.relative_to(inside) for file in listed if inside in file.parents], source)
     literal = str(inside).replace("[", "[[]")
     wanted = [literal, *(str(PurePosixPath(literal, f"*.{each}*")) for each in _ENDINGS)]
     try:
-        return Path(snapshot_download(name, allow_patterns=wanted, **place), inside)
+        return Path(snapshot_download(name, allow_patterns=wanted, **location), inside)
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
         raise TaskFileError(
             f"{source}: is not on the Hub, or is private or gated; log in with `hf auth login`"

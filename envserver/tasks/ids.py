@@ -6,41 +6,41 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from envserver.tasks.cells import as_text, fingerprint, is_blank
-from envserver.tasks.records import Place, TaskFileError
+from envserver.tasks.records import Location, TaskFileError
 from envserver.tasks.rows import ID_FIELDS, Row
 
 
-class Ids:
+class IdAllocator:
     """The first row to ask keeps its id. Others get their split, subset or file before it."""
 
-    def __init__(self, top: Path) -> None:
-        self._top = top
-        self._holders: dict[str, str | None] = {}
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._split_by_id: dict[str, str | None] = {}
         """The split of the row that has each id."""
-        self._asked: dict[tuple[object, ...], Place] = {}
+        self._first_seen: dict[tuple[object, ...], Location] = {}
 
-    def give(self, wanted: str, row: Row) -> str:
+    def allocate(self, wanted: str, row: Row) -> str:
         """Raises `TaskFileError` if the id repeats within one split and subset of a file."""
-        split, place = row.stated_split, row.record.place
+        split, location = row.stated_split, row.record.location
         subset = as_text(row.record.cells.get("subset"))
-        first = self._asked.setdefault((wanted, split, subset, place.path), place)
-        if first != place:
+        first = self._first_seen.setdefault((wanted, split, subset, location.path), location)
+        if first != location:
             raise _repeated(row, wanted, first)
         choices = [wanted]
-        if wanted in self._holders:
-            folder = self._top.parent if place.path == self._top else self._top
-            file = os.path.relpath(place.path, folder)
-            other_split = split if split != self._holders[wanted] else None
+        if wanted in self._split_by_id:
+            folder = self._root.parent if location.path == self._root else self._root
+            file = os.path.relpath(location.path, folder)
+            other_split = split if split != self._split_by_id[wanted] else None
             starts = (other_split, subset, file, f"{file}/{split}/{subset}")
             choices = [f"{start}/{wanted}" for start in starts if start]
         for choice in choices:
-            if choice not in self._holders:
-                self._holders[choice] = split
+            if choice not in self._split_by_id:
+                self._split_by_id[choice] = split
                 return choice
         raise row.error("id", f"{wanted!r} is already the id of a row in another file")
 
 
-def copies_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row]]:
+def duplicates_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row]]:
     """Each row that another file already has, with that row. Each is given with its id.
 
     A data set often has its splits once more, joined or in another type of file.
@@ -57,25 +57,25 @@ def copies_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row]]:
             content = _content(row, names)
             original = originals.setdefault((content, row.stated_split), row)
             originals.setdefault((content, None), row)
-            if original.record.place.path != row.record.place.path:
+            if original.record.location.path != row.record.location.path:
                 yield row, original
 
 
-def copies_of_split_rows(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
+def duplicates_of_split_rows(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
     """Each row with no split that holds all of another file's row with one, whatever their ids.
 
     Joining splits often numbers the rows anew, or adds a column.
     """
-    loose = [row for row in rows if row.stated_split is None]
+    unsplit = [row for row in rows if row.stated_split is None]
     known: defaultdict[frozenset[str], dict[str, Row]] = defaultdict(dict)
-    for row in rows if len({row.record.place.path for row in rows}) > 1 and loose else ():
+    for row in rows if len({row.record.location.path for row in rows}) > 1 and unsplit else ():
         if row.stated_split and (names := frozenset(_filled_columns(row) - {*ID_FIELDS})):
             known[names].setdefault(_content(row, names), row)
-    for row in loose:
+    for row in unsplit:
         filled = _filled_columns(row)
         for names in filter(filled.issuperset, known):
             original = known[names].get(_content(row, names))
-            if original and original.record.place.path != row.record.place.path:
+            if original and original.record.location.path != row.record.location.path:
                 yield row, original
                 break
 
@@ -88,7 +88,7 @@ def _filled_columns(row: Row) -> set[str]:
     return {name for name, cell in row.record.cells.items() if not is_blank(cell)} - {"split"}
 
 
-def _repeated(row: Row, wanted: str, first: Place) -> TaskFileError:
+def _repeated(row: Row, wanted: str, first: Location) -> TaskFileError:
     if row.id_field or wanted != row.id:
         return row.error(row.id_field or "id", f"{wanted!r} is already the id of row {first.row}")
     return row.error("id", f"is missing, and the row repeats row {first.row}; remove it or add ids")

@@ -1,4 +1,4 @@
-"""One row as a task file holds it, and the error that points at a place in that file."""
+"""One row as a task file holds it, and the error that points at a location in that file."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ class TaskFileError(EnvserverError):
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """Where a row is. Rows count from 1, without the header and blank lines."""
 
     path: Path
@@ -35,26 +35,26 @@ class Place:
 class Record:
     """A row's values by normalized column name."""
 
-    place: Place
+    location: Location
     cells: dict[str, object]
     problem: TaskFileError | None = None
     """Why the row cannot be read, although the rest of its file can."""
 
     @classmethod
-    def broken(cls, place: Place, problem: str) -> "Record":
-        return cls(place, {}, TaskFileError(f"{place}: {problem}"))
+    def broken(cls, location: Location, problem: str) -> "Record":
+        return cls(location, {}, TaskFileError(f"{location}: {problem}"))
 
     @classmethod
-    def from_cells(cls, place: Place, cells: Iterable[tuple[str, object]]) -> "Record":
+    def from_cells(cls, location: Location, cells: Iterable[tuple[str, object]]) -> "Record":
         by_name: dict[str, object] = {}
         for column, value in cells:
             name = normalize_name(column)
             if name in by_name:
-                problem = TaskFileError(f"{place}, field {name!r}: two columns have this name")
-                return cls(place, {}, problem)
+                problem = TaskFileError(f"{location}, field {name!r}: two columns have this name")
+                return cls(location, {}, problem)
             if not _is_row_number(name):
                 by_name[name] = value
-        return cls(place, by_name)
+        return cls(location, by_name)
 
 
 def normalize_name(name: str) -> str:

@@ -28,7 +28,7 @@ _SPLIT_NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What holds for all rows. `TaskSource` explains most of it."""
 
     columns: Mapping[str, str]
@@ -48,14 +48,14 @@ class Row:
     row and the field.
     """
 
-    def __init__(self, record: Record, reading: Reading) -> None:
+    def __init__(self, record: Record, options: ReadOptions) -> None:
         self.record = record
-        self.given_id: str | None = None
+        self.unique_id: str | None = None
         """In place of an id that another row has too."""
-        self._reading = reading
-        self._columns = columns = reading.columns
+        self._options = options
+        self._columns = columns = options.columns
         # A mapped column is renamed, not copied, so that its old name suggests no other format.
-        gone = {*columns.values(), *reading.ignored}
+        gone = {*columns.values(), *options.ignored}
         cells = {name: cell for name, cell in record.cells.items() if name not in gone}
         self._shadowed = {name: cell for name, cell in cells.items() if name in columns}
         cells |= {field: record.cells.get(column) for field, column in columns.items()}
@@ -70,8 +70,8 @@ class Row:
     @property
     def id(self) -> str:
         """The `task_id`, `id` or `instance_id` field as text, or else a hash of the row."""
-        if self.given_id:
-            return self.given_id
+        if self.unique_id:
+            return self.unique_id
         if self.id_field:
             return self.text(self.id_field).strip()
         # A task that moves to another split is still the same task.
@@ -83,7 +83,7 @@ class Row:
     def split(self) -> str:
         """The `split` field, or else `train` or `test`, as the holdout decides."""
         if "split" not in self:
-            is_held_out = _position_in_unit_interval(self.id) < self._reading.holdout
+            is_held_out = _position_in_unit_interval(self.id) < self._options.holdout
             return "test" if is_held_out else "train"
         name = self.text("split").strip()
         if standard := split_named(name):
@@ -106,7 +106,7 @@ class Row:
     @property
     def folder(self) -> Path:
         """Where its file lies."""
-        return Path(os.path.abspath(self.record.place.path)).parent
+        return Path(os.path.abspath(self.record.location.path)).parent
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -144,7 +144,7 @@ class Row:
         if number is None:
             raise self.error(field, f"expected a number such as 2 or 2.5, found {value!r:.60}")
         name = normalize_name(field)
-        has_commas = self._columns.get(name, name) in self._reading.with_decimal_commas
+        has_commas = self._columns.get(name, name) in self._options.with_decimal_commas
         if has_commas and may_have_thousands_point(value):
             message = "is unclear, since other rows have a decimal comma; write it without a point"
             raise self.error(field, f"{value!r} {message}")
@@ -152,12 +152,12 @@ class Row:
 
     def host_variable(self, name: str) -> str | None:
         """Its value, if it is set and the user has allowed it by name."""
-        return os.environ.get(name) if name in self._reading.variables else None
+        return os.environ.get(name) if name in self._options.variables else None
 
     def allowed_hosts(self, field: str, entries: Sequence[str]) -> tuple[str, ...]:
         """For `Task.allowed_hosts`. A private address needs the user's permission."""
         try:
-            refused = [each for each in entries if not is_granted(each, self._reading.addresses)]
+            refused = [each for each in entries if not is_granted(each, self._options.addresses)]
         except ValueError as error:
             raise self.error(field, str(error)) from error
         if refused:
@@ -169,7 +169,7 @@ class Row:
         """An error to raise, which puts the file, this row and `field` before `message`."""
         column = self._columns.get(normalize_name(field))
         mapped_from = "" if column is None else f" (column {column!r})"
-        return TaskFileError(f"{self.record.place}, field {field!r}{mapped_from}: {message}")
+        return TaskFileError(f"{self.record.location}, field {field!r}{mapped_from}: {message}")
 
     def ignore(self, *fields: str) -> None:
         """Say that the task is graded rightly without these fields, despite their names."""
@@ -193,7 +193,7 @@ class Row:
         if lost:
             listed = ", ".join(f"{column!r} ({part})" for column, part in lost.items())
             raise TaskFileError(
-                f"{self.record.place}: the reward would be wrong, since nothing reads its column"
+                f"{self.record.location}: the reward would be wrong, since nothing reads its column"
                 f"{'s' * (len(lost) > 1)} {listed}. Give a column to the field that it stands for "
                 f"with --map FIELD=COLUMN, or grade without it with --map {IGNORE}={','.join(lost)}"
             )

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from envserver.tasks.cells import has_decimal_comma
 from envserver.tasks.files import read_records
 from envserver.tasks.folders import folder_splits, folders_with, read_folder
-from envserver.tasks.ids import Ids
-from envserver.tasks.parsing import Parsing
-from envserver.tasks.records import Place, Record, TaskFileError, normalize_name
-from envserver.tasks.rows import IGNORE, Reading, Row
+from envserver.tasks.ids import IdAllocator
+from envserver.tasks.parsing import RowParser
+from envserver.tasks.records import Location, Record, TaskFileError, normalize_name
+from envserver.tasks.rows import IGNORE, ReadOptions, Row
 from envserver.tasks.splits import STANDARD
 
 __all__ = ["Row", "TaskFileError", "TaskSource"]
@@ -46,7 +46,7 @@ class TaskSource:
     other_files: set[Path] = field(default_factory=set, init=False, repr=False)
     """The files of a folder that turned out to hold something else."""
     _loaded: dict[object, Sequence[Any]] = field(default_factory=dict, init=False, repr=False)
-    _part_of: "_Whole | None" = field(default=None, repr=False)
+    _parent: "_Parent | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 <= self.holdout < 1:
@@ -73,9 +73,9 @@ class TaskSource:
                 records = read_folder(path, self.left_out) if path.is_dir() else read_records(path)
                 self._loaded[parse] = self._parse_all(records, self.columns, parse)
             except TaskFileError as error:
-                if not (self._part_of and self.reports_left_out):
+                if not (self._parent and self.reports_left_out):
                     raise
-                self._part_of.source.left_out[str(path)] = str(error)
+                self._parent.source.left_out[str(path)] = str(error)
                 self._loaded[parse] = ()
         return self._loaded[parse]
 
@@ -85,14 +85,16 @@ class TaskSource:
         A row has only an `id`, a `split` and its `folder`. With no such folder, it is empty.
         """
         if (name, parse) not in self._loaded:
-            top = Path(os.path.abspath(self.path))
-            top = top.parent if top.name == name else top
-            files = [folder / name for folder in folders_with(name, top, self.left_out)]
-            splits = folder_splits(files, top)
-            _warn_of_files_beside(files, top)
-            ids = [top.name if f.parent == top else str(f.parent.relative_to(top)) for f in files]
+            root = Path(os.path.abspath(self.path))
+            root = root.parent if root.name == name else root
+            files = [folder / name for folder in folders_with(name, root, self.left_out)]
+            splits = folder_splits(files, root)
+            _warn_of_files_beside(files, root)
+            ids = [
+                root.name if f.parent == root else str(f.parent.relative_to(root)) for f in files
+            ]
             records = [
-                Record(Place(file), {"id": task_id, "split": splits.get(file)})
+                Record(Location(file), {"id": task_id, "split": splits.get(file)})
                 for file, task_id in zip(files, ids, strict=True)
             ]
             self._loaded[name, parse] = self._parse_all(records, {}, parse) if records else ()
@@ -101,48 +103,48 @@ class TaskSource:
     def files_named(self, name: str) -> Sequence["TaskSource"]:
         """A source for each such file below this folder, for rows that have a folder each."""
         if name not in self._loaded:
-            top = Path(self.path)
-            files = sorted(top.rglob(name)) if top.is_dir() else []
-            _warn_of_files_beside(files, top)
-            whole = _Whole(self, Ids(top), folder_splits(files, top))
+            root = Path(self.path)
+            files = sorted(root.rglob(name)) if root.is_dir() else []
+            _warn_of_files_beside(files, root)
+            parent = _Parent(self, IdAllocator(root), folder_splits(files, root))
             # Training rows come first, to keep their ids.
-            files.sort(key=lambda file: whole.splits.get(file, "train") != "train")
-            self._loaded[name] = [replace(self, path=file, _part_of=whole) for file in files]
+            files.sort(key=lambda file: parent.splits.get(file, "train") != "train")
+            self._loaded[name] = [replace(self, path=file, _parent=parent) for file in files]
         return self._loaded[name]
 
     def _parse_all(
         self, records: Sequence[Record], columns: Mapping[str, str], parse: Callable[[Row], T]
     ) -> Sequence[T]:
-        path, whole = Path(self.path), self._part_of
-        if whole and path in whole.splits:
+        path, parent = Path(self.path), self._parent
+        if parent and path in parent.splits:
             for record in records:
-                record.cells.setdefault("split", whole.splits[path])
-        reading = self._reading_of(records, columns)
-        rows = [Row(record, reading) for record in records]
-        parsing: Parsing[T] = Parsing(rows, path, whole.ids if whole else Ids(path))
-        parsing.run(parse)
-        if parsing.errors and not (parsing.tasks and (self.reports_left_out or path.is_dir())):
-            errors = sorted(parsing.errors.items(), key=lambda each: not each[0].record.problem)
+                record.cells.setdefault("split", parent.splits[path])
+        options = self._options_for(records, columns)
+        rows = [Row(record, options) for record in records]
+        parser: RowParser[T] = RowParser(rows, path, parent.ids if parent else IdAllocator(path))
+        parser.run(parse)
+        if parser.errors and not (parser.tasks and (self.reports_left_out or path.is_dir())):
+            errors = sorted(parser.errors.items(), key=lambda each: not each[0].record.problem)
             reasons = [str(error) for _, error in errors[: 10 if path.is_dir() else 1]]
             raise TaskFileError(" ".join(reasons))
-        parsing.require_training_rows()
-        (whole.source if whole else self)._account_for(parsing)
-        return tuple(parsing.tasks.values())
+        parser.require_training_rows()
+        (parent.source if parent else self)._record_result(parser)
+        return tuple(parser.tasks.values())
 
-    def _account_for(self, parsing: Parsing[Any]) -> None:
-        for file, error in parsing.files_of_other_things().items():
+    def _record_result(self, parser: RowParser[Any]) -> None:
+        for file, error in parser.non_task_files().items():
             logger.warning("Skipped, since it holds no tasks: %s", error)
             self.other_files.add(file)
-        for row, error in parsing.errors.items():
-            if (place := row.record.place).path not in self.other_files:
-                self.left_out[row.given_id or str(place)] = str(error)
-        for row, task in parsing.tasks.items():
+        for row, error in parser.errors.items():
+            if (location := row.record.location).path not in self.other_files:
+                self.left_out[row.unique_id or str(location)] = str(error)
+        for row, task in parser.tasks.items():
             # To a parser that never asks, a column named `split` may mean something else.
             is_split = row.stated_split in STANDARD or "split" in row.fields_read
             if is_split or (self.holdout and "split" not in row):
                 self.splits[str(getattr(task, "id", row.id))] = row.stated_split or row.split
 
-    def _reading_of(self, records: Sequence[Record], given: Mapping[str, str]) -> Reading:
+    def _options_for(self, records: Sequence[Record], given: Mapping[str, str]) -> ReadOptions:
         present = dict.fromkeys(name for record in records for name in record.cells)
         columns = {normalize_name(name): normalize_name(to) for name, to in given.items()}
         ignored = set(map(normalize_name, given.get(IGNORE, "").split(",")))
@@ -156,20 +158,20 @@ class TaskSource:
         commas = {
             n for each in records for n, cell in each.cells.items() if has_decimal_comma(cell)
         }
-        return Reading(columns, ignored, commas, self.holdout, self.variables, self.addresses)
+        return ReadOptions(columns, ignored, commas, self.holdout, self.variables, self.addresses)
 
 
-def _warn_of_files_beside(marks: Sequence[Path], top: Path) -> None:
-    if marks and all(mark.parent != top for mark in marks):
-        for file in sorted(top.iterdir()):
+def _warn_of_files_beside(markers: Sequence[Path], root: Path) -> None:
+    if markers and all(marker.parent != root for marker in markers):
+        for file in sorted(root.iterdir()):
             if {".jsonl", ".parquet", ".csv", ".tsv", ".json"} & set(file.suffixes):
                 logger.warning("Skipped, since the tasks beside it have a folder each: %s", file)
 
 
 @dataclass(frozen=True)
-class _Whole:
+class _Parent:
     """What the sources of `files_named` share."""
 
     source: TaskSource
-    ids: Ids
+    ids: IdAllocator
     splits: Mapping[Path, str]

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 STANDARD = ("train", "validation", "test")
-_USUAL = {
+_COMMON_NAMES = {
     "train": "train",
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     "test": "test",
 }
-_UNUSUAL = {
+_RARE_NAMES = {
     **dict.fromkeys(("training", "trainset"), "train"),
     **dict.fromkeys(("validate", "validationset", "valset", "devset"), "validation"),
     **dict.fromkeys(("testing", "testset", "eval", "evaluation", "holdout", "heldout"), "test"),
@@ -24,17 +24,17 @@ _SHARD = re.compile(r"(.+?)-\d+-of-\d+")
 def split_named(name: str) -> str | None:
     """One of `STANDARD`, if this is a name for it and nothing more."""
     word = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
-    return _USUAL.get(word) or _UNUSUAL.get(word)
+    return _COMMON_NAMES.get(word) or _RARE_NAMES.get(word)
 
 
 def split_in(file: PurePath) -> str | None:
     """The last usual name of a split in the path."""
-    return _last_of(_USUAL, re.findall("[a-z]+", str(file).lower()))
+    return _last_of(_COMMON_NAMES, re.findall("[a-z]+", str(file).lower()))
 
 
 def splits_of(files: Sequence[PurePath]) -> list[str | None]:
     """The split that each file of a data set stands for, if any."""
-    splits = [split_in(file) or _unusual_split_in(file) for file in files]
+    splits = [split_in(file) or _rare_split_in(file) for file in files]
     splits = [
         "test" if "train" in splits and _stem(file) in ("tests", "evals") else split
         for split, file in zip(splits, files, strict=True)
@@ -43,19 +43,19 @@ def splits_of(files: Sequence[PurePath]) -> list[str | None]:
         splits = [split_in(f) or (split_named(_stem(f)) if files[1:] else None) for f in files]
     if not any(splits):
         return splits
-    return [split or _other_split(file) for split, file in zip(splits, files, strict=True)]
+    return [split or _shard_split(file) for split, file in zip(splits, files, strict=True)]
 
 
 def _stem(file: PurePath) -> str:
     return file.name.partition(".")[0].lower()
 
 
-def _unusual_split_in(file: PurePath) -> str | None:
+def _rare_split_in(file: PurePath) -> str | None:
     words = [re.sub("[ _-]", "", word.lower()) for word in _WORD.findall(str(file))]
-    return _last_of(_USUAL | _UNUSUAL, words)
+    return _last_of(_COMMON_NAMES | _RARE_NAMES, words)
 
 
-def _other_split(file: PurePath) -> str | None:
+def _shard_split(file: PurePath) -> str | None:
     """Such as MBPP's `prompt`."""
     shard = _SHARD.match(file.name)
     return shard[1] if shard else None
