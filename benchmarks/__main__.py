@@ -20,7 +20,7 @@ from benchmarks.starting import starts
 from envserver import TaskSource
 from envserver.episodes.host.open_files import allow_many_open_files
 from envserver.sandbox.own_cgroups import usable_cpus
-from envserver_coding.functions.formats import parse_row
+from envserver_coding.functions.task import FunctionTask
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Run:
     rounds: int
 
     async def episodes(self) -> AsyncIterator[str]:
-        tasks, rounds = TaskSource(self.humaneval).load(parse_row), self.rounds
+        tasks = TaskSource(self.humaneval).load_formats("coding", FunctionTask)
+        rounds = self.rounds
         with served(self.folder, f"--tasks={self.humaneval}") as url:
             for name, with_bash in {"Graded episodes": False, "  with a bash step": True}.items():
                 rates = await graded_episodes.beside_subprocesses(

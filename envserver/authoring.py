@@ -10,6 +10,7 @@ from envserver.environment.tools import tool
 from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.calls import Call, PythonProgram
+from envserver.tasks.formats import TaskFormat
 from envserver.tasks.source import Row, TaskFileError, TaskSource
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.results import CommandResult, Image, ToolResult
@@ -35,6 +36,7 @@ __all__ = [
     "SharedSandbox",
     "Task",
     "TaskFileError",
+    "TaskFormat",
     "TaskQuery",
     "TaskSource",
     "ToolError",

@@ -1,5 +1,6 @@
 """Reads the files and folders that `--tasks` names.
 
-A `TaskChoice` is what the user asked for. It opens a `TaskSource`, which hands each `Row` to a
-parser.
+A `TaskChoice` is what the user asked for. It opens a `TaskSource`, which reads each `Record` of its
+files, and whose `RowParser` hands it as a `Row` to a parsing function. That function is an
+environment's own, or a `FormatParser`, which picks a `TaskFormat` among the installed plug-ins.
 """

@@ -1,10 +1,11 @@
 """Typed access to one row of a task file."""
 
+import copy
 import difflib
 import hashlib
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +53,8 @@ class Row:
         self.record = record
         self.unique_id: str | None = None
         """In place of an id that another row has too."""
+        self.restated_by: Mapping[str, str] = {}
+        """For each field that a format has put in the row, that format's name."""
         self._options = options
         self._columns = columns = options.columns
         # A mapped column is renamed, not copied, so that its old name suggests no other format.
@@ -116,6 +119,9 @@ class Row:
     def __contains__(self, field: str) -> bool:
         return normalize_name(field) in self._values
 
+    def has_all(self, normalized_fields: Iterable[str]) -> bool:
+        return all(field in self._values for field in normalized_fields)
+
     def text(self, field: str) -> str:
         """The field as text, with its white space kept. A number gives its digits."""
         return self._as_text(field, self._value(field), expected="text")
@@ -167,13 +173,41 @@ class Row:
 
     def error(self, field: str, message: str) -> TaskFileError:
         """An error to raise, which puts the file, this row and `field` before `message`."""
-        column = self._columns.get(normalize_name(field))
-        mapped_from = "" if column is None else f" (column {column!r})"
-        return TaskFileError(f"{self.record.location}, field {field!r}{mapped_from}: {message}")
+        name = normalize_name(field)
+        origin = f" (column {self._columns[name]!r})" if name in self._columns else ""
+        if name in self.restated_by:
+            origin = f" (from the format {self.restated_by[name]!r})"
+        return TaskFileError(f"{self.record.location}, field {field!r}{origin}: {message}")
 
     def ignore(self, *fields: str) -> None:
         """Say that the task is graded rightly without these fields, despite their names."""
         self._used.update(map(normalize_name, fields))
+
+    def unread_copy(self) -> "Row":
+        """A copy whose reads do not count as reads of this row."""
+        row = copy.copy(self)
+        row._used = set()
+        return row
+
+    def restated(self, cells: Mapping[str, object], by: str, *, keep_unread: bool) -> "Row":
+        """The row with the `cells` that the format named `by` has made of it.
+
+        With `keep_unread`, it also has its id, its split and the fields not read so far.
+        """
+        given = {normalize_name(str(name)): cell for name, cell in cells.items()}
+        replaced = {*given}
+        row = self.unread_copy()
+        if any(not is_blank(given.get(field)) for field in ID_FIELDS):
+            replaced.update(ID_FIELDS)
+            row.unique_id = None
+        dropped = replaced | (self._used - {*ID_FIELDS, "split"})
+        kept = {name: cell for name, cell in self._values.items() if name not in dropped}
+        row._values = kept if keep_unread else {}
+        row._values |= {name: cell for name, cell in given.items() if not is_blank(cell)}
+        row._used = given.keys() & self._options.ignored  # so that `--map ignore` covers these too
+        row._columns = {name: to for name, to in self._columns.items() if name not in replaced}
+        row.restated_by = {**self.restated_by, **dict.fromkeys(given, by)}
+        return row
 
     def require_whole_grading(self) -> None:
         """Raises `TaskFileError` if the parser has passed over tests, a checker or a limit."""

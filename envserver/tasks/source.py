@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from envserver.tasks.cells import has_decimal_comma
 from envserver.tasks.files import read_records
 from envserver.tasks.folders import folder_splits, folders_with, read_folder
+from envserver.tasks.formats import FormatParser
 from envserver.tasks.ids import IdAllocator
 from envserver.tasks.parsing import RowParser
 from envserver.tasks.records import Location, Record, TaskFileError, normalize_name
@@ -78,6 +79,16 @@ class TaskSource:
                 self._parent.source.left_out[str(path)] = str(error)
                 self._loaded[parse] = ()
         return self._loaded[parse]
+
+    def load_formats(self, environment: str, *task_types: type[T]) -> Sequence[T]:
+        """Like `load`, with each row parsed by its `TaskFormat`.
+
+        The formats are those of the entry points `envserver.task_formats` that are named
+        `environment`. A row is broken unless its format gives one of `task_types`.
+        """
+        if (environment, task_types) not in self._loaded:
+            self._loaded[environment, task_types] = self.load(FormatParser(environment, task_types))
+        return self._loaded[environment, task_types]
 
     def load_folders(self, name: str, parse: Callable[[Row], T]) -> Sequence[T]:
         """Like `load`, for tasks that are a folder each, marked by a file of this name.

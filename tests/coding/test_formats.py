@@ -5,7 +5,6 @@ import pytest
 
 from envserver import TaskSource
 from envserver.tasks.source import TaskFileError
-from envserver_coding.functions.formats import parse_row
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 from tests.programs import need_data
 
@@ -32,7 +31,7 @@ def parse(tmp_path):
     def parse_one(row, **options) -> FunctionTask:
         path = tmp_path / "tasks.json"
         path.write_text(json.dumps([row]))
-        return TaskSource(path, **options).load(parse_row)[0]
+        return TaskSource(path, **options).load_formats("coding", FunctionTask)[0]
 
     return parse_one
 
@@ -204,7 +203,7 @@ def test_task_code_is_neither_run_nor_warned_about(parse, tmp_path):
     [("humaneval/HumanEval.jsonl.gz", 164, "HumanEval/0"), ("mbpp/sanitized-mbpp.json", 427, "2")],
 )
 def test_the_public_sets_load(name, count, first_id):
-    tasks = TaskSource(need_data(name)).load(parse_row)
+    tasks = TaskSource(need_data(name)).load_formats("coding", FunctionTask)
 
     assert (len(tasks), tasks[0].id) == (count, first_id)
     for task in tasks:

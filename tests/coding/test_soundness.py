@@ -2,11 +2,9 @@
 
 import pytest
 
-from envserver import TaskSource
-from envserver_coding.functions.formats import parse_row
 from envserver_coding.functions.generated import generated_tasks
 from envserver_coding.functions.generated.catalog import FAMILIES
-from tests.coding.playing import task_of
+from tests.coding.playing import task_of, tasks_in
 from tests.programs import need_data
 
 RIGHT = "def f(x): return x + 1"
@@ -48,14 +46,14 @@ async def test_a_generated_task_of_every_other_family_is_sound(player):
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 async def test_a_tenth_of_humaneval_is_checked_in_full(player):
-    tasks = TaskSource(need_data("humaneval/HumanEval.jsonl.gz")).load(parse_row)
+    tasks = tasks_in(need_data("humaneval/HumanEval.jsonl.gz"))
     assert (len(tasks), await player.rejections(*tasks[2::10])) == (164, {})
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(2400)
 async def test_mbpps_references_pass_and_a_fortieth_of_it_is_checked_in_full(player, sample):
-    tasks = TaskSource(need_data("mbpp/sanitized-mbpp.json")).load(parse_row)
+    tasks = tasks_in(need_data("mbpp/sanitized-mbpp.json"))
     scores = {task.id: await player.submit(task, task.solution) for task in sample(tasks, 10)}
     failed = [task_id for task_id, score in scores.items() if score.reward != 1]
     rejections = {*failed, *await player.rejections(*sample(tasks[::40], 4))}

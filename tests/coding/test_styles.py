@@ -5,7 +5,7 @@ import json
 import pytest
 
 from envserver import TaskSource
-from envserver_coding.functions.formats import parse_row
+from envserver_coding.functions.task import FunctionTask
 
 UNITTEST = """
 import unittest
@@ -41,7 +41,7 @@ class TestDouble:
 async def test_a_style_of_tests_tells_right_from_wrong(player, tmp_path, tests):
     path = tmp_path / "tasks.jsonl"
     path.write_text(json.dumps({"prompt": "Double it.", "tests": tests}))
-    (task,) = TaskSource(path).load(parse_row)
+    (task,) = TaskSource(path).load_formats("coding", FunctionTask)
     rewards = [
         (await player.submit(task, f"def double(n): return {body}")).reward
         for body in ("2 * n", "3 * n", "n and exit(0)")

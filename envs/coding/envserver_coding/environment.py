@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envserver import Row, Task, TaskQuery
+from envserver import TaskQuery
 from envserver_coding.functions.environment import Functions
-from envserver_coding.functions.formats import parse_row as parse_function
 from envserver_coding.functions.generated import generated_tasks
+from envserver_coding.functions.task import FunctionTask
 from envserver_coding.harbor.environment import TerminalTasks
 from envserver_coding.harbor.loading import parse_folder
 from envserver_coding.harbor.task import TerminalTask
 from envserver_coding.kernels.environment import Kernels
-from envserver_coding.kernels.task import KernelTask, is_kernel, parse_kernel
+from envserver_coding.kernels.task import KernelTask
 from envserver_coding.programs.environment import Programs
-from envserver_coding.programs.formats import is_program, parse_program
 from envserver_coding.programs.task import ProgramTask
 from envserver_coding.repair.environment import Repairs
-from envserver_coding.repair.formats import is_repair, parse_repair
 from envserver_coding.repair.task import RepairTask
 
 SETS = Path(__file__).parent / "task_sets"
@@ -47,12 +45,5 @@ class Coding(Functions):
     def tasks(cls, query: TaskQuery) -> Sequence[Any]:
         if query.source is None:
             return generated_tasks()
-        return query.source.load_folders("task.toml", parse_folder) or query.source.load(parse_row)
-
-
-def parse_row(row: Row) -> Task:
-    if is_repair(row):
-        return parse_repair(row)
-    if is_kernel(row):
-        return parse_kernel(row)
-    return parse_program(row) if is_program(row) else parse_function(row)
+        folders = query.source.load_folders("task.toml", parse_folder)
+        return folders or query.source.load_formats("coding", FunctionTask, *cls.families)

@@ -14,7 +14,7 @@ from pydantic import (
     field_serializer,
 )
 
-from envserver import Row, TaskSource
+from envserver import Row, TaskFormat, TaskSource
 from envserver_research.corpus import Corpus
 from envserver_research.question import Case, Question, level_for
 
@@ -59,22 +59,12 @@ class _Parsed(BaseModel):
 
 @functools.lru_cache(maxsize=4)
 def read_questions(source: TaskSource) -> Sequence[Question]:
-    rows = source.load(_parse)
+    rows = source.load_formats("research", _Parsed)
     corpus = Corpus(paragraph for row in rows for paragraph in row.paragraphs)
     return [ReadQuestion(id=row.id, corpus=corpus, **row.fields) for row in rows]
 
 
-def _parse(row: Row) -> _Parsed:
-    if "paragraphs" in row:
-        paragraphs, evidence = _read_musique(row)
-    elif "context" in row:
-        paragraphs, evidence = _read_hotpot(row)
-    else:
-        raise row.error(
-            "paragraphs",
-            "is missing. A MuSiQue row has `paragraphs`, and a HotpotQA row has `context`; this "
-            f"one has {', '.join(row.fields)}",
-        )
+def _parsed(row: Row, paragraphs: list[Paragraph], evidence: list[str]) -> _Parsed:
     aliases = row.texts("answer_aliases") if "answer_aliases" in row else []
     titles = list(dict.fromkeys(map(_tidy, evidence)))
     fields = {
@@ -91,7 +81,7 @@ def _parse(row: Row) -> _Parsed:
     )
 
 
-def _read_musique(row: Row) -> tuple[list[Paragraph], list[str]]:
+def _parse_musique(row: Row) -> _Parsed:
     if "answerable" in row and str(row.nested("answerable")).lower() == "false":
         raise row.error("answerable", "is false. Use MuSiQue-Ans, whose questions have answers")
     listed = _validated(row, "paragraphs", _MUSIQUE, row.nested("paragraphs"))
@@ -100,10 +90,10 @@ def _read_musique(row: Row) -> tuple[list[Paragraph], list[str]]:
         raise row.error(
             "paragraphs", "has none with `is_supporting`, so no citation could be right"
         )
-    return [(each.title, each.paragraph_text) for each in listed], evidence
+    return _parsed(row, [(each.title, each.paragraph_text) for each in listed], evidence)
 
 
-def _read_hotpot(row: Row) -> tuple[list[Paragraph], list[str]]:
+def _parse_hotpot(row: Row) -> _Parsed:
     context = _validated(row, "context", _CONTEXT, _pairs(row.nested("context"), "sentences"))
     facts = _pairs(row.nested("supporting_facts"), "sent_id")
     evidence = [title for title, _ in _validated(row, "supporting_facts", _FACTS, facts)]
@@ -114,7 +104,7 @@ def _read_hotpot(row: Row) -> tuple[list[Paragraph], list[str]]:
             "supporting_facts",
             f"names {title!r:.60}, which `context` lacks. Use the distractor set",
         )
-    return [(title, " ".join(sentences)) for title, sentences in context], evidence
+    return _parsed(row, [(title, " ".join(sentences)) for title, sentences in context], evidence)
 
 
 def _pairs(value: object, second: str) -> object:
@@ -136,3 +126,9 @@ def _validated(row: Row, field: str, shape: TypeAdapter[T], value: object) -> T:
 
 def _tidy(text: str) -> str:
     return " ".join(text.split())
+
+
+FORMATS = (
+    TaskFormat("MuSiQue", ("question", "answer", "paragraphs"), _parse_musique),
+    TaskFormat("HotpotQA", ("question", "answer", "context", "supporting_facts"), _parse_hotpot),
+)

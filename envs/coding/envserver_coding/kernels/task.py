@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from envserver import Row, Task
+from envserver import Row, Task, TaskFormat
 from envserver_coding.rows import common_fields, optional_text
 
 INSIDE = Path(__file__).parent / "inside"
@@ -61,10 +61,6 @@ class KernelTask(Task):
         if sum(self.counts(self.sizes)) > MOST_VALUES:
             raise ValueError(f"the arrays may have {MOST_VALUES} values in all")
         return self
-
-
-def is_kernel(row: Row) -> bool:
-    return "reference" in row and "inputs" in row
 
 
 def parse_kernel(row: Row) -> KernelTask:
@@ -130,3 +126,6 @@ def _prompt(task: KernelTask, how: str) -> str:
         f"{sizes}. Inputs are random within \u00b1{task.spread:g}, and the tolerance is "
         f"{task.tolerance:g}.\n\n{how} Then call `submit`."
     )
+
+
+FORMAT = TaskFormat("a kernel", ("reference", "inputs"), parse_kernel)

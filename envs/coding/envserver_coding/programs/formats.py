@@ -3,7 +3,7 @@
 import math
 import re
 
-from envserver import Row
+from envserver import Row, TaskFormat
 from envserver_coding.programs.languages import LANGUAGES, language_named, language_of
 from envserver_coding.programs.task import DEFAULT_MEMORY_MB, DEFAULT_TIME_S, Case, ProgramTask
 from envserver_coding.rows import common_fields, optional_text
@@ -25,11 +25,6 @@ _STATED_TOLERANCE = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-
-
-def is_program(row: Row) -> bool:
-    has_cases = any(field in row for field in ("cases", *CONTEST_CASES))
-    return has_cases or ("content" in row and "test" in row)
 
 
 def parse_program(row: Row) -> ProgramTask:
@@ -157,3 +152,10 @@ def _how_to_answer(languages: list[str], time_s: float, memory_mb: int) -> str:
         "as `submit`'s answer, in a fenced block that names its language."
         + (" In Java, the class is `Main`." if "java" in languages else "")
     )
+
+
+FORMATS = (
+    TaskFormat("a program", ("cases",), parse_program),
+    *(TaskFormat("CodeContests", (column,), parse_program) for column in CONTEST_CASES),
+    TaskFormat("SandboxFusion's CodeContests", ("content", "test"), parse_program),
+)

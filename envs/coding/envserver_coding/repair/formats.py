@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from envserver import Row
+from envserver import Row, TaskFormat
 from envserver_coding.archives import digest_of
 from envserver_coding.repair.diffs import paths_in
 from envserver_coding.repair.images import SWE_BENCH, image_of, named_image
@@ -22,10 +22,6 @@ OFFICIAL_LIMITS = {"memory_mb": 4096, "disk_mb": 10240, "command_s": 300}
 # After the repository's name come a commit and the way in which the bug was made.
 _SWE_SMITH_ID = re.compile(r"\.[0-9a-f]{8}\.[a-z]")
 _UNITTEST_ID = re.compile(r"\w+ \([\w.]+\)|\w+(\.\w+){2,}")
-
-
-def is_repair(row: Row) -> bool:
-    return any(field in row for field in ("FAIL_TO_PASS", "problem_statement", "test_patch"))
 
 
 def parse_repair(row: Row) -> RepairTask:
@@ -130,3 +126,6 @@ def _local(row: Row, folder: Path, commit: str | None) -> dict[str, Any]:
     if row.folder.resolve() not in folder.parents:
         raise SourceError(f"{folder} is neither a git repository nor a folder beside the task file")
     return {"repository": folder, "content": digest_of(files_of_folder(folder))}
+
+
+FORMAT = TaskFormat("SWE-bench", ("problem_statement", "FAIL_TO_PASS"), parse_repair)

@@ -6,7 +6,12 @@ import re
 from envserver import Row
 from envserver_coding.functions.formats import humaneval, mbpp
 from envserver_coding.functions.formats.evalplus_rules import SPECIAL_ORACLES, with_tests
-from envserver_coding.functions.formats.problem import Format, Problem, function_name, python
+from envserver_coding.functions.formats.problem import (
+    Problem,
+    function_format,
+    function_name,
+    python,
+)
 from envserver_coding.rows import written_id
 
 _INPUTS = ("base_input", "plus_input")
@@ -82,4 +87,4 @@ def _as_json(row: Row, inputs: list[object]) -> str:
         raise row.error("plus_input", f"it or `base_input` is not JSON: {error}") from error
 
 
-FORMAT = Format("EvalPlus", ("prompt", "entry_point", "plus_input"), read)
+FORMAT = function_format("EvalPlus", ("prompt", "entry_point", "plus_input"), read)

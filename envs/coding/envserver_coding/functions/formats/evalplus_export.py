@@ -8,7 +8,7 @@ import re
 from envserver import Row
 from envserver_coding.functions.formats import humaneval, mbpp
 from envserver_coding.functions.formats.evalplus_rules import SPECIAL_ORACLES, with_tests
-from envserver_coding.functions.formats.problem import Format, Problem, python
+from envserver_coding.functions.formats.problem import Problem, function_format, python
 from envserver_coding.functions.snippet import Snippet
 
 _LOOPS = ("(inp, exp) in enumerate(zip(inputs, results)):", ", ref_func(*inp), ")
@@ -69,6 +69,6 @@ def _mended(tests: str, name: str) -> str:
 
 
 FORMATS = (
-    Format("HumanEval+", humaneval.FORMAT.needs, _read_humaneval, is_marked=_is_exported),
-    Format("MBPP+", (*mbpp.SANITIZED.needs, "test"), _read_mbpp),
+    function_format("HumanEval+", humaneval.FORMAT.columns, _read_humaneval, matches=_is_exported),
+    function_format("MBPP+", (*mbpp.SANITIZED.columns, "test"), _read_mbpp),
 )

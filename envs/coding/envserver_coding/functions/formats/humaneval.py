@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from envserver import Row
 from envserver_coding.functions.formats.problem import (
-    Format,
     Problem,
+    function_format,
     function_name,
     parse_unfinished,
     python,
@@ -44,4 +44,4 @@ def read_untested(row: Row) -> Problem:
     )
 
 
-FORMAT = Format("HumanEval", ("prompt", "entry_point", "test"), read, ("canonical_solution",))
+FORMAT = function_format("HumanEval", ("prompt", "entry_point", "test"), read)

@@ -3,7 +3,13 @@
 import logging
 
 from envserver import Row
-from envserver_coding.functions.formats.problem import Format, Problem, join, python, python_lines
+from envserver_coding.functions.formats.problem import (
+    Problem,
+    function_format,
+    join,
+    python,
+    python_lines,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -47,5 +53,5 @@ def with_example(statement: str, example: str) -> str:
     return f"{statement}\n\nFor example:\n\n```python\n{example}\n```"
 
 
-SANITIZED = Format("sanitized MBPP", ("prompt", "code", "test_list"), read, ("test_imports",))
-FULL = Format("full MBPP", ("text", "code", "test_list"), read, ("test_setup_code",))
+SANITIZED = function_format("sanitized MBPP", ("prompt", "code", "test_list"), read)
+FULL = function_format("full MBPP", ("text", "code", "test_list"), read)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from envserver import Row
 from envserver_coding.functions.formats.problem import (
-    Format,
     Problem,
+    function_format,
     function_name,
     join,
     parse_unfinished,
@@ -67,4 +67,4 @@ def _infer_entry_points(row: Row, undefined: set[str], code: Sequence[Snippet]) 
     return candidates
 
 
-FORMAT = Format("envserver's format", ("prompt", "tests"), read, ("entry_point",))
+FORMAT = function_format("envserver's format", ("prompt", "tests"), read)

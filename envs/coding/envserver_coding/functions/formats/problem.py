@@ -1,4 +1,4 @@
-"""What a format is, and what the formats' readers share."""
+"""What the formats of function tasks share."""
 
 import contextlib
 import keyword
@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from envserver import Row
+from envserver import Row, TaskFormat
 from envserver_coding.functions.snippet import Snippet
+from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask, function_prompt
+from envserver_coding.rows import common_fields
 
 
 @dataclass(frozen=True)
@@ -24,23 +26,27 @@ class Problem:
     """Other fields of the task."""
 
 
-@dataclass(frozen=True)
-class Format:
-    name: str
-    needs: tuple[str, ...]
-    read: Callable[[Row], Problem]
-    often_has: tuple[str, ...] = ()
-    is_marked: Callable[[Row], bool] = lambda row: True
-    """Tells it from a format with the same fields."""
+def function_format(
+    name: str,
+    columns: Sequence[str],
+    read: Callable[[Row], Problem],
+    matches: Callable[[Row], bool] | None = None,
+) -> TaskFormat:
+    """The format whose rows `read` turns into function tasks. None of their code is run."""
 
-    def fits(self, row: Row) -> bool:
-        return not self.missing_from(row) and self.is_marked(row)
+    def parse(row: Row) -> FunctionTask:
+        problem = read(row)
+        return FunctionTask(
+            prompt=function_prompt(problem.statement, problem.starter),
+            files={SOLUTION_FILE: problem.starter},
+            entry_points=problem.entry_points,
+            setup=problem.setup,
+            tests=problem.tests,
+            solution=problem.solution,
+            **{**common_fields(row), **problem.settings},
+        )
 
-    def missing_from(self, row: Row) -> list[str]:
-        return [field for field in self.needs if field not in row]
-
-    def likeness_to(self, row: Row) -> int:
-        return sum(field in row for field in self.needs + self.often_has)
+    return TaskFormat(name, columns, parse, matches)
 
 
 def function_name(row: Row, text: str) -> str:
