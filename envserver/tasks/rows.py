@@ -1,10 +1,11 @@
 """Typed access to one row of a task file."""
 
+import copy
 import difflib
 import hashlib
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +29,7 @@ _SPLIT_NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What holds for all rows. `TaskSource` explains most of it."""
 
     columns: Mapping[str, str]
@@ -48,14 +49,16 @@ class Row:
     row and the field.
     """
 
-    def __init__(self, record: Record, reading: Reading) -> None:
+    def __init__(self, record: Record, options: ReadOptions) -> None:
         self.record = record
-        self.given_id: str | None = None
+        self.unique_id: str | None = None
         """In place of an id that another row has too."""
-        self._reading = reading
-        self._columns = columns = reading.columns
+        self.restated_by: Mapping[str, str] = {}
+        """For each field that a format has put in the row, that format's name."""
+        self._options = options
+        self._columns = columns = options.columns
         # A mapped column is renamed, not copied, so that its old name suggests no other format.
-        gone = {*columns.values(), *reading.ignored}
+        gone = {*columns.values(), *options.ignored}
         cells = {name: cell for name, cell in record.cells.items() if name not in gone}
         self._shadowed = {name: cell for name, cell in cells.items() if name in columns}
         cells |= {field: record.cells.get(column) for field, column in columns.items()}
@@ -70,8 +73,8 @@ class Row:
     @property
     def id(self) -> str:
         """The `task_id`, `id` or `instance_id` field as text, or else a hash of the row."""
-        if self.given_id:
-            return self.given_id
+        if self.unique_id:
+            return self.unique_id
         if self.id_field:
             return self.text(self.id_field).strip()
         # A task that moves to another split is still the same task.
@@ -83,7 +86,7 @@ class Row:
     def split(self) -> str:
         """The `split` field, or else `train` or `test`, as the holdout decides."""
         if "split" not in self:
-            is_held_out = _position_in_unit_interval(self.id) < self._reading.holdout
+            is_held_out = _position_in_unit_interval(self.id) < self._options.holdout
             return "test" if is_held_out else "train"
         name = self.text("split").strip()
         if standard := split_named(name):
@@ -106,7 +109,7 @@ class Row:
     @property
     def folder(self) -> Path:
         """Where its file lies."""
-        return Path(os.path.abspath(self.record.place.path)).parent
+        return Path(os.path.abspath(self.record.location.path)).parent
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -115,6 +118,9 @@ class Row:
 
     def __contains__(self, field: str) -> bool:
         return normalize_name(field) in self._values
+
+    def has_all(self, normalized_fields: Iterable[str]) -> bool:
+        return all(field in self._values for field in normalized_fields)
 
     def text(self, field: str) -> str:
         """The field as text, with its white space kept. A number gives its digits."""
@@ -144,7 +150,7 @@ class Row:
         if number is None:
             raise self.error(field, f"expected a number such as 2 or 2.5, found {value!r:.60}")
         name = normalize_name(field)
-        has_commas = self._columns.get(name, name) in self._reading.with_decimal_commas
+        has_commas = self._columns.get(name, name) in self._options.with_decimal_commas
         if has_commas and may_have_thousands_point(value):
             message = "is unclear, since other rows have a decimal comma; write it without a point"
             raise self.error(field, f"{value!r} {message}")
@@ -152,12 +158,12 @@ class Row:
 
     def host_variable(self, name: str) -> str | None:
         """Its value, if it is set and the user has allowed it by name."""
-        return os.environ.get(name) if name in self._reading.variables else None
+        return os.environ.get(name) if name in self._options.variables else None
 
     def allowed_hosts(self, field: str, entries: Sequence[str]) -> tuple[str, ...]:
         """For `Task.allowed_hosts`. A private address needs the user's permission."""
         try:
-            refused = [each for each in entries if not is_granted(each, self._reading.addresses)]
+            refused = [each for each in entries if not is_granted(each, self._options.addresses)]
         except ValueError as error:
             raise self.error(field, str(error)) from error
         if refused:
@@ -167,13 +173,41 @@ class Row:
 
     def error(self, field: str, message: str) -> TaskFileError:
         """An error to raise, which puts the file, this row and `field` before `message`."""
-        column = self._columns.get(normalize_name(field))
-        mapped_from = "" if column is None else f" (column {column!r})"
-        return TaskFileError(f"{self.record.place}, field {field!r}{mapped_from}: {message}")
+        name = normalize_name(field)
+        origin = f" (column {self._columns[name]!r})" if name in self._columns else ""
+        if name in self.restated_by:
+            origin = f" (from the format {self.restated_by[name]!r})"
+        return TaskFileError(f"{self.record.location}, field {field!r}{origin}: {message}")
 
     def ignore(self, *fields: str) -> None:
         """Say that the task is graded rightly without these fields, despite their names."""
         self._used.update(map(normalize_name, fields))
+
+    def unread_copy(self) -> "Row":
+        """A copy whose reads do not count as reads of this row."""
+        row = copy.copy(self)
+        row._used = set()
+        return row
+
+    def restated(self, cells: Mapping[str, object], by: str, *, keep_unread: bool) -> "Row":
+        """The row with the `cells` that the format named `by` has made of it.
+
+        With `keep_unread`, it also has its id, its split and the fields not read so far.
+        """
+        given = {normalize_name(str(name)): cell for name, cell in cells.items()}
+        replaced = {*given}
+        row = self.unread_copy()
+        if any(not is_blank(given.get(field)) for field in ID_FIELDS):
+            replaced.update(ID_FIELDS)
+            row.unique_id = None
+        dropped = replaced | (self._used - {*ID_FIELDS, "split"})
+        kept = {name: cell for name, cell in self._values.items() if name not in dropped}
+        row._values = kept if keep_unread else {}
+        row._values |= {name: cell for name, cell in given.items() if not is_blank(cell)}
+        row._used = given.keys() & self._options.ignored  # so that `--map ignore` covers these too
+        row._columns = {name: to for name, to in self._columns.items() if name not in replaced}
+        row.restated_by = {**self.restated_by, **dict.fromkeys(given, by)}
+        return row
 
     def require_whole_grading(self) -> None:
         """Raises `TaskFileError` if the parser has passed over tests, a checker or a limit."""
@@ -193,7 +227,7 @@ class Row:
         if lost:
             listed = ", ".join(f"{column!r} ({part})" for column, part in lost.items())
             raise TaskFileError(
-                f"{self.record.place}: the reward would be wrong, since nothing reads its column"
+                f"{self.record.location}: the reward would be wrong, since nothing reads its column"
                 f"{'s' * (len(lost) > 1)} {listed}. Give a column to the field that it stands for "
                 f"with --map FIELD=COLUMN, or grade without it with --map {IGNORE}={','.join(lost)}"
             )
