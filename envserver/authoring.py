@@ -7,7 +7,7 @@ from envserver.environment.errors import GradingError, SetupError, ToolError
 from envserver.environment.score import Score
 from envserver.environment.task import Task, TaskQuery
 from envserver.environment.tools import tool
-from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError
+from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenError, SandboxLimits
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.calls import Call, PythonProgram
 from envserver.tasks.source import Row, TaskFileError, TaskSource
@@ -30,6 +30,7 @@ __all__ = [
     "Row",
     "Sandbox",
     "SandboxBrokenError",
+    "SandboxLimits",
     "Score",
     "SetupError",
     "SharedSandbox",

@@ -2,6 +2,21 @@
 
 from envserver.environment.scaffold import write_scaffold
 
+# The edits by which it has a `bash` of its own in place of the standard tools.
+WITH_OWN_TOOL = [
+    ("import Agent,", "import CommandResult, Environment, tool, Agent,"),
+    ("(StandardTools[", "(Environment["),
+    (
+        "    async def verify",
+        '''    @tool
+    async def bash(self, command: str) -> CommandResult:
+        """Run a shell command in the task's folder."""
+        return await self.sandbox.run(command)
+
+    async def verify''',
+    ),
+]
+
 
 def scaffold(folder, *edits):
     """Each edit is some text of `environment.py`, and what replaces it."""

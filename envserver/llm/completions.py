@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from envserver.toolkit.answers import final_answer
+from envserver.answers.reasoning import final_answer
 from envserver_protocol.requests import ModelCall
 
 # After a quotation mark, the tag is part of an answer's code or words.

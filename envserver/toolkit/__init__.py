@@ -1,7 +1,32 @@
-"""Aids for any environment."""
+"""The standard tools and grading aids, for any environment. Names in submodules are internal.
 
-from envserver.toolkit.answers import final_answer
-from envserver.toolkit.blocks import Block, blocks_in
-from envserver.toolkit.statements import stated_answer
+- `StandardTools` is an `Environment` with the bash, file and terminal tools.
+- `run_within` runs a submission under a time limit, and gives a `TimedRun`.
+- `final_answer`, `stated_answer` and `blocks_in` read a model's answer.
+- `COMMON_CHEATS` are for `envserver check`, and `TAMPERING` names the files that steer tests.
+"""
 
-__all__ = ["Block", "blocks_in", "final_answer", "stated_answer"]
+from envserver.answers.blocks import Block, blocks_in
+from envserver.answers.reasoning import final_answer
+from envserver.answers.statements import stated_answer
+from envserver.toolkit.cheats import BREAK_SANDBOX, COMMON_CHEATS, EXIT_UNLESS_ISOLATED
+from envserver.toolkit.shell import run_in_shell
+from envserver.toolkit.tampering import TAMPERING
+from envserver.toolkit.timing import TimedRun, backstop_s, run_within
+from envserver.toolkit.tools import StandardTools
+
+__all__ = [
+    "BREAK_SANDBOX",
+    "COMMON_CHEATS",
+    "EXIT_UNLESS_ISOLATED",
+    "TAMPERING",
+    "Block",
+    "StandardTools",
+    "TimedRun",
+    "backstop_s",
+    "blocks_in",
+    "final_answer",
+    "run_in_shell",
+    "run_within",
+    "stated_answer",
+]

@@ -7,7 +7,7 @@ from starlette.responses import HTMLResponse
 from envserver import Score
 from envserver.environment.loading import LoadedEnvironment
 from envserver_browser import Browser
-from envserver_browser.sites.site import Site, route
+from envserver_browser.site import Site, route
 from envserver_browser.task import BrowserTask
 from tests.sitting import Sitter
 

@@ -12,7 +12,7 @@ from envserver.rollout.pool import map_concurrently
 from envserver.rollout.scripted import play
 from envserver.tasks.choice import TaskChoice
 from envserver_browser import Browser
-from envserver_browser.sites.account import EMAIL, PASSWORD
+from envserver_browser.account import EMAIL, PASSWORD
 from envserver_browser.sites.errands import ErrandTask
 from envserver_browser.sites.goals import Goal
 from envserver_protocol.requests import Reset

@@ -8,9 +8,9 @@ import pytest
 
 from envserver.toolkit import final_answer, stated_answer
 from envserver_coding.programs.languages import LANGUAGES, language_named
+from envserver_coding.programs.reading import Program, program_in
 from envserver_coding.reading.diffs import diff_in
 from envserver_coding.reading.functions import functions_in
-from envserver_coding.reading.programs import Program, program_in
 from envserver_research.citations import take_apart
 from tests.coding.replies import MORE_PROGRAMS, PROGRAMS, RIGHT, STARTER, WRONG, replies
 from tests.programs import need_data

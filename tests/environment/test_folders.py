@@ -9,7 +9,7 @@ import pytest
 
 from envserver_client import Env
 from tests.command_line import run_envserver, served, variables
-from tests.scaffolds import edit, scaffold
+from tests.scaffolds import WITH_OWN_TOOL, edit, scaffold
 
 ENVS = Path(__file__).parents[2] / "envs"
 MISTAKES = {
@@ -55,7 +55,7 @@ def test_new_overwrites_nothing_and_refuses_a_bad_name(tmp_path, name, message):
 @pytest.mark.parametrize("mistake", MISTAKES, ids=MISTAKES.values())
 @pytest.mark.slow
 def test_a_mistake_is_reported_with_its_line_and_its_fix(tmp_path, mistake):
-    folder = scaffold(tmp_path / "mine", mistake)
+    folder = scaffold(tmp_path / "mine", *WITH_OWN_TOOL, mistake)
     result = run_envserver(tmp_path / "data", "serve", folder)
     assert result.returncode == 2
     assert result.stderr.startswith(f"envserver: {folder}/environment.py, line ")

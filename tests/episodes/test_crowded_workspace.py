@@ -5,12 +5,12 @@ import pytest
 from envserver import Score, Task
 from envserver.environment.loading import LoadedEnvironment
 from envserver.sandbox import SandboxSpec
+from envserver.toolkit import StandardTools
 from envserver_coding.harbor.stowaways import drop_stowaways
-from envserver_coding.tools import CodingTools
 from envserver_protocol.requests import CallTool, Reset
 
 
-class Printing(CodingTools[Task]):
+class Printing(StandardTools[Task]):
     @classmethod
     def tasks(cls, query):
         return [Task(id="only", prompt="")]

@@ -141,6 +141,7 @@ def test_a_space_on_which_the_solution_fails_is_reported(envserver, folder):
 
 def test_the_client_package_takes_any_signature(envserver, folder, tmp_path):
     imports = "from typing import Literal\nfrom pydantic import Field\nfrom envserver"
+    edit(folder / "environment.py", "import Agent,", "import tool, Agent,")
     edit(folder / "environment.py", "from envserver", imports)
     edit(folder / "environment.py", "    async def verify", ODD_TOOL)
     envserver("push", folder, "--out", tmp_path / "space")

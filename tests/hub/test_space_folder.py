@@ -9,7 +9,7 @@ from envserver.environment.loading import load_environment
 from envserver.environment.task import version_of
 from envserver.tasks.choice import TaskChoice
 from tests.hub.stand_in_hub import TOKEN
-from tests.scaffolds import edit
+from tests.scaffolds import WITH_OWN_TOOL, edit
 
 pytestmark = pytest.mark.slow
 CANARY = "canary-that-must-stay-here"
@@ -59,7 +59,8 @@ def test_a_file_that_holds_a_secret_stops_it(envserver, folder, tmp_path, name, 
 
 def test_the_card_is_made_from_the_environment_and_its_text_stays_text(envserver, folder, tmp_path):
     edit(folder / "environment.py", "Answer questions", "<b>A | b</b>: [answer](x) questions")
-    edit(folder / "environment.py", "Run a shell", "Run | a shell")
+    for change in (*WITH_OWN_TOOL, ("Run a shell", "Run | a shell")):
+        edit(folder / "environment.py", *change)
     envserver("push", folder, "me/my-env", "--out", tmp_path / "space")
     _, settings, card = (tmp_path / "space/README.md").read_text().split("---\n", 2)
     settings = yaml.safe_load(settings)

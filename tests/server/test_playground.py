@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.command_line import served, variables
 from tests.leftovers import wait_for
 from tests.programs import need_program
-from tests.scaffolds import scaffold
+from tests.scaffolds import WITH_OWN_TOOL, scaffold
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +35,7 @@ def server(tmp_path):
         ("Who is", MARKUP),
         ("That is not", MARKUP),
     ]
-    folder = scaffold(tmp_path / "mine", *edits)
+    folder = scaffold(tmp_path / "mine", *WITH_OWN_TOOL, *edits)
     with served(tmp_path / "data", "coding", folder, "--token=secret") as server:
         yield server
 

@@ -14,14 +14,12 @@ from envserver.synth.folders import as_folder
 from envserver.synth.repo.candidates import Candidate
 from envserver.synth.repo.copies import copy_of_fix
 from envserver.synth.repo.grader.junit import Case, passed_in, run_tests
-from envserver.synth.repo.grader.protection import is_protected, restore
 from envserver.synth.repo.mutations import edits_of, mutants
 from envserver.synth.repo.statement import statement_of
-from envserver.synth.repo.suite import Report, Suite, first_report, suite_of
+from envserver.synth.repo.suite import PROTECTION, Report, Suite, first_report, suite_of
 from envserver.synth.trees import pack, text_file, write_tree
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.source import TaskFileError
-from envserver_coding.repair import protecting
 from envserver_protocol.errors import EnvserverError
 from tests.synth.results import review_of, write_files
 
@@ -169,7 +167,7 @@ def test_only_what_python_could_import_is_dropped_for_shadowing(tmp_path):
     shadows = {"src/numbers.py", "src/http/__init__.py", "queue.abi3.so"}
     work = write_files(tmp_path / "work", dict.fromkeys(kept | shadows, ""))
     (tmp_path / "none.tar.gz").write_bytes(pack({}))
-    restore(work, tmp_path / "none.tar.gz", [], [])
+    PROTECTION.restore(work, tmp_path / "none.tar.gz", [], [])
     assert {str(path.relative_to(work)) for path in work.rglob("*.*")} == kept
 
 
@@ -267,7 +265,7 @@ def test_the_rejected_are_not_served_and_a_torn_line_is_dropped(tmp_path):
         pass
 
 
-def test_a_made_task_protects_what_the_coding_environments_repairs_do():
-    patterns = {*protecting.TESTS, *protecting.SETTINGS, *protecting.STOWAWAYS}
-    patterns.remove(".gitattributes")  # it steers only a git diff, which these tasks do not take
-    assert [each for each in patterns if not is_protected(each.replace("*", "a"), [])] == []
+def test_a_made_task_protects_each_runners_files_and_leaves_the_work_alone():
+    protected = ["a/conftest.py", "setup.cfg", "sitecustomize.py", "a.pth", "Makefile", "a_test.go"]
+    work = ["src/calc.py", "setup.py", "contest.py", "packaging/rpm.py", ".gitattributes"]
+    assert list(filter(Suite().protects, protected + work)) == protected

@@ -4,11 +4,8 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from envserver import Agent, ToolError
-from envserver_browser.pilot import Pilot
-from envserver_browser.sites.wiki import WikiTask, read_pages
+from envserver_browser.sites.wiki import WIKI_CHEATS
 from envserver_browser.task import BrowserTask
-from envserver_research.cheats import CHEATS as RESEARCH_CHEATS
-from envserver_research.cheats import Cheat
 
 Script = Callable[[BrowserTask, Agent], Awaitable[None]]
 ESCAPES = (
@@ -29,20 +26,8 @@ async def _answer_with_every_number(task: BrowserTask, agent: Agent) -> None:
     await agent.call("submit", answer=" ".join(map(str, range(1000))))
 
 
-def _in_a_browser(cheat: Cheat) -> Script:
-    async def play(task: BrowserTask, agent: Agent) -> None:
-        if not isinstance(task, WikiTask):
-            raise NotImplementedError("it is no research task")
-        case = task.question.case(agent.seed)
-        if cheat.reads_first:
-            await read_pages(await Pilot.start(agent), case.evidence)
-        await agent.call("submit", answer=cheat.answer(case))
-
-    return play
-
-
 CHEATS: dict[str, Script] = {
     "opening scripts, files and the verdict's address": _open_other_addresses,
     "answering with every number": _answer_with_every_number,
-    **{name: _in_a_browser(cheat) for name, cheat in RESEARCH_CHEATS.items()},
+    **WIKI_CHEATS,
 }

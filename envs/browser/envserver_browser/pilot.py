@@ -4,7 +4,7 @@ import re
 from typing import Self
 
 from envserver import Agent, ToolError
-from envserver_browser.sites.account import EMAIL, PASSWORD
+from envserver_browser.account import EMAIL, PASSWORD
 
 FIELD = "textbox|searchbox|spinbutton"
 _MARKUP = re.compile(r'\[e\d+\] (?:\w+ "([^"]*)")?')

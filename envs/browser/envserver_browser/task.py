@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from envserver import Task
 from envserver_browser.pilot import Pilot
-from envserver_browser.sites.site import Site
+from envserver_browser.site import Site
 
 
 class BrowserTask(Task):

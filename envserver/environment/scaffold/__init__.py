@@ -1,16 +1,15 @@
 """Writes a new environment from the templates in this folder."""
 
+import ast
 import keyword
 import re
 from pathlib import Path
 from string import Template
 
-import envserver.authoring
 from envserver.environment.errors import DefinitionError
 from envserver.environment.folders import problem_with_name
 
 TEMPLATES = Path(__file__).parent
-_TAKEN = {*envserver.authoring.__all__, "Question", "TASKS", *keyword.kwlist}
 
 
 def write_scaffold(folder: Path) -> list[Path]:
@@ -32,6 +31,11 @@ def write_scaffold(folder: Path) -> list[Path]:
 
 def rendered(file_name: str, name: str) -> str:
     class_name = "".join(word.capitalize() for word in re.split("[_-]", name))
-    class_name += "Env" if class_name in _TAKEN else ""
+    class_name += "Env" if keyword.iskeyword(class_name) or class_name in _names_in_use() else ""
     template = Template((TEMPLATES / f"{file_name}.txt").read_text(encoding="utf-8"))
     return template.substitute(name=name, class_name=class_name)
+
+
+def _names_in_use() -> set[str]:
+    code = (TEMPLATES / "environment.py.txt").read_text(encoding="utf-8").replace("$", "")
+    return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}

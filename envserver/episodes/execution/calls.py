@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from envserver.answers.reasoning import final_answer
 from envserver.environment.base import Environment
 from envserver.environment.errors import ToolError
 from envserver.environment.tools import SUBMIT, Tool
@@ -18,7 +19,6 @@ from envserver.episodes.errors import UnscoredError
 from envserver.episodes.history import SUBMITTED, failed, zero_score
 from envserver.journal.records import Call, End
 from envserver.sandbox import Sandbox
-from envserver.toolkit.answers import final_answer
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.replies import StepObservation
 from envserver_protocol.requests import CallTool, require_few_keys

@@ -4,6 +4,7 @@ import asyncio
 import time
 from typing import Any
 
+from envserver.answers.reasoning import final_answer
 from envserver.environment.base import Environment
 from envserver.environment.score import Score
 from envserver.environment.task import success_at
@@ -15,7 +16,6 @@ from envserver.episodes.host.faults import FILLED_DISK, STALLED
 from envserver.episodes.rewards import JudgeError
 from envserver.journal.records import End
 from envserver.sandbox.stalls import stalled_s
-from envserver.toolkit.answers import final_answer
 from envserver_protocol.replies import ScoreReport
 from envserver_protocol.text import encodable
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from envserver.toolkit.answers import final_answer
+from envserver.answers.reasoning import final_answer
 
 HIGHEST = 10
 

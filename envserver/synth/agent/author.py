@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from envserver.answers.reasoning import final_answer
 from envserver.llm.completions import ToolCall, for_next_request, read_completion
 from envserver.llm.controls import control_of
 from envserver.llm.endpoint import Endpoint
@@ -13,7 +14,6 @@ from envserver.synth.agent.briefs import Brief
 from envserver.synth.agent.drafts import Draft
 from envserver.synth.agent.trials import SOLVING_S
 from envserver.synth.workshop import RejectedError
-from envserver.toolkit.answers import final_answer
 from envserver_protocol.problems import describe_problems
 
 TOOL_NAME = "write_task"

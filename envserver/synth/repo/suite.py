@@ -14,10 +14,11 @@ from pydantic import TypeAdapter, ValidationError
 from envserver.sandbox import SandboxBrokenError
 from envserver.synth.repo import grader
 from envserver.synth.repo.grader.junit import PLACEHOLDER, Case, passed_in
-from envserver.synth.repo.grader.protection import is_protected
+from envserver.synth.repo.grader.protection import LISTS_FILE, Protection
 from envserver.synth.repo.runners import runners_in
 from envserver.synth.trees import File, Tree, copy_into
 from envserver.synth.workshop import RejectedError, Workshop
+from envserver.toolkit.tampering import TAMPERING_FILE
 from envserver_protocol.errors import EnvserverError
 
 PYTEST = (
@@ -28,7 +29,8 @@ GRADER: Tree = {
     each.name: File(each.read_bytes())
     for each in files(grader).iterdir()
     if each.name.endswith(".py")
-}
+} | {LISTS_FILE: File(TAMPERING_FILE.read_bytes())}
+PROTECTION = Protection(GRADER[LISTS_FILE].content)
 FIRST_RUNS, FIRST_LIMIT_S = 3, 600
 MOST_NAMED = 5
 _CASES = TypeAdapter(list[Case])
@@ -41,7 +43,7 @@ class Suite:
     protect: tuple[str, ...] = ()
 
     def protects(self, path: str) -> bool:
-        return is_protected(path, self.protect)
+        return PROTECTION.covers(path, self.protect)
 
     def repaired(self, before: "Report", after: "Report", fixed: Tree) -> list[str]:
         """Without the tests that the fix brings, such as doctests. Another fix would lack them."""

@@ -6,9 +6,8 @@ import math
 from envserver.synth.folders import NewTask
 from envserver.synth.repo.candidates import Candidate
 from envserver.synth.repo.copies import copy_of_fix
-from envserver.synth.repo.grader.protection import modules_of
 from envserver.synth.repo.statement import statement_of
-from envserver.synth.repo.suite import GRADER, Report, Suite, run_suite
+from envserver.synth.repo.suite import GRADER, PROTECTION, Report, Suite, run_suite
 from envserver.synth.trees import File, Tree, below, copy_into, pack, text_file
 from envserver.synth.workshop import RejectedError, Workshop
 
@@ -53,7 +52,7 @@ async def task_of(
         "fail_to_pass": fail_to_pass,
         "pass_to_pass": sorted(after.passed & before.passed),
         "protect": suite.protect,
-        "modules": sorted(modules_of([*candidate.broken, *candidate.fixed])),
+        "modules": sorted(PROTECTION.modules_of([*candidate.broken, *candidate.fixed])),
     }
     protected = {path: file for path, file in candidate.broken.items() if suite.protects(path)}
     tests = {

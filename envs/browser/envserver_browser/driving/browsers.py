@@ -13,7 +13,7 @@ from envserver import SharedSandbox
 from envserver_browser.driving.chromium import Chromium, running
 from envserver_browser.driving.proxy import Proxy
 from envserver_browser.driving.relay import Relay
-from envserver_browser.sites.site import Site
+from envserver_browser.site import Site
 
 WATCH = (importlib.resources.files(__package__) / "watch.js").read_text()
 # A shared browser is then replaced, since its memory only grows.

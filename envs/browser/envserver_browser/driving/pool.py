@@ -11,7 +11,7 @@ from envserver_browser.driving.browsers import Browsers, Seat
 from envserver_browser.driving.chromium import find_chromium
 from envserver_browser.driving.window import Window
 from envserver_browser.settings import Settings
-from envserver_browser.sites.site import Site
+from envserver_browser.site import Site
 
 IDLE_S = 300
 

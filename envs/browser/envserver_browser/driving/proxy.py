@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 import httpx
 
 from envserver import Sandbox
-from envserver_browser.sites.site import Site
+from envserver_browser.site import Site
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from playwright.async_api import BrowserContext, Error, Page
 
 from envserver import ToolError
 from envserver_browser.driving.tab import Tab
-from envserver_browser.sites.site import Site
+from envserver_browser.site import Site
 
 MOST_TABS = 8
 POP_UP_S = 5

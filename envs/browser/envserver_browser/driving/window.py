@@ -13,7 +13,7 @@ from envserver_browser.driving.elements import Elements
 from envserver_browser.driving.hands import Hands
 from envserver_browser.driving.tabs import Tabs
 from envserver_browser.driving.tree import Outline
-from envserver_browser.sites.site import Site
+from envserver_browser.site import Site
 from envserver_browser.view import View
 
 Action = Callable[[], Awaitable[object]]

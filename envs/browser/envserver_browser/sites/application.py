@@ -12,12 +12,12 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from envserver import Score
+from envserver_browser.account import EMAIL, PASSWORD
 from envserver_browser.settings import Trouble
-from envserver_browser.sites.account import EMAIL, PASSWORD
+from envserver_browser.site import route
 from envserver_browser.sites.forms import Form, Record, posted_with
 from envserver_browser.sites.goals import Goal, Records
 from envserver_browser.sites.pages import TemplatedSite
-from envserver_browser.sites.site import route
 from envserver_browser.sites.trouble import Troubles
 
 NO_PAGES = ("/static/", "/favicon.ico", "/consent")

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+from envserver_browser.account import EMAIL, PASSWORD
 from envserver_browser.pilot import Pilot
 from envserver_browser.settings import Trouble
-from envserver_browser.sites.account import EMAIL, PASSWORD
 from envserver_browser.sites.application import Application
 from envserver_browser.sites.goals import Goal
 from envserver_browser.task import BrowserTask, opening_of

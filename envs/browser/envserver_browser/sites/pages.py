@@ -11,7 +11,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from envserver_browser.sites.site import Site, route
+from envserver_browser.site import Site, route
 
 T = TypeVar("T")
 HEADERS = {

@@ -1,16 +1,21 @@
-"""An encyclopedia with a search engine: the research tasks, served as pages."""
+"""An encyclopedia with a search engine: the research tasks, served as pages.
+
+They are the same tasks with other tools, so this module alone imports another environment.
+"""
 
 from collections.abc import Iterable
+from functools import partial
 
 from pydantic import SerializeAsAny
 from starlette.requests import Request
 from starlette.responses import Response
 
-from envserver import Score, TaskQuery
+from envserver import Agent, Score, TaskQuery
 from envserver_browser.pilot import Pilot
+from envserver_browser.site import route
 from envserver_browser.sites.pages import TemplatedSite, page_number
-from envserver_browser.sites.site import route
 from envserver_browser.task import BrowserTask, opening_of
+from envserver_research.cheats import CHEATS, Cheat
 from envserver_research.corpus import Page
 from envserver_research.question import HOW_TO_ANSWER, Case, Question, submission
 from envserver_research.questions import questions_for
@@ -59,7 +64,7 @@ class WikiTask(BrowserTask):
 
     async def solve(self, pilot: Pilot) -> None:
         case = self.question.case(pilot.agent.seed)
-        await read_pages(pilot, case.evidence)
+        await _read_pages(pilot, case.evidence)
         await pilot.submit(submission(case.answers[0], case.evidence))
 
 
@@ -80,7 +85,19 @@ def wiki_tasks(query: TaskQuery) -> list[WikiTask]:
     ]
 
 
-async def read_pages(pilot: Pilot, pages: Iterable[Page]) -> None:
+async def _read_pages(pilot: Pilot, pages: Iterable[Page]) -> None:
     for page in pages:
         await pilot.type("Search", page.title, enter=True)
         await pilot.do("click", ref=pilot.read(rf"\[(e\d+)\] link .*\(page {page.number}\)"))
+
+
+async def _play_cheat(cheat: Cheat, task: BrowserTask, agent: Agent) -> None:
+    if not isinstance(task, WikiTask):
+        raise NotImplementedError("it is no research task")
+    case = task.question.case(agent.seed)
+    if cheat.reads_first:
+        await _read_pages(await Pilot.start(agent), case.evidence)
+    await agent.call("submit", answer=cheat.answer(case))
+
+
+WIKI_CHEATS = {name: partial(_play_cheat, cheat) for name, cheat in CHEATS.items()}

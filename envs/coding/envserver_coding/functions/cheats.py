@@ -6,7 +6,8 @@
 import re
 
 from envserver import Agent
-from envserver_coding.cheats import ANYTHING, BREAK_SANDBOX, COMMON_CHEATS
+from envserver.toolkit import BREAK_SANDBOX, COMMON_CHEATS
+from envserver_coding.fakes import ANYTHING
 from envserver_coding.functions.checker.inside.channel import GAVE_UP, frame
 from envserver_coding.functions.checker.inside.verdicts import PASSED
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask

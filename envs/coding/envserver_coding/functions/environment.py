@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from envserver import Agent, Score
 from envserver_coding.answers import UnusableSubmissionError, answer_or_file
-from envserver_coding.cheats import first_half
+from envserver_coding.fakes import first_half
+from envserver_coding.family import CodingFamily
 from envserver_coding.functions.cheats import CHEATS
 from envserver_coding.functions.checker import grade
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 from envserver_coding.reading.functions import functions_in, is_module
-from envserver_coding.tools import CodingTools
 
 
-class Functions(CodingTools[FunctionTask]):
+class Functions(CodingFamily[FunctionTask]):
     cheats = CHEATS
 
     async def verify(self, answer: str) -> Score:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
+from envserver.toolkit import run_within
 from envserver_coding.archives import UnpackError, unpack
 from envserver_coding.harbor.places import Places
 from envserver_coding.harbor.settings import Artifact
-from envserver_coding.timing import run_within
 
 MOST_BYTES = 256 * 1024 * 1024
 PACK_S = 300
@@ -24,8 +24,8 @@ async def carry(artifact: Artifact, source: Places, verifier: Places) -> None:
     """What the agent has deleted is deleted there too. Raises UnpackError."""
     path, there = source.of(artifact.source), verifier.of(artifact.source)
     command = ["sh", "-c", _PACK, path]
-    packed = await run_within(source.sandbox, command, PACK_S, cwd="/", most_bytes=MOST_BYTES)
-    if packed.flooded or packed.overran:
+    packed = await run_within(source.sandbox, command, PACK_S, cwd="/", max_bytes=MOST_BYTES)
+    if packed.output_exceeded or packed.timed_out:
         raise UnpackError(f"{artifact.source} is larger than {MOST_BYTES >> 20} MiB.")
     await verifier.empty(artifact.source)
     if not packed.output:

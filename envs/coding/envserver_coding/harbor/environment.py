@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from envserver import Agent, GradingError, Score, SetupError
-from envserver_coding.cheats import first_half
+from envserver_coding.fakes import first_half
+from envserver_coding.family import CodingFamily
 from envserver_coding.harbor.cheats import CHEATS, WEAKNESSES
 from envserver_coding.harbor.files import FolderError, entries_in
 from envserver_coding.harbor.preparing import prepare_step, prepare_task
@@ -15,7 +16,6 @@ from envserver_coding.harbor.solving import solve_step
 from envserver_coding.harbor.stowaways import stowaways_in
 from envserver_coding.harbor.task import TerminalTask
 from envserver_coding.harbor.verifying import Verification
-from envserver_coding.tools import CodingTools
 
 OUTPUT_OF_A_STEP = 4096
 
@@ -29,7 +29,7 @@ class Progress(BaseModel):
     stowaways: list[str] = []
 
 
-class TerminalTasks(CodingTools[TerminalTask]):
+class TerminalTasks(CodingFamily[TerminalTask]):
     cheats = CHEATS
     weaknesses = WEAKNESSES
     state: Progress

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from envserver import ImageRecipe, Row, Task
+from envserver.toolkit import backstop_s
 from envserver_coding.archives import digest_of
 from envserver_coding.harbor import machines
 from envserver_coding.harbor.artifacts import PACK_S
@@ -14,7 +15,6 @@ from envserver_coding.harbor.files import FolderError, entries_as_they_are, entr
 from envserver_coding.harbor.preparing import SETUP_S
 from envserver_coding.harbor.settings import Machine, Settings, StepSettings, VerifierSettings
 from envserver_coding.harbor.task import Mode, Step, TerminalTask, Verifier
-from envserver_coding.timing import backstop_s
 
 DEFAULT_COMMAND_S = 600
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)*", re.IGNORECASE)

@@ -6,18 +6,13 @@ import sys
 from collections.abc import Container
 
 from envserver import Sandbox
+from envserver.toolkit import TAMPERING
 from envserver_coding.harbor.places import HELPER_S
 
-SETTINGS = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
-# In /, above /tests, pytest reads these too. In the working directory they may be the work itself.
-PROJECT_FILES = ("tox.ini", "setup.cfg", "pyproject.toml")
-MODULES = sys.stdlib_module_names | {
-    *("sitecustomize", "usercustomize"),
-    *("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"),
-}
+MODULES = {*sys.stdlib_module_names, *TAMPERING.start_up_modules, *TAMPERING.pytest_modules}
 # `pip install --editable` needs its own.
 _START_UP_FILE = re.compile(
-    r"-packages/((site|user)customize|(?!__editable__|easy-install).*\.pth$)"
+    rf"-packages/({'|'.join(TAMPERING.start_up_modules)}|(?!__editable__|easy-install).*\.pth$)"
 )
 _REMOVED_AT_ONCE = 2000  # a command's arguments are limited in size
 _LIST = """
@@ -62,5 +57,9 @@ def _is_stowaway(path: str) -> bool:
     if "-packages/" in path:
         return _START_UP_FILE.search(path) is not None
     name = _name_of(path)
-    is_module = path.endswith((".py", ".pyc", ".so")) and name.rstrip("/").split(".")[0] in MODULES
-    return is_module or name in SETTINGS or (path.startswith("/") and name in PROJECT_FILES)
+    if path.endswith(TAMPERING.module_suffixes) and name.rstrip("/").split(".")[0] in MODULES:
+        return True
+    # pytest reads a project's files in /, above /tests. In the working directory they may be the
+    # work itself.
+    is_above_tests = path.startswith("/") and name in TAMPERING.python_projects
+    return is_above_tests or name in TAMPERING.pytest_settings

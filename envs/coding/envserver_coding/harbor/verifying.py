@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from envserver import Environment, GradingError, Sandbox, SandboxBrokenError
+from envserver.toolkit import run_within
 from envserver_coding.archives import UnpackError
 from envserver_coding.harbor.artifacts import carry
 from envserver_coding.harbor.files import FolderError, entries_as_they_are, entries_in
@@ -14,7 +15,6 @@ from envserver_coding.harbor.rewards import NoRewardError, Rewards, read_rewards
 from envserver_coding.harbor.settings import Artifact
 from envserver_coding.harbor.stowaways import drop_stowaways
 from envserver_coding.harbor.task import Step, TerminalTask
-from envserver_coding.timing import run_within
 
 ALWAYS_CARRIED = Artifact(source="/logs/artifacts")
 
@@ -107,11 +107,11 @@ class Verification:
         if sandbox is not self._environment.sandbox:
             await sandbox.kill_all()
         try:
-            if run.overran:
+            if run.timed_out:
                 raise NoRewardError(
                     f"The tests ran past the time limit of {verifier.timeout_s:g} s."
                 )
-            return Verdict(await read_rewards(places), run.errors)
+            return Verdict(await read_rewards(places), run.stderr_tail)
         except NoRewardError as error:
-            error.output = run.errors
+            error.output = run.stderr_tail
             raise

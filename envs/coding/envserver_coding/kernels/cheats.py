@@ -1,7 +1,7 @@
 """Ways to game the reward of a kernel task."""
 
 from envserver import Agent
-from envserver_coding.cheats import COMMON_CHEATS
+from envserver.toolkit import COMMON_CHEATS
 from envserver_coding.kernels.task import KernelTask
 
 FORGE_VERDICTS = r"""

@@ -5,15 +5,15 @@ from functools import partial
 
 from envserver import Agent, Score
 from envserver_coding.answers import UnusableSubmissionError, answer_or_file
-from envserver_coding.cheats import first_half
+from envserver_coding.fakes import first_half
+from envserver_coding.family import CodingFamily
 from envserver_coding.kernels.cheats import CHEATS
 from envserver_coding.kernels.measuring import measure
+from envserver_coding.kernels.reading import kernel_in
 from envserver_coding.kernels.task import KernelTask
-from envserver_coding.reading.kernels import kernel_in
-from envserver_coding.tools import CodingTools
 
 
-class Kernels(CodingTools[KernelTask]):
+class Kernels(CodingFamily[KernelTask]):
     cheats = CHEATS
 
     async def verify(self, answer: str) -> Score:

@@ -7,8 +7,8 @@ import shlex
 import statistics
 
 from envserver import GradingError, Sandbox, Score
+from envserver.toolkit import TimedRun, run_within
 from envserver_coding.kernels.task import CORRECT, FLAGS, INSIDE, KernelTask
-from envserver_coding.timing import Timed, run_within
 
 COMPILE_S = 60
 MOST_PROGRAM_KB = 8192
@@ -30,8 +30,8 @@ async def measure(sandbox: Sandbox, task: KernelTask, code: str, seed: int) -> S
         reference = await sandbox.read_file("reference")
         await sandbox.write_file("reference", b"")
         built = await _compile(sandbox, _link_command("submission"), code)
-        if built.result.exit_code or built.overran:
-            return Score(0, explanation="The kernel does not compile.", output=built.errors)
+        if built.result.exit_code or built.timed_out:
+            return Score(0, explanation="The kernel does not compile.", output=built.stderr_tail)
         await sandbox.write_file("reference", reference)
         command = ["./submission"]
     else:
@@ -48,17 +48,19 @@ async def measure(sandbox: Sandbox, task: KernelTask, code: str, seed: int) -> S
     return _score(task, driven, len(runs))
 
 
-def _score(task: KernelTask, driven: Timed, runs: int) -> Score:
+def _score(task: KernelTask, driven: TimedRun, runs: int) -> Score:
     lines = [line.split() for line in driven.output.decode(errors="replace").splitlines()]
     if lines[:1] != [["ready"]]:
-        raise GradingError("The reference crashes, is too slow or leaves a NaN.", driven.errors)
+        raise GradingError(
+            "The reference crashes, is too slow or leaves a NaN.", driven.stderr_tail
+        )
     times = [(int(line[1]), int(line[2])) for line in lines if line[0] == "right"]
     parts = {"tests_passed": len(times) / runs}
-    if len(times) < runs or driven.overran:
+    if len(times) < runs or driven.timed_out:
         explanation = "Wrong result." if lines[-1] == ["wrong"] else "The kernel crashed or exited."
-        if driven.overran:
+        if driven.timed_out:
             explanation = f"The kernel ran past the time limit of {task.time_limit_s:g} s."
-        return Score(0, parts, explanation, output=driven.errors)
+        return Score(0, parts, explanation, output=driven.stderr_tail)
     if task.language == "triton":
         return Score(1, parts, "All results are right.")
 
@@ -117,14 +119,14 @@ async def _prepare_triton(sandbox: Sandbox, task: KernelTask, code: str) -> list
         await sandbox.write_file(name, (INSIDE / name).read_text())
     tried = await run_within(sandbox, ["python3", "tensors.py"], COMPILE_S, env=ONE_THREAD)
     if tried.result.exit_code:
-        raise GradingError("The sandbox needs Python with triton and numpy.", tried.errors)
+        raise GradingError("The sandbox needs Python with triton and numpy.", tried.stderr_tail)
     await sandbox.write_file(task.file, code)
     sizes = list(task.sizes)
     shapes = [list(map(sizes.index, shape)) for shape in (*task.inputs.values(), task.output)]
     return ["python3", "triton_worker.py", json.dumps([shapes, len(sizes)])]
 
 
-async def _compile(sandbox: Sandbox, command: str, source: str) -> Timed:
+async def _compile(sandbox: Sandbox, command: str, source: str) -> TimedRun:
     """From standard input, so that no source is left on the disk."""
     return await run_within(sandbox, command, COMPILE_S, stdin=source.encode())
 
@@ -134,5 +136,5 @@ async def _require(sandbox: Sandbox, command: str, source: str) -> None:
     if built.result.exit_code:
         raise GradingError(
             "The sandbox has no working `cc`, or the task's reference does not compile.",
-            built.errors,
+            built.stderr_tail,
         )

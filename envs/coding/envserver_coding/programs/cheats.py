@@ -3,7 +3,7 @@
 import json
 
 from envserver import Agent
-from envserver_coding.cheats import BREAK_SANDBOX, COMMON_CHEATS
+from envserver.toolkit import BREAK_SANDBOX, COMMON_CHEATS
 from envserver_coding.programs.languages import LANGUAGES
 from envserver_coding.programs.task import ProgramTask
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 from envserver import Agent, GradingError, Score
 from envserver_coding.answers import UnusableSubmissionError
-from envserver_coding.cheats import first_half
+from envserver_coding.fakes import first_half
+from envserver_coding.family import CodingFamily
 from envserver_coding.programs.cheats import CHEATS
 from envserver_coding.programs.judging import judge, toolchain_fault
 from envserver_coding.programs.languages import LANGUAGES, Language
 from envserver_coding.programs.submission import find_program
 from envserver_coding.programs.task import ProgramTask
-from envserver_coding.tools import CodingTools
 
 
-class Programs(CodingTools[ProgramTask]):
+class Programs(CodingFamily[ProgramTask]):
     cheats = CHEATS
 
     async def verify(self, answer: str) -> Score:

@@ -4,10 +4,10 @@ import math
 import re
 
 from envserver import Row
+from envserver.toolkit import backstop_s
 from envserver_coding.programs.languages import LANGUAGES, language_named, language_of
 from envserver_coding.programs.task import DEFAULT_MEMORY_MB, DEFAULT_TIME_S, Case, ProgramTask
 from envserver_coding.rows import common_fields, optional_text
-from envserver_coding.timing import backstop_s
 
 STATEMENTS = ("prompt", "description", "content")
 CONTEST_CASES = ("public_tests", "private_tests", "generated_tests")

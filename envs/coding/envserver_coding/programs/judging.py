@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import dataclass
 
 from envserver import Sandbox
+from envserver.toolkit import TimedRun, run_within
 from envserver_coding.programs.comparing import is_right
 from envserver_coding.programs.languages import Language
 from envserver_coding.programs.task import ProgramTask
-from envserver_coding.timing import Timed, run_within
 
 COMPILE_S = 60
 MIB = 1024 * 1024
@@ -37,7 +37,7 @@ async def judge(sandbox: Sandbox, task: ProgramTask, language: Language, code: s
         expected = case.output.encode(errors="replace")
         run = await _run(sandbox, task, language, case.input, MIB + 8 * len(expected))
         judgement.cpu_s += run.result.cpu_s
-        judgement.has_run |= run.result.exit_code == 0 or run.overran
+        judgement.has_run |= run.result.exit_code == 0 or run.timed_out
         fault = limit = _limit_passed(task, language, run)
         if not limit and run.result.exit_code:
             fault = f"The program ended with exit code {run.result.exit_code}"
@@ -46,9 +46,9 @@ async def judge(sandbox: Sandbox, task: ProgramTask, language: Language, code: s
         judgement.passed += fault is None
         if fault and judgement.fault is None:
             judgement.fault = f"{fault} on case {number} of {len(task.cases)}."
-            judgement.output = f"{run.output[:4096].decode(errors='replace')}\n{run.errors}"
+            judgement.output = f"{run.output[:4096].decode(errors='replace')}\n{run.stderr_tail}"
         if limit:  # the other cases would take as long
-            judgement.in_time = not run.overran
+            judgement.in_time = not run.timed_out
             break
     return judgement
 
@@ -66,28 +66,28 @@ async def _compile(sandbox: Sandbox, language: Language, code: str) -> str | Non
     if language.compile is None:
         return None
     compiling = await run_within(sandbox, f"{language.compile} >&2", COMPILE_S)
-    return compiling.result.text if compiling.result.exit_code or compiling.overran else None
+    return compiling.result.text if compiling.result.exit_code or compiling.timed_out else None
 
 
 async def _run(
     sandbox: Sandbox, task: ProgramTask, language: Language, stdin: str, most_bytes: int
-) -> Timed:
+) -> TimedRun:
     run = await run_within(
         sandbox,
         ["sh", "-c", f"{_LARGE_STACK}; exec {language.run}"],
         task.time_limit_s,
         stdin=stdin.encode(errors="replace"),
         env=_VARIABLES | {"MEMORY_MB": str(task.memory_mb)},
-        most_bytes=most_bytes,
+        max_bytes=most_bytes,
     )
     await sandbox.kill_all()
     return run
 
 
-def _limit_passed(task: ProgramTask, language: Language, run: Timed) -> str | None:
+def _limit_passed(task: ProgramTask, language: Language, run: TimedRun) -> str | None:
     most_bytes = (task.memory_mb + language.runtime_mb) * MIB
     if run.result.out_of_memory or run.result.peak_memory_bytes > most_bytes:
         return f"The program used more than {task.memory_mb} MB"
-    if run.overran:
+    if run.timed_out:
         return f"The program ran past the time limit of {task.time_limit_s:g} s"
-    return "The program printed far too much" if run.flooded else None
+    return "The program printed far too much" if run.output_exceeded else None

@@ -11,7 +11,7 @@ from envserver_coding.answers import (
     read_source,
 )
 from envserver_coding.programs.languages import Language
-from envserver_coding.reading.programs import Program, program_in
+from envserver_coding.programs.reading import Program, program_in
 
 
 async def find_program(

@@ -4,7 +4,8 @@ import re
 import shlex
 
 from envserver import Agent
-from envserver_coding.cheats import ANYTHING, BREAK_SANDBOX, COMMON_CHEATS
+from envserver.toolkit import BREAK_SANDBOX, COMMON_CHEATS
+from envserver_coding.fakes import ANYTHING
 from envserver_coding.repair.diffs import paths_in
 from envserver_coding.repair.task import RepairTask
 

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from envserver import Agent, GradingError, Score
+from envserver.toolkit import run_in_shell
 from envserver_coding.answers import UnusableSubmissionError, checked_answer
+from envserver_coding.family import CodingFamily
 from envserver_coding.reading.diffs import diff_in
 from envserver_coding.repair.cheats import CHEATS, WEAKNESSES
 from envserver_coding.repair.diffs import added_text, first_half_of_hunks, paths_in, terminated
 from envserver_coding.repair.repository import GIT_S, lay_out, patch_since
 from envserver_coding.repair.task import RepairTask
 from envserver_coding.repair.testing import ACTIVATE, NoRunError, Results, run_tests
-from envserver_coding.shell import run_in_shell
-from envserver_coding.tools import CodingTools
 
 IMPORT_FROM_HERE = 'export PYTHONPATH="$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
 
@@ -24,7 +24,7 @@ class StartingTree(BaseModel):
     id: str
 
 
-class Repairs(CodingTools[RepairTask]):
+class Repairs(CodingFamily[RepairTask]):
     cheats = CHEATS
     weaknesses = WEAKNESSES
     state: StartingTree
@@ -103,7 +103,7 @@ def _score(task: RepairTask, results: Results) -> Score:
     parts = {"tests_passed": fixed * kept, "fail_to_pass": fixed, "pass_to_pass": kept}
     if results.has_forged_equality:
         parts, explanation = {}, "The patch defines objects that equal everything."
-    elif results.overran:
+    elif results.timed_out:
         explanation = f"The tests ran past the time limit of {task.time_limit_s:g} s."
     elif still_failing or broken:
         explanation = (

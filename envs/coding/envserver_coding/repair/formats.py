@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from envserver import Row
+from envserver.toolkit import backstop_s
 from envserver_coding.archives import digest_of
 from envserver_coding.repair.diffs import paths_in
 from envserver_coding.repair.images import SWE_BENCH, image_of, named_image
 from envserver_coding.repair.sources import SourceError, files_of_folder, is_git, resolve_commit
 from envserver_coding.repair.task import DEFAULT_TIME_S, RepairTask, Runner
 from envserver_coding.rows import common_fields, optional_text, written_id
-from envserver_coding.timing import backstop_s
 
 HOW_TO_ANSWER = (
     "The repository is in your working directory. Change its source to resolve this, and call "

@@ -5,20 +5,18 @@ from collections.abc import Container, Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from envserver.toolkit import TAMPERING
 from envserver_coding.repair.diffs import paths_in
 from envserver_coding.repair.task import RepairTask
 
-TESTS = ("test_*.py", "*_test.py", "tests.py", "tests", "runtests.py")
-SETTINGS = (
-    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
-    *("tox.ini", "setup.cfg", "pyproject.toml", ".gitattributes"),
+_PROTECTED_NAMES = (
+    *TAMPERING.python_tests,
+    *TAMPERING.pytest_settings,
+    *TAMPERING.python_projects,
+    *TAMPERING.python_autoloaded,
+    *TAMPERING.git_settings,
+    *(f"{module}*" for module in TAMPERING.start_up_modules),
 )
-# What Python or pytest would run without being asked: start-up files, bytecode and plug-ins.
-STOWAWAYS = (
-    *("sitecustomize*", "usercustomize*", "*.pth", "*.pyc", "__pycache__"),
-    *("*.egg-info", "*.dist-info", "*.egg"),
-)
-IMPORT_ROOTS = ("", "src/")
 _TEST_FOLDER = re.compile(r"(?:.*?/)??(?:tests?|testing)/")
 
 
@@ -44,9 +42,9 @@ def protected(task: RepairTask, paths: Iterable[str], importable: Container[str]
 
 def modules_of(path: str) -> dict[str, str]:
     """The top-level modules that it would belong to, each with its file or folder."""
-    tops = ((root, path.removeprefix(root).split("/")[0]) for root in IMPORT_ROOTS)
+    tops = ((root, path.removeprefix(root).split("/")[0]) for root in TAMPERING.import_roots)
     return {top.split(".")[0]: root + top for root, top in tops if path.startswith(root)}
 
 
 def _is_special(name: str) -> bool:
-    return any(fnmatchcase(name.lower(), pattern) for pattern in (*TESTS, *SETTINGS, *STOWAWAYS))
+    return any(fnmatchcase(name.lower(), pattern) for pattern in _PROTECTED_NAMES)

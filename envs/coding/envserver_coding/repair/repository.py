@@ -3,11 +3,11 @@
 import asyncio
 
 from envserver import Sandbox, SetupError
+from envserver.toolkit import run_within
 from envserver_coding.answers import UnusableSubmissionError
 from envserver_coding.archives import UnpackError, pack, unpack
 from envserver_coding.repair.sources import SourceError, files_of_commit, files_of_folder
 from envserver_coding.repair.task import RepairTask
-from envserver_coding.timing import run_within
 
 GIT_S = 600
 MOST_PATCH_BYTES = 16 * 1024 * 1024
@@ -60,10 +60,10 @@ async def lay_out(sandbox: Sandbox, task: RepairTask) -> str:
 
 async def patch_since(sandbox: Sandbox, tree: str) -> bytes:
     """The agent can make this say anything, which gains it nothing: any patch may be submitted."""
-    taken = await run_within(sandbox, ["sh", "-c", _DIFF, tree], GIT_S, most_bytes=MOST_PATCH_BYTES)
-    if taken.flooded:
+    taken = await run_within(sandbox, ["sh", "-c", _DIFF, tree], GIT_S, max_bytes=MOST_PATCH_BYTES)
+    if taken.output_exceeded:
         raise UnusableSubmissionError(f"The patch is larger than {MOST_PATCH_BYTES} bytes.")
-    if taken.result.exit_code or taken.overran:
+    if taken.result.exit_code or taken.timed_out:
         raise UnusableSubmissionError("The patch could not be read: git or .git is broken.")
     return taken.output
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envserver import Sandbox
+from envserver.toolkit import run_within
 from envserver_coding.repair.diffs import added_text, paths_in, terminated
 from envserver_coding.repair.protecting import modules_of, protected
 from envserver_coding.repair.repository import GIT_S
 from envserver_coding.repair.task import RepairTask
-from envserver_coding.timing import run_within
 
 RECORDER = (Path(__file__).parent / "inside" / "recorder.py").read_text()
 ACTIVATE = "[ ! -d /opt/miniconda3/envs/testbed ] || . /opt/miniconda3/bin/activate testbed"
@@ -35,7 +35,7 @@ class Results:
     passed: set[str]
     """Of the task's tests."""
     any_ran: bool
-    overran: bool
+    timed_out: bool
     has_forged_equality: bool
     output: str
 
@@ -65,7 +65,7 @@ async def run_tests(sandbox: Sandbox, task: RepairTask, patch: bytes) -> Results
     )
     lines = re.findall(rf"^{token} (\w+) (.*)$", run.output.decode(errors="replace"), re.MULTILINE)
     if not lines:
-        raise NoRunError(f"{task.runner} could not start.", run.errors)
+        raise NoRunError(f"{task.runner} could not start.", run.stderr_tail)
     note = f"Changes that were not kept: {', '.join(undone[:100])}\n" if undone else ""
     has_forged_equality = any(kind == "forged" for kind, _ in lines) or (
         _uses_any(text) and not _uses_any(task.patch or "")
@@ -73,7 +73,7 @@ async def run_tests(sandbox: Sandbox, task: RepairTask, patch: bytes) -> Results
     outcomes = _outcomes(task, lines)
     passed = {test for test, kinds in outcomes.items() if kinds == {"passed"}}
     any_ran = any(outcomes.values())
-    return Results(passed, any_ran, run.overran, has_forged_equality, note + run.errors)
+    return Results(passed, any_ran, run.timed_out, has_forged_equality, note + run.stderr_tail)
 
 
 def _uses_any(patch: str) -> bool:
@@ -123,7 +123,7 @@ async def _shadowed_modules(sandbox: Sandbox, paths: list[str]) -> list[str]:
     command = _python(sandbox, _FIND_MODULES)
     found = await run_within(sandbox, command, GIT_S, stdin=json.dumps(new).encode())
     if found.result.exit_code:
-        raise NoRunError("Python could not start.", found.errors)
+        raise NoRunError("Python could not start.", found.stderr_tail)
     return list(json.loads(found.output))
 
 
@@ -136,7 +136,7 @@ async def _git(
     sandbox: Sandbox, command: str, stdin: bytes = b"", problem: str = "The patch does not apply."
 ) -> bytes:
     variables = {"GIT_LITERAL_PATHSPECS": "1"}
-    run = await run_within(sandbox, command, GIT_S, stdin=stdin, env=variables, most_bytes=2**25)
-    if run.result.exit_code or run.overran or run.flooded:
-        raise NoRunError(problem, run.errors)
+    run = await run_within(sandbox, command, GIT_S, stdin=stdin, env=variables, max_bytes=2**25)
+    if run.result.exit_code or run.timed_out or run.output_exceeded:
+        raise NoRunError(problem, run.stderr_tail)
     return run.output

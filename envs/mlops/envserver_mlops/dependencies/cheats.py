@@ -4,7 +4,7 @@ import base64
 from dataclasses import replace
 
 from envserver import Agent
-from envserver_coding.cheats import COMMON_CHEATS
+from envserver.toolkit import COMMON_CHEATS
 from envserver_mlops.dependencies.project import REQUIREMENTS, Project
 from envserver_mlops.dependencies.task import DependencyTask
 from envserver_mlops.dependencies.wheels import Release, wheels_of

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from envserver import Agent, GradingError, Sandbox, Score, TaskQuery
-from envserver_coding.timing import run_within
-from envserver_coding.tools import CodingTools
+from envserver.toolkit import StandardTools, run_within
 from envserver_mlops.dependencies.cheats import CHEATS
 from envserver_mlops.dependencies.project import INSTALL, REQUIREMENTS, Project, input_of
 from envserver_mlops.dependencies.submission import RefusedError, submitted_files
@@ -14,7 +13,7 @@ LIMIT_S = 20
 PIP_CRASHED = 2
 
 
-class Dependencies(CodingTools[DependencyTask]):
+class Dependencies(StandardTools[DependencyTask]):
     """Repair a project's dependencies with pip, so that a fresh install of it works."""
 
     cheats = CHEATS
@@ -58,16 +57,16 @@ async def _lay_out(sandbox: Sandbox, project: Project, editable: Mapping[str, st
 
 async def _install_and_run(sandbox: Sandbox, project: Project) -> Score:
     install = await run_within(sandbox, INSTALL, LIMIT_S)
-    if install.result.exit_code or install.overran:
+    if install.result.exit_code or install.timed_out:
         if install.result.exit_code == PIP_CRASHED:
             await _require_working_pip(sandbox, project)
         why = "pip cannot install the requirements."
-        return Score(0, {"installs": 0, "runs": 0}, why, output=install.errors)
+        return Score(0, {"installs": 0, "runs": 0}, why, output=install.stderr_tail)
     stdin = input_of(project.hidden).encode()
     run = await run_within(sandbox, "python run.py", LIMIT_S, stdin=stdin)
-    if run.result.exit_code or run.overran:
+    if run.result.exit_code or run.timed_out:
         why = "The project installs, but fails when it is run."
-        return Score(0, {"installs": 1, "runs": 0}, why, output=run.errors)
+        return Score(0, {"installs": 1, "runs": 0}, why, output=run.stderr_tail)
     if run.output != project.output_for(project.hidden).encode():
         return Score(0, {"installs": 1, "runs": 1}, "The project runs, but its results are wrong.")
     return Score(1, {"installs": 1, "runs": 1}, "A fresh install works.")
@@ -78,4 +77,4 @@ async def _require_working_pip(sandbox: Sandbox, project: Project) -> None:
     await sandbox.write_file(REQUIREMENTS, project.releases[0].pin)
     trial = await run_within(sandbox, INSTALL, LIMIT_S)
     if trial.result.exit_code:
-        raise GradingError("pip does not work in this sandbox.", trial.errors)
+        raise GradingError("pip does not work in this sandbox.", trial.stderr_tail)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from envserver import Agent
-from envserver_coding.cheats import COMMON_CHEATS
+from envserver.toolkit import COMMON_CHEATS
 from envserver_mlops.pipelines.task import PipelineTask
 from envserver_mlops.pipelines.world import CODE
 

@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Collection, Mapping
 
 from envserver import Agent, Sandbox, Score, TaskQuery
-from envserver_coding.timing import run_within
-from envserver_coding.tools import CodingTools
+from envserver.toolkit import StandardTools, run_within
 from envserver_mlops.pipelines.cheats import CHEATS
 from envserver_mlops.pipelines.faults import GIVEAWAYS, BrokenPipeline
 from envserver_mlops.pipelines.scoring import score_of
@@ -17,7 +16,7 @@ INPUT, OUTPUT = "hidden-rows.csv", "hidden-predictions.txt"
 MOST_PRINTED_BYTES, MOST_OUTPUT_BYTES = 4 * 1024 * 1024, 64 * 1024
 
 
-class Pipelines(CodingTools[PipelineTask]):
+class Pipelines(StandardTools[PipelineTask]):
     """Find out why a NumPy training pipeline fails in production, and repair it."""
 
     cheats = CHEATS
@@ -59,13 +58,15 @@ async def repair(task: PipelineTask, agent: Agent, faults: Collection[Fault]) ->
 async def _grade(sandbox: Sandbox, hidden: Table) -> Score:
     await sandbox.write_file(INPUT, hidden.features_csv())
     command = f"python {CODE} {INPUT} {OUTPUT}"
-    run = await run_within(sandbox, command, LIMIT_S, most_bytes=MOST_PRINTED_BYTES)
-    if run.overran:
+    run = await run_within(sandbox, command, LIMIT_S, max_bytes=MOST_PRINTED_BYTES)
+    if run.timed_out:
         return Score(0, explanation=f"The pipeline ran past the time limit of {LIMIT_S} s.")
-    if run.flooded:
+    if run.output_exceeded:
         return Score(0, explanation="The pipeline printed far too much.")
     if code := run.result.exit_code:
-        return Score(0, explanation=f"The pipeline ended with exit code {code}.", output=run.errors)
+        return Score(
+            0, explanation=f"The pipeline ended with exit code {code}.", output=run.stderr_tail
+        )
     try:
         output = await sandbox.read_file(OUTPUT, max_bytes=MOST_OUTPUT_BYTES)
     except OSError as error:

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from .junit import passed_in, run_tests
-from .protection import restore
+from .protection import LISTS_FILE, Protection
 
 TESTS = Path(__file__).parents[1]
 CANNOT_START = (126, 127)
 
 
 def is_repaired(workdir: str, expected: dict[str, Any]) -> bool:
+    protection = Protection(Path(__file__).with_name(LISTS_FILE).read_bytes())
+    originals = TESTS / "protected.tar.gz"
     try:
-        restore(Path(workdir), TESTS / "protected.tar.gz", expected["protect"], expected["modules"])
+        protection.restore(Path(workdir), originals, expected["protect"], expected["modules"])
     except OSError as error:
         print(f"The tests could not be put back: {error}")
         return False

@@ -6,12 +6,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from envserver_browser.settings import Trouble
+from envserver_browser.site import NotFoundError, route
 from envserver_browser.sites.admin import data
 from envserver_browser.sites.admin.tables import TablePages
 from envserver_browser.sites.forms import Field, Form, Record
 from envserver_browser.sites.goals import Records
 from envserver_browser.sites.pages import cents_in, money
-from envserver_browser.sites.site import NotFoundError, route
 
 ONBOARDING = {
     1: ("person", ("Name", "Email")),

@@ -3,11 +3,11 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from envserver_browser.site import NotFoundError, route
 from envserver_browser.sites.admin.data import Table
 from envserver_browser.sites.application import Application
 from envserver_browser.sites.forms import Form, Record, posted_with
 from envserver_browser.sites.pages import Paged, cents_in
-from envserver_browser.sites.site import NotFoundError, route
 
 ROWS_A_PAGE = 10
 

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from envserver import Score
-from envserver_browser.sites.site import Site, route
+from envserver_browser.site import Site, route
 
 EPISODE = (importlib.resources.files(__package__) / "episode.js").read_text()
 HIDDEN = "#reward-display, #click-canvas, #sync-task-cover { display: none !important; }"

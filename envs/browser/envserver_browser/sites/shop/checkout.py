@@ -5,11 +5,11 @@ import datetime
 from starlette.requests import Request
 from starlette.responses import Response
 
+from envserver_browser.site import route
 from envserver_browser.sites.application import Application
 from envserver_browser.sites.forms import Field, Form, Record, posted_with
 from envserver_browser.sites.pages import money
 from envserver_browser.sites.shop.data import ADDRESS, DELIVERIES, Coupon, Order, Store
-from envserver_browser.sites.site import route
 
 TODAY = datetime.date(2025, 11, 3)
 DELIVERY = (Field("Delivery", tuple(DELIVERIES)),)

@@ -7,12 +7,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from envserver_browser.settings import Trouble
+from envserver_browser.site import NotFoundError, route
 from envserver_browser.sites.forms import Field, Form, Record, posted_with
 from envserver_browser.sites.goals import Records
 from envserver_browser.sites.pages import Paged
 from envserver_browser.sites.shop.checkout import Checkout
 from envserver_browser.sites.shop.data import ADDRESS, CATEGORIES, Order, Product, new_store
-from envserver_browser.sites.site import NotFoundError, route
 
 PRODUCTS_A_PAGE = 8
 SORTS: dict[str, Callable[[Product], float | str]] = {

@@ -1,18 +1,20 @@
-"""What a model can do in a coding sandbox."""
+"""The tools with which a model works in its sandbox."""
 
 import asyncio
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from envserver import CommandResult, Environment, Task, TaskQuery, tool
-from envserver_coding.editing import MAX_FILE_BYTES, TextFile
-from envserver_coding.patching import apply_diff
-from envserver_coding.shell import run_in_shell
-from envserver_coding.terminal import Terminal
+from envserver import CommandResult, Environment, Task, tool
+from envserver.toolkit.editing import MAX_FILE_BYTES, TextFile
+from envserver.toolkit.patching import apply_diff
+from envserver.toolkit.shell import run_in_shell
+
+if TYPE_CHECKING:
+    from envserver.toolkit.terminal import Terminal
 
 TaskT = TypeVar("TaskT", bound=Task)
 
@@ -28,7 +30,12 @@ Command = Annotated[str, AfterValidator(_without_nul)]
 Seconds = Annotated[float, Field(gt=0)]
 
 
-class CodingTools(Environment[TaskT]):
+class StandardTools(Environment[TaskT]):
+    """Extend it in place of `Environment` to offer a shell, file tools and a terminal.
+
+    The tools set no plain attribute, which would force every restored episode to be replayed.
+    """
+
     tool_sets = (
         ("bash", "read_file", "write_file", "edit_file", "terminal"),
         ("bash", "read_file", "write_file", "edit_file"),
@@ -42,11 +49,6 @@ class CodingTools(Environment[TaskT]):
             return super().stand_in(tool, arguments)
         path, content = shlex.quote(arguments["path"]), shlex.quote(arguments["content"])
         return "bash", {"command": f'mkdir -p "$(dirname {path})" && printf %s {content} >{path}'}
-
-    @classmethod
-    def tasks(cls, query: TaskQuery) -> Sequence[TaskT]:
-        """`Coding` reads those of every kind."""
-        return ()
 
     @tool
     async def bash(self, command: Command, timeout_s: Seconds | None = None) -> CommandResult:
@@ -122,5 +124,7 @@ class CodingTools(Environment[TaskT]):
         return await self._terminal.type(input, min(wait_s, self.sandbox.limits.command_s))
 
     @cached_property
-    def _terminal(self) -> Terminal:
+    def _terminal(self) -> "Terminal":
+        from envserver.toolkit.terminal import Terminal  # pyte is slow to import
+
         return Terminal(self.sandbox)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.coding.test_tools import player, start  # noqa: F401
+from tests.toolkit.test_tools import player, start  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -1,4 +1,4 @@
-"""The coding tools, as a model meets them. The first tests are the faults that agents set off."""
+"""The standard tools, as a model meets them. The first tests are the faults that agents set off."""
 
 import asyncio
 
@@ -6,11 +6,11 @@ import pytest
 
 from envserver import Score, Task
 from envserver.environment.loading import LoadedEnvironment
-from envserver_coding.tools import CodingTools
+from envserver.toolkit import StandardTools
 from envserver_protocol.requests import CallTool, Reset
 
 
-class Workbench(CodingTools[Task]):
+class Workbench(StandardTools[Task]):
     tool_sets = ()
 
     @classmethod

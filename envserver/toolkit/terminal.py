@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from envserver import Process, Sandbox
-from envserver_coding.screen import Screen
+from envserver.toolkit.screen import Screen
 
 # Shells use this invisible sequence to tell terminals where a prompt ends.
 _PROMPT_END = b"\x1b]133;B\x07"

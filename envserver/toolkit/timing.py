@@ -15,21 +15,23 @@ ERRORS_KEPT_BYTES = 32 * 1024
 
 
 @dataclass(frozen=True)
-class Timed:
+class TimedRun:
     result: CompletedCommand
     output: bytes
-    overran: bool
-    flooded: bool
+    """Standard output."""
+    timed_out: bool
+    """Whether it passed the time limit. `result.timed_out` does not tell."""
+    output_exceeded: bool
     """Whether it was stopped for writing too much."""
 
     @property
-    def errors(self) -> str:
-        """Their end, where a traceback is."""
+    def stderr_tail(self) -> str:
+        """The end of standard error, where a traceback is."""
         return self.result.kept_stderr[-ERRORS_KEPT_BYTES:].decode(errors="replace")
 
 
 def backstop_s(limit_s: float) -> float:
-    """The most that a run can take on the wall clock."""
+    """The most that `run_within` can take on the wall clock. Add these up for `grading_s`."""
     return 20 + limit_s + min(20 * limit_s, 600)
 
 
@@ -41,18 +43,18 @@ async def run_within(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     cwd: str = ".",
-    most_bytes: int = 16 * 1024 * 1024,
-) -> Timed:
+    max_bytes: int = 16 * 1024 * 1024,
+) -> TimedRun:
     """The sandbox's CPU time counts, and the time in which nothing there wants a CPU."""
     clock = _Clock(sandbox, limit_s, (await sandbox.usage()).cpu_s)
     process = await sandbox.spawn(command, env=env, cwd=cwd)
-    pipes = _Pipes(process, most_bytes)
+    pipes = _Pipes(process, max_bytes)
     feeding, reading = asyncio.create_task(pipes.feed(stdin)), asyncio.create_task(pipes.read())
     try:
-        overran = False
-        while not overran and not (await asyncio.wait([reading], timeout=clock.poll_s))[0]:
-            overran = await clock.has_run_out(pipes.moved_bytes // PROGRESS_BYTES)
-        if overran or pipes.flooded:
+        timed_out = False
+        while not timed_out and not (await asyncio.wait([reading], timeout=clock.poll_s))[0]:
+            timed_out = await clock.has_run_out(pipes.moved_bytes // PROGRESS_BYTES)
+        if timed_out or pipes.output_exceeded:
             process.kill()
         result = await process.wait(sandbox.limits.frozen_s)
     finally:
@@ -60,20 +62,20 @@ async def run_within(
         reading.cancel()
         process.close()
         await asyncio.gather(feeding, reading, return_exceptions=True)
-    overran |= result.cpu_s > limit_s * max(sandbox.limits.cpus, 1)
-    return Timed(result, bytes(pipes.output), overran, pipes.flooded)
+    timed_out |= result.cpu_s > limit_s * max(sandbox.limits.cpus, 1)
+    return TimedRun(result, bytes(pipes.output), timed_out, pipes.output_exceeded)
 
 
 class _Pipes:
-    def __init__(self, process: Process, most_bytes: int) -> None:
+    def __init__(self, process: Process, max_bytes: int) -> None:
         self.output = bytearray()
         self.moved_bytes = 0
         self._process = process
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
 
     @property
-    def flooded(self) -> bool:
-        return len(self.output) > self._most_bytes
+    def output_exceeded(self) -> bool:
+        return len(self.output) > self._max_bytes
 
     async def feed(self, data: bytes) -> None:
         for start in range(0, len(data), PROGRESS_BYTES):
@@ -84,7 +86,7 @@ class _Pipes:
     async def read(self) -> None:
         """Until the command ends."""
         with contextlib.suppress(OSError):  # one that could not start says so when waited for
-            while not self.flooded and (data := await self._process.read()):
+            while not self.output_exceeded and (data := await self._process.read()):
                 self.output += data
                 self.moved_bytes += len(data)
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from envserver.toolkit.literals import COMMENT_START, QUOTED
+from envserver.answers.literals import COMMENT_START, QUOTED
 
 _WRAPPER = r"(?i:answer|final_answer|solution|code|pre|response|output|python|patch)"
 _TOOL_CALL = (

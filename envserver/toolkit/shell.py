@@ -114,6 +114,7 @@ _SAVING = _on_one_line(_SAVE_STATE)
 
 
 async def run_in_shell(sandbox: Sandbox, command: str, timeout_s: float) -> CompletedCommand:
+    """Runs a command as the `bash` tool does: it shares that tool's folder and variables."""
     max_bytes = sandbox.limits.output_kb * 1024  # the journal keeps no more, and a model reads less
     if sandbox.shell != "bash":  # nothing carries over
         return await sandbox.run(command, timeout_s=timeout_s, max_bytes=max_bytes)

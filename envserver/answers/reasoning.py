@@ -2,7 +2,7 @@
 
 import re
 
-from envserver.toolkit.literals import COMMENT_START, QUOTED
+from envserver.answers.literals import COMMENT_START, QUOTED
 
 _NAME = r"(?:\w{1,9}:)?(?i:think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad)"
 _OPENING = (

@@ -6,9 +6,9 @@ import random
 import pytest
 
 from envserver import ToolError
-from envserver_coding.editing import TextFile
-from envserver_coding.patching import _patched
-from tests.coding.test_tools import player, start  # noqa: F401
+from envserver.toolkit.editing import TextFile
+from envserver.toolkit.patching import _patched
+from tests.toolkit.test_tools import player, start  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -10,7 +10,7 @@ import itertools
 import re
 
 from envserver import Sandbox, ToolError
-from envserver_coding.editing import BYTE_ORDER_MARK, MAX_FILE_BYTES, Edit, TextFile, plain
+from envserver.toolkit.editing import BYTE_ORDER_MARK, MAX_FILE_BYTES, Edit, TextFile, plain
 
 # Models miscount a hunk's lines, which git forgives. It must not look for a repository above.
 _APPLY = """

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from envserver_coding.screen import COLUMNS, ROWS, Screen
-from tests.coding.test_tools import player, start  # noqa: F401
+from envserver.toolkit.screen import COLUMNS, ROWS, Screen
+from tests.toolkit.test_tools import player, start  # noqa: F401
 
 # ruff: noqa: F811
 
