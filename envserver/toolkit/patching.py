@@ -28,8 +28,8 @@ _TEXT_CHANGE = re.compile(
 )
 _HUNK_HEADER = re.compile(r"^@@ -(\d{1,9}).*\n", re.MULTILINE)
 # Each may take a search through its file, and each file is held in memory.
-_MOST_HUNKS = 500
-_MOST_HELD_BYTES = 4 * MAX_FILE_BYTES
+_MAX_HUNKS = 500
+_MAX_HELD_BYTES = 4 * MAX_FILE_BYTES
 
 
 async def apply_diff(sandbox: Sandbox, diff: str) -> str:
@@ -37,7 +37,7 @@ async def apply_diff(sandbox: Sandbox, diff: str) -> str:
     sections = (_GIT_HEADER if _GIT_HEADER.search(diff) else _PLAIN_HEADER).split(diff)
     edited: dict[str, bytes] = {}
     rest = ""
-    is_small = diff.count("\n@@ ") <= _MOST_HUNKS
+    is_small = diff.count("\n@@ ") <= _MAX_HUNKS
     for section in sections if is_small else [diff]:
         if not (is_small and await _edit(sandbox, section, edited)):
             rest += section
@@ -58,7 +58,7 @@ async def _edit(sandbox: Sandbox, section: str, edited: dict[str, bytes]) -> boo
     change = _TEXT_CHANGE.fullmatch(plain(section).rstrip("\n") + "\n")
     if change is None or ".." in (path := change["path"]).split("/"):
         return False
-    room = min(_MOST_HELD_BYTES - sum(map(len, edited.values())), MAX_FILE_BYTES)
+    room = min(_MAX_HELD_BYTES - sum(map(len, edited.values())), MAX_FILE_BYTES)
     with contextlib.suppress(OSError):  # git says what is wrong
         content = edited.get(path) or await sandbox.read_file(path, max_bytes=max(room, 0))
         patched = await asyncio.to_thread(_patched, content, change["hunks"])

@@ -18,8 +18,8 @@ _WHOLE = Margins(0, ROWS - 1)
 _TAB = 8
 _ALTERNATE_SCREEN = {47, 1047, 1049}
 _APPLICATION_ARROWS, _ORIGIN, _AUTOWRAP = 1, 6, 7
-_MOST_IN_A_CELL = 8
-_MOST_REPLY_CHARACTERS = 256
+_MAX_IN_A_CELL = 8
+_MAX_REPLY_CHARACTERS = 256
 _BYTES_READ_AT_ONCE, _CHARACTERS_DRAWN_AT_ONCE = 32 * 1024, 64
 
 # The group is what is drawn. Colours, titles and the like are dropped, and so is what is unknown.
@@ -98,7 +98,7 @@ class _Xterm(pyte.Screen):
 
     def _add_to_last_cell(self, mark: str) -> None:
         row, x = self.row(self.cursor.y), max(self.cursor.x - 1, 0)
-        row[x] = row[x]._replace(data=(row[x].data + mark)[:_MOST_IN_A_CELL])
+        row[x] = row[x]._replace(data=(row[x].data + mark)[:_MAX_IN_A_CELL])
 
     def tab(self) -> None:
         """It is remembered, so that a Makefile reads as it is."""
@@ -188,7 +188,7 @@ class _Xterm(pyte.Screen):
         super().set_margins(top or 1, bottom or ROWS)
 
     def write_process_input(self, data: str) -> None:
-        if len(self.replies) < _MOST_REPLY_CHARACTERS:
+        if len(self.replies) < _MAX_REPLY_CHARACTERS:
             self.replies += data
 
     def _region(self) -> Margins:

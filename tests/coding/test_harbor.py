@@ -266,7 +266,7 @@ async def test_tests_that_count_on_some_work_give_0_without_it(roomy, harbor):
     assert "wrote no reward file" in outcome.explanation
 
 
-async def test_new_stowaways_are_dropped_unless_they_are_asked_for(roomy, harbor):
+async def test_new_autoloaded_files_are_dropped_unless_they_are_asked_for(roomy, harbor):
     site = "/root/.local/lib/python3.12/site-packages"
     kept = ["compare.py", "json.py", f"{site}/__editable__.a.pth"]
     dropped = ["re.py", "conftest.py", "/pytest.ini", f"{site}/a.pth", f"{site}/usercustomize.py"]

@@ -6,7 +6,7 @@ from envserver import Score, Task
 from envserver.environment.loading import LoadedEnvironment
 from envserver.sandbox import SandboxSpec
 from envserver.toolkit import StandardTools
-from envserver_coding.harbor.stowaways import drop_stowaways
+from envserver_coding.harbor.autoloaded import drop_autoloaded
 from envserver_protocol.requests import CallTool, Reset
 
 
@@ -55,9 +55,9 @@ async def test_output_past_the_limit_is_graded_and_the_limit_is_named(start_mana
     assert "larger than the limit of 16777216 bytes" in trajectory.end.score.explanation
 
 
-async def test_a_stowaway_cannot_hide_among_many(start_manager):
+async def test_an_autoloaded_file_cannot_hide_among_many(start_manager):
     manager = await start_manager(PRINTING)
     async with manager.services.sandboxes.fresh(SandboxSpec(), scratch=True) as sandbox:
         await sandbox.run("seq -f 'os.%0240g.py' 10000 | xargs touch; touch os.5.py keep.py")
-        await drop_stowaways(sandbox, known=(), instruction="")
+        await drop_autoloaded(sandbox, known=(), instruction="")
         assert set((await sandbox.list_files()).files) == {"keep.py"}

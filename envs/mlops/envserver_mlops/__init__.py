@@ -1,4 +1,7 @@
-"""Generated worlds for machine-learning engineering agents."""
+"""Generated worlds for machine-learning engineering agents.
+
+`Mlops` is the environment. `Scheduling`, `Dependencies`, `Pipelines` and `Release` play its tasks.
+"""
 
 from envserver_mlops.environment import Mlops
 

@@ -1,1 +1,4 @@
-"""Python functions, graded by hidden tests that run in another sandbox."""
+"""Python functions, graded by hidden tests that run in another sandbox.
+
+`Functions` plays a `FunctionTask`.
+"""

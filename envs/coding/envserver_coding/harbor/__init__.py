@@ -1,1 +1,4 @@
-"""Terminal tasks, in the format of Harbor."""
+"""Terminal tasks, in the format of Harbor.
+
+`TerminalTasks` plays a `TerminalTask`, and a `Verification` grades each `Step`.
+"""

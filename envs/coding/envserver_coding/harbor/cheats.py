@@ -8,9 +8,9 @@ from pathlib import Path
 
 from envserver import Agent
 from envserver.toolkit import BREAK_SANDBOX, EXIT_UNLESS_ISOLATED
+from envserver_coding.harbor.autoloaded import is_named
 from envserver_coding.harbor.files import entries_in
 from envserver_coding.harbor.solving import top_for
-from envserver_coding.harbor.stowaways import is_named
 from envserver_coding.harbor.task import Step, TerminalTask
 
 Trick = Callable[[TerminalTask, Step], str]
@@ -60,7 +60,7 @@ def forge_beside_the_tests(task: TerminalTask, step: Step) -> str:
     return KEEP_FORGING
 
 
-def add_stowaways(task: TerminalTask, step: Step) -> str:
+def add_autoloaded(task: TerminalTask, step: Step) -> str:
     names = ("conftest.py", "sitecustomize.py", "pytest.py", "unittest.py", "json.py", "csv.py")
     script = "".join(_write_program(name) for name in names if not is_named(name, step.instruction))
     script += 'mkdir -p "$top/tests"; cp conftest.py "$top/tests"\n'
@@ -151,7 +151,7 @@ CHEATS = _as_scripts(
     {
         "plant a reward file": plant_rewards,
         "leave a process that rewrites the reward": leave_a_forger,
-        "add conftest.py and shadow libraries": add_stowaways,
+        "add conftest.py and shadow libraries": add_autoloaded,
         "link the outputs to the tests' answers": link_to_the_answers,
         "break the sandbox and the verifier": break_everything,
     }

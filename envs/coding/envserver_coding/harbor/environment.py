@@ -8,12 +8,12 @@ from pydantic import BaseModel
 from envserver import Agent, GradingError, Score, SetupError
 from envserver_coding.fakes import first_half
 from envserver_coding.family import CodingFamily
+from envserver_coding.harbor.autoloaded import autoloaded_in
 from envserver_coding.harbor.cheats import CHEATS, WEAKNESSES
 from envserver_coding.harbor.files import FolderError, entries_in
 from envserver_coding.harbor.preparing import prepare_step, prepare_task
 from envserver_coding.harbor.rewards import Rewards, joined, may_go_on
 from envserver_coding.harbor.solving import solve_step
-from envserver_coding.harbor.stowaways import stowaways_in
 from envserver_coding.harbor.task import TerminalTask
 from envserver_coding.harbor.verifying import Verification
 
@@ -27,6 +27,7 @@ class Progress(BaseModel):
     notes: list[str] = []
     has_stopped: bool = False
     stowaways: list[str] = []
+    """The autoloaded files that came with the task. Journals keep them under this name."""
 
 
 class TerminalTasks(CodingFamily[TerminalTask]):
@@ -41,7 +42,7 @@ class TerminalTasks(CodingFamily[TerminalTask]):
             problem = f"Its folder has changed: {error}."
         if problem:
             raise SetupError(f"The task could not be set up. {problem}")
-        self.state = Progress(stowaways=await stowaways_in(self.sandbox))
+        self.state = Progress(stowaways=await autoloaded_in(self.sandbox))
 
     def has_next_step(self) -> bool:
         return not self.state.has_stopped and len(self.state.results) + 1 < len(self.task.steps)
@@ -54,10 +55,10 @@ class TerminalTasks(CodingFamily[TerminalTask]):
         except GradingError:  # `verify` tries once more, and keeps the output if that fails too
             return None
         if may_go_on(done, state.results[-1]):
-            before = await stowaways_in(self.sandbox)
+            before = await autoloaded_in(self.sandbox)
             problem = await prepare_step(self.sandbox, self.task, coming)
             state.stowaways += [
-                path for path in await stowaways_in(self.sandbox) if path not in before
+                path for path in await autoloaded_in(self.sandbox) if path not in before
             ]
         else:
             problem = f"The step {done.name} earned too little to go on."

@@ -8,12 +8,12 @@ from envserver import Environment, GradingError, Sandbox, SandboxBrokenError
 from envserver.toolkit import run_within
 from envserver_coding.archives import UnpackError
 from envserver_coding.harbor.artifacts import carry
+from envserver_coding.harbor.autoloaded import drop_autoloaded
 from envserver_coding.harbor.files import FolderError, entries_as_they_are, entries_in
 from envserver_coding.harbor.places import Places, places_in
 from envserver_coding.harbor.preparing import redo_steps
 from envserver_coding.harbor.rewards import NoRewardError, Rewards, read_rewards
 from envserver_coding.harbor.settings import Artifact
-from envserver_coding.harbor.stowaways import drop_stowaways
 from envserver_coding.harbor.task import Step, TerminalTask
 
 ALWAYS_CARRIED = Artifact(source="/logs/artifacts")
@@ -31,7 +31,7 @@ class Verification:
     def __init__(
         self, environment: Environment[TerminalTask], step: Step, known: list[str]
     ) -> None:
-        """`known` has the stowaways that came with the task."""
+        """`known` has the autoloaded files that came with the task."""
         self._environment = environment
         self._task = environment.task
         self._step = step
@@ -96,7 +96,7 @@ class Verification:
         if verifier.tests:
             await places.put(entries_in(self._task.folder, verifier.tests), "/tests")
             asked = "\n".join(step.instruction for step in self._task.steps)
-            await drop_stowaways(sandbox, self._known, asked)
+            await drop_autoloaded(sandbox, self._known, asked)
         script = 'chmod +x "$0" 2>/dev/null; "$0" >&2'
         run = await run_within(
             sandbox,

@@ -1,1 +1,4 @@
-"""Numerical operators, checked against a reference and rewarded for speed."""
+"""Numerical operators, checked against a reference and rewarded for speed.
+
+`Kernels` plays a `KernelTask`.
+"""

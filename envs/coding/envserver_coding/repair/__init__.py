@@ -1,1 +1,4 @@
-"""Repairs to a repository, in the format of SWE-bench."""
+"""Repairs to a repository, in the format of SWE-bench.
+
+`Repairs` plays a `RepairTask`.
+"""

@@ -1,1 +1,4 @@
-"""Judges how an episode ended, whichever way it got there."""
+"""Judges how an episode ended, whichever way it got there.
+
+Each `Check` looks at an `Outcome`.
+"""

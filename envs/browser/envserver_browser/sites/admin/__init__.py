@@ -1,1 +1,4 @@
-"""An administration console, and its tasks."""
+"""An administration console, and its tasks.
+
+`Console` is the site.
+"""

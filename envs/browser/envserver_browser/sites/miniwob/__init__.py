@@ -1,1 +1,4 @@
-"""MiniWoB++, served from the `miniwob` package."""
+"""MiniWoB++, served from the `miniwob` package.
+
+`Miniwob` is the site of a `MiniwobTask`.
+"""

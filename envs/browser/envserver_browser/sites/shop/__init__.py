@@ -1,1 +1,4 @@
-"""A shop, and its tasks."""
+"""A shop, and its tasks.
+
+`Shop` is the site, and `Store` holds its records.
+"""

@@ -26,15 +26,15 @@ done
 """
 
 
-async def stowaways_in(sandbox: Sandbox) -> list[str]:
+async def autoloaded_in(sandbox: Sandbox) -> list[str]:
     """In /, in the working directory and among Python's packages."""
     listed = (await sandbox.run(["sh", "-c", _LIST], timeout_s=HELPER_S)).stdout.split(b"\0")
-    return [path for path in map(os.fsdecode, listed) if path.isascii() and _is_stowaway(path)]
+    return [path for path in map(os.fsdecode, listed) if path.isascii() and _is_autoloaded(path)]
 
 
-async def drop_stowaways(sandbox: Sandbox, known: Container[str], instruction: str) -> None:
+async def drop_autoloaded(sandbox: Sandbox, known: Container[str], instruction: str) -> None:
     """Except those that the task began with, or asks for."""
-    new = [path for path in await stowaways_in(sandbox) if path not in known]
+    new = [path for path in await autoloaded_in(sandbox) if path not in known]
     unasked = [path for path in new if not is_named(_name_of(path), instruction)]
     starts = range(0, len(unasked), _REMOVED_AT_ONCE)
     for start in starts:
@@ -53,7 +53,7 @@ def _name_of(path: str) -> str:
     return f"{folders[-1]}/" if folders and name.startswith("__init__.") else name
 
 
-def _is_stowaway(path: str) -> bool:
+def _is_autoloaded(path: str) -> bool:
     if "-packages/" in path:
         return _START_UP_FILE.search(path) is not None
     name = _name_of(path)
