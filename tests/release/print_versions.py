@@ -3,9 +3,8 @@
 import json
 import sys
 
-from envserver.environment.loading import load_environment
+from envserver.environment.loading import TaskChoice, load_environment
 from envserver.environment.task import version_of
-from envserver.tasks.choice import TaskChoice
 
 versions = {}
 for argument in sys.argv[1:]:
