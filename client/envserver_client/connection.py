@@ -9,7 +9,6 @@ import asyncio
 import atexit
 import contextlib
 import os
-import secrets
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Mapping
@@ -29,6 +28,7 @@ from envserver_client.placing import placed
 from envserver_client.results import Fields, ToolStep, step_of
 from envserver_client.server import decode, encode
 from envserver_client.target import Target
+from envserver_protocol.resuming import ResumableEpisode, number_step
 
 RECONNECT_WITHIN_S = 30
 FIRST_PAUSE_S = 0.01
@@ -41,30 +41,16 @@ T = TypeVar("T")
 _open_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
-class _Episode:
+class _Episode(ResumableEpisode):
     def __init__(self, arguments: Mapping[str, object]) -> None:
-        self.key_is_the_users = "resume_key" in arguments
-        self.arguments = {"resume_key": secrets.token_urlsafe(24), **arguments}
+        super().__init__(arguments)
         self.link: Link | None = None
         """The one on which it was last reset or resumed."""
-        self.trajectory_id: str | None = None
-        self.session_id: str | None = None
         self.tools: list[str] | None = None
         self.variety: int | None = None
-        self.steps = 0
-        self.was_sent = False
         self.is_shared = False
-        self.is_running = False
         self.may_be_behind = False
         """Whether a step was cancelled, which the server may or may not have run."""
-
-    @property
-    def wish(self) -> dict[str, object]:
-        """For a gateway, which need not search for a key that nobody has seen."""
-        is_seen = self.key_is_the_users or self.was_sent
-        names = ("task_id", "snapshot", *["resume_key"] * is_seen)
-        wish = {name: self.arguments[name] for name in names if name in self.arguments}
-        return {**wish, "only_resume": self.link is not None}
 
 
 class Connection:
@@ -90,11 +76,11 @@ class Connection:
                 await self._connected()
 
             async def attempt() -> ToolStep[Any]:
-                if previous and previous.arguments["resume_key"] != episode.arguments["resume_key"]:
+                if previous and previous.key != episode.key:
                     await _end_if_cut_off(previous)
                 return await self._enter(episode)
 
-            start = await self._persisting(attempt)
+            start = await self._with_retries(attempt)
             self._episode, episode.tools = episode, start.metadata.get("tools")
             episode.variety = start.metadata.get("variety")
             return start
@@ -102,22 +88,21 @@ class Connection:
     async def step(self, action: object) -> ToolStep[Any]:
         fields = decode(encode(action))
         async with self._turn:
-            episode, number = self._episode, None
+            episode, is_numbered = self._episode, False
             if episode is not None and (episode.may_be_behind or episode.is_shared):
-                await self._persisting(lambda: self._enter(episode))
-            if episode is not None and episode.is_running and self._is_numberable(fields):
-                number = fields.setdefault("metadata", {}).setdefault("step", episode.steps + 1)
+                await self._with_retries(lambda: self._enter(episode))
+            if episode is not None and episode.is_running and self._link and self._link.can_resume:
+                is_numbered = number_step(fields, episode.steps + 1)
             message = encode({"type": "step", "data": fields})
             try:
-                step = step_of(await self._in_episode(lambda link: link.exchange(message)))
+                reply = await self._in_episode(lambda link: link.exchange(message))
             except asyncio.CancelledError:
-                if episode is not None and number is not None:
+                if episode is not None and is_numbered:
                     episode.may_be_behind = True
                 raise
             if episode is not None:
-                episode.steps = max(episode.steps, step.metadata.get("step") or 0)
-                episode.is_running &= not step.done
-            return step
+                episode.on_step(reply)
+            return step_of(reply)
 
     async def call(self, tool: str, arguments: Mapping[str, object] | str) -> ToolStep[Any]:
         return await self.step({"type": "call_tool", "tool_name": tool, "arguments": arguments})
@@ -175,12 +160,6 @@ class Connection:
             await _end(episode)
         await link.close()
 
-    def _is_numberable(self, action: Any) -> bool:
-        match action:
-            case {"tool_name": _} if self._link is not None and self._link.can_resume:
-                return isinstance(action.get("metadata", {}), dict)
-        return False
-
     async def _post_to_session(
         self, path: str, body: Mapping[str, object], *, ends: bool = False
     ) -> Any:
@@ -198,7 +177,8 @@ class Connection:
                     raise
 
             answer = await self._in_episode(post)
-            episode.is_running &= not ends
+            if ends:
+                episode.on_end()
             return answer
 
     async def _in_episode(self, request: Callable[[Link], Awaitable[Any]]) -> Any:
@@ -221,42 +201,40 @@ class Connection:
                 try:
                     return await request(link)
                 except CapacityError:
-                    await asyncio.sleep(1)  # a parked episode has had no place to wake in
+                    await asyncio.sleep(1)  # a parked episode found no free slot to wake in
 
-        return await self._persisting(attempt)
+        return await self._with_retries(attempt)
 
     async def _enter(self, episode: _Episode) -> ToolStep[Any]:
         """Start it, or resume it if the server knows its key."""
         link = await self._connected()
         if link.is_to_fleet and link is not episode.link:
-            link = await self._go_where_it_belongs(episode, link)
-        arguments, episode.was_sent = dict(episode.arguments), True
+            link = await self._route(episode, link)
+        arguments = episode.prepare_reset()
         if not link.can_resume and not episode.key_is_the_users:
             del arguments["resume_key"]
-        start = step_of(await link.exchange(encode({"type": "reset", "data": arguments})))
-        trajectory_id = start.metadata.get("trajectory_id")
-        if episode.link is not None and trajectory_id != episode.trajectory_id:
+        reply = await link.exchange(encode({"type": "reset", "data": arguments}))
+        start = step_of(reply)
+        if not episode.on_reset(reply):
             await link.server.post("/close", {"session_id": start.metadata.get("session_id")})
             raise EpisodeLostError("The server no longer has the episode. Reset to start another.")
-        episode.link, episode.trajectory_id = link, trajectory_id
-        episode.session_id = start.metadata.get("session_id")
-        episode.steps = start.metadata.get("step") or 0
-        episode.is_running, episode.may_be_behind = not start.done, False
+        episode.link, episode.may_be_behind = link, False
         return start
 
-    async def _go_where_it_belongs(self, episode: _Episode, link: Link) -> Link:
-        previous, wish = self._episode, episode.wish
+    async def _route(self, episode: _Episode, link: Link) -> Link:
+        """In a fleet: a link to the member that has the episode, or should have it."""
+        previous = self._episode
         if previous is not None and previous.is_running and previous.link is link:
-            is_tied = wish.keys() & {"resume_key", "snapshot"}
-            if not is_tied or previous.arguments["resume_key"] == wish.get("resume_key"):
-                return link  # a running episode passes its own place on to the next
+            if episode.can_follow(previous):
+                return link
             await _end(previous)
-            previous.is_running = False
+            previous.on_end()
             await link.close()  # its session has gone
-        self._link = await placed(link, wish)
+        self._link = await placed(link, episode.placement_request())
         return self._link
 
-    async def _persisting(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Every step passes through here, and tenacity would add about 30 µs to each."""
         closings, pause_s, deadline = self._closings, FIRST_PAUSE_S, None
         while True:
             began = time.monotonic()
@@ -265,7 +243,7 @@ class Connection:
             except (LinkLostError, UnreachableError, UnavailableError) as error:
                 if isinstance(error, LinkLostError) and time.monotonic() > began + HELD_FOR_S:
                     pause_s, deadline = FIRST_PAUSE_S, None  # it was back, so this is a new loss
-                deadline = deadline or time.monotonic() + _patience_s()
+                deadline = deadline or time.monotonic() + _reconnect_within_s()
                 if closings != self._closings or time.monotonic() > deadline:
                     raise EpisodeLostError(f"{error} Reset to start a new episode.") from error
             if self._link is not None:
@@ -293,13 +271,13 @@ async def _end(episode: _Episode) -> None:
             session_id = episode.session_id
             if not link.is_open:  # its session ended with it
                 if link.is_to_fleet:  # refused if it is lost, where a reset would begin another
-                    await link.server.post("/place", episode.wish)
+                    await link.server.post("/place", episode.placement_request())
                 link = await Link.to(link.server)
                 stack.push_async_callback(link.close)
-                start = await link.exchange(encode({"type": "reset", "data": episode.arguments}))
-                session_id = start.metadata.session_id
+                reset = encode({"type": "reset", "data": episode.prepare_reset()})
+                session_id = (await link.exchange(reset)).metadata.session_id
             await link.server.post("/close", {"session_id": session_id})
-            episode.is_running = False
+            episode.on_end()
 
 
 async def _end_if_cut_off(episode: _Episode) -> None:
@@ -312,7 +290,7 @@ def close_when_dropped(owner: object, connection: Connection) -> None:
     weakref.finalize(owner, lambda: begin(connection.close())).atexit = False
 
 
-def _patience_s() -> float:
+def _reconnect_within_s() -> float:
     return float(os.environ.get("ENVSERVER_RECONNECT_S", RECONNECT_WITHIN_S))
 
 

@@ -16,19 +16,19 @@ _failed_at: dict[str, float] = {}
 """By host."""
 
 
-async def placed(link: Link, wish: Mapping[str, object]) -> Link:
+async def placed(link: Link, request: Mapping[str, object]) -> Link:
     """A link to the member that should have the episode. Another one is closed."""
     gateway = link.server
-    place = await gateway.post("/place", wish)
-    if link.member == place.member and link.is_open:
+    placement = await gateway.post("/place", request)
+    if link.member == placement.member and link.is_open:
         return link
     await link.close()
-    member = Server(place.url, place.get("token") or gateway.token)
+    member = Server(placement.url, placement.get("token") or gateway.token)
     if _may_go_directly(gateway, member):
         with contextlib.suppress(ClientError):
-            return await Link.to_member(gateway, place.member, member, DIRECT_WITHIN_S)
+            return await Link.to_member(gateway, placement.member, member, DIRECT_WITHIN_S)
         _failed_at[_host_of(member)] = time.monotonic()
-    return await Link.to_member(gateway, place.member)
+    return await Link.to_member(gateway, placement.member)
 
 
 def _may_go_directly(gateway: Server, member: Server) -> bool:

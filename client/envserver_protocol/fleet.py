@@ -1,6 +1,7 @@
 """What a gateway, its members and our clients tell each other. A member is one server process."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -68,6 +69,11 @@ class PlacementRequest(Request):
     snapshot: Name | None = Field(default=None, repr=False)
     only_resume: bool = False
     """Refuse, rather than place a new episode, if the key is not known."""
+
+    @classmethod
+    def for_reset(cls, arguments: Mapping[str, Any]) -> Self:
+        """Raises ValidationError."""
+        return cls(**{name: arguments.get(name) for name in ("task_id", "resume_key", "snapshot")})
 
 
 class Placement(BaseModel):

@@ -1,11 +1,9 @@
-"""One stock client's WebSocket, carried to whichever member has its episode.
+"""Relays one OpenEnv client's WebSocket to whichever member has its episode.
 
 The gateway gives each episode a resume key, as our own clients do, so that it can follow a move.
 """
 
 import contextlib
-import secrets
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,16 +17,7 @@ from envserver.server.connections import Frame
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.fleet import PlacementRequest
 from envserver_protocol.replies import Metadata, Reply, StepObservation, ToolFailure
-
-
-@dataclass
-class _Episode:
-    reset: dict[str, Any]
-    key_is_ours: bool
-    trajectory_id: str | None = None
-    session_id: str | None = None
-    steps: int = 0
-    is_running: bool = False
+from envserver_protocol.resuming import ResumableEpisode, number_step
 
 
 class Relay:
@@ -38,7 +27,7 @@ class Relay:
         self._client = client
         self._member: Member | None = None
         self._socket: Socket | None = None
-        self._episode: _Episode | None = None
+        self._episode: ResumableEpisode | None = None
         self._is_in_episode = False
         """Whether the socket's session has the episode."""
 
@@ -52,101 +41,79 @@ class Relay:
                 return None
             case {"type": "reset"} if isinstance(message.get("data"), dict | None):
                 return await self._reset(message, message.get("data") or {})
+        steps = self._episode.steps if self._episode else 0
         try:
-            return await patiently(lambda: self._in_episode(frame, message))
+            return await patiently(lambda: self._in_episode(frame, message, steps))
         except UnknownSessionError as error:
             return self._unscored(message, error)
 
     async def close(self) -> None:
         """An episode ends with its client's socket, unless the key is the client's."""
-        if self._episode and self._episode.key_is_ours:
+        if self._episode and not self._episode.key_is_the_users:
             await self._end_episode()
         await self._hang_up()
 
     async def _reset(self, message: dict[str, Any], arguments: dict[str, Any]) -> str:
         try:
-            wish = PlacementRequest(
-                **{n: arguments.get(n) for n in ("task_id", "resume_key", "snapshot")}
-            )
+            key = PlacementRequest.for_reset(arguments).resume_key
         except ValidationError:
-            return await patiently(lambda: self._in_episode(to_json(message).decode(), None))
-        key = wish.resume_key or secrets.token_urlsafe(24)
-        episode = _Episode({**arguments, "resume_key": key}, key_is_ours=not wish.resume_key)
-        frame = to_json({**message, "data": episode.reset}).decode()
+            return await patiently(lambda: self._in_episode(to_json(message).decode(), None, 0))
+        episode = ResumableEpisode({**arguments, "resume_key": key or None})
 
         async def attempt() -> str:
-            nonlocal wish
             try:
-                await self._go_where_it_belongs(wish)
-                return await self._exchange(frame)
+                await self._route(episode)
+                return await self._send({**message, "data": episode.prepare_reset()})
             except UnavailableError:
-                wish = wish.model_copy(update={"resume_key": key})  # it may have begun
                 await self._hang_up()
                 raise
 
         text = await patiently(attempt)
         if (reply := from_json(text))["type"] == "observation":
+            episode.on_reset(reply["data"])
             self._episode, self._is_in_episode = episode, True
-            self._follow(reply["data"])
         return text
 
-    async def _go_where_it_belongs(self, wish: PlacementRequest) -> None:
-        """A running episode passes its own place on to the next."""
-        is_running = self._episode is not None and self._episode.is_running
-        if is_running and self._is_in_episode and not (wish.resume_key or wish.snapshot):
-            assert self._member is not None
-            if not self._member.status.draining:
+    async def _route(self, episode: ResumableEpisode) -> None:
+        """Connects to the member that has the episode, or should have it."""
+        if (previous := self._episode) is not None:
+            is_usable = self._is_in_episode and self._member and not self._member.status.draining
+            if is_usable and episode.can_follow(previous):
                 return
-        is_the_same = self._episode and self._episode.reset["resume_key"] == wish.resume_key
-        if not is_the_same:
-            await self._end_episode()
-        await self._connect(await self._router.place(self._prefix, wish, self._client))
+            if previous.key != episode.key:
+                await self._end_episode()
+        request = PlacementRequest(**episode.placement_request())
+        await self._connect(await self._router.place(self._prefix, request, self._client))
 
-    async def _in_episode(self, frame: Frame, message: Any) -> str:
+    async def _in_episode(self, frame: Frame, message: Any, steps: int) -> str:
+        """`steps` is how many had run when the message arrived."""
+        episode = self._episode
         try:
-            if self._episode is not None and not self._is_in_episode:
-                frame = await self._resume(self._episode, message) or frame
+            if episode is not None and not self._is_in_episode:
+                await self._resume(episode)
+                if episode.steps > steps:
+                    frame = _as_repeat(message, episode.steps) or frame
             elif self._socket is None:
                 await self._connect(self._router.roster.any_member())
             text = await self._exchange(frame)
         except UnavailableError:
             await self._hang_up()
             raise
-        if text.startswith('{"type":"observation"'):
-            self._follow(from_json(text)["data"])
+        if episode is not None and text.startswith('{"type":"observation"'):
+            episode.on_step(from_json(text)["data"])
         return text
 
-    async def _resume(self, episode: _Episode, message: Any) -> str | None:
-        """Gives another frame if the message has run already, so that it does not run twice."""
-        wish = PlacementRequest(resume_key=episode.reset["resume_key"], only_resume=True)
-        await self._connect(await self._router.place(self._prefix, wish, self._client))
-        resuming = to_json({"type": "reset", "data": episode.reset}).decode()
-        reply = from_json(await self._exchange(resuming))
+    async def _resume(self, episode: ResumableEpisode) -> None:
+        """Raises UnknownSessionError if the episode is lost."""
+        await self._route(episode)
+        reply = from_json(await self._send({"type": "reset", "data": episode.prepare_reset()}))
         if reply["type"] == "error":
             raise UnknownSessionError(reply["data"]["message"])
-        metadata = reply["data"]["metadata"]
-        is_another = metadata["trajectory_id"] != episode.trajectory_id
-        episode.session_id, self._is_in_episode = metadata["session_id"], True
-        if is_another:
-            await self._end_episode()
+        if not episode.on_reset(reply["data"]):
+            await self._close_session(reply["data"]["metadata"]["session_id"])
+            await self._hang_up()
             raise UnknownSessionError(LOST)
-        if metadata["step"] <= episode.steps:
-            return None
-        match message:
-            case {"type": "step", "data": {"tool_name": _} as action}:
-                numbered = {"step": metadata["step"], **action.get("metadata", {})}
-                return to_json({**message, "data": {**action, "metadata": numbered}}).decode()
-            case {"type": "mcp", "data": {"method": "tools/call"}}:
-                raise UnknownSessionError("Its node was lost during an MCP call.")
-        return None
-
-    def _follow(self, reply: dict[str, Any]) -> None:
-        episode, metadata = self._episode, reply["metadata"]
-        if episode is not None and metadata["trajectory_id"]:
-            episode.trajectory_id = metadata["trajectory_id"]
-            episode.session_id = metadata["session_id"]
-            episode.steps = max(episode.steps, metadata["step"] or 0)
-            episode.is_running = metadata["status"] == "running"
+        self._is_in_episode = True
 
     def _unscored(self, message: Any, error: UnknownSessionError) -> str:
         """A step gets the ending of an episode that is lost, and anything else a refusal."""
@@ -164,6 +131,9 @@ class Relay:
                 )
                 return to_json({"type": "observation", "data": reply}).decode()
         raise error
+
+    async def _send(self, message: object) -> str:
+        return await self._exchange(to_json(message).decode())
 
     async def _exchange(self, frame: Frame) -> str:
         assert self._member is not None
@@ -186,14 +156,28 @@ class Relay:
         episode = self._episode
         if episode is None or not episode.is_running:
             return
-        if self._member is not None and self._is_in_episode:
-            with contextlib.suppress(EnvserverError):
-                closing = {"session_id": episode.session_id}
-                await self._router.hops.ask(self._member, f"{self._prefix}/close", closing)
+        if self._is_in_episode:
+            await self._close_session(episode.session_id)
         self._episode = None
         await self._hang_up()  # its session has gone
+
+    async def _close_session(self, session_id: str | None) -> None:
+        assert self._member is not None
+        with contextlib.suppress(EnvserverError):
+            closing = {"session_id": session_id}
+            await self._router.hops.ask(self._member, f"{self._prefix}/close", closing)
 
     async def _hang_up(self) -> None:
         socket, self._socket, self._is_in_episode = self._socket, None, False
         if socket is not None:
             await socket.close()
+
+
+def _as_repeat(message: Any, number: int) -> str | None:
+    """For a message that may have run as that step: a frame that does not run it again."""
+    match message:
+        case {"type": "step", "data": action} if number_step(action, number):
+            return to_json(message).decode()
+        case {"type": "mcp", "data": {"method": "tools/call"}}:
+            raise UnknownSessionError("Its node was lost during an MCP call.")
+    return None

@@ -104,11 +104,8 @@ class Forwarding:
             return found or maker or router.roster.any_member()
         if self._starts_an_episode:
             with contextlib.suppress(ValidationError):
-                given = {**self._request.query_params, **self._fields}
-                wish = PlacementRequest(
-                    **{n: given.get(n) for n in ("task_id", "resume_key", "snapshot")}
-                )
-                return await router.place(self._prefix, wish, client_of(self._request))
+                wanted = PlacementRequest.for_reset({**self._request.query_params, **self._fields})
+                return await router.place(self._prefix, wanted, client_of(self._request))
         return router.roster.any_member()
 
     def _find_secret(self) -> tuple[SecretKind, str] | None:
