@@ -11,7 +11,7 @@ from envserver_protocol.fleet import MemberStatus
 
 SIZES = (10, 100, 1000)
 PLACEMENTS = 10_000
-PLACES = 1024
+SLOTS = 1024
 IMAGES = 50
 ROUNDS = 9
 
@@ -26,8 +26,8 @@ def _reports(nodes: int, polls: int) -> list[MemberStatus]:
             url=f"http://10.0.{node // 256}.{node % 256}:8000",
             polls=polls,
             arrivals=polls * PLACEMENTS,
-            free=PLACES,
-            places=PLACES,
+            free=SLOTS,
+            slots=SLOTS,
             images=[f"image {(node * 5 + n) % IMAGES}" for n in range(5)],
             counts=counts,
         )
@@ -42,7 +42,7 @@ async def _measure(roster: Roster, nodes: int, polls: int) -> tuple[float, float
     roster.update(pickle.loads(delivered))
     updated = time.process_time()
     for number in range(PLACEMENTS):
-        await queue.place("a client", f"image {number % IMAGES}" if number % 2 else None)
+        await queue.wait_for_slot("a client", f"image {number % IMAGES}" if number % 2 else None)
     return (time.process_time() - updated) / PLACEMENTS, updated - started
 
 

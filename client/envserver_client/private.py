@@ -94,7 +94,7 @@ class PrivateServer:
             raise UnreachableError("The private server stopped. Run `envserver doctor` to see why.")
         offer = Offer(**json.loads(line))
         if offer.url is None:
-            raise (RequestError if offer.wish_at_fault else UnreachableError)(offer.error)
+            raise (RequestError if offer.request_at_fault else UnreachableError)(offer.error)
         return Server(offer.url, offer.token)
 
     def _join(self) -> socket.socket:

@@ -22,21 +22,21 @@ def member_in(kind: SecretKind, secret: str) -> str | None:
 
 class Poll(Request):
     sites: list[str] | None = None
-    """Those of the whole fleet that answer. None if they are as before."""
+    """The ids of the fleet's data folders whose members answer. None if they are as before."""
 
 
 class MemberStatus(BaseModel):
     id: str
     site: str
-    """Its data folder. The members of one site can take up each other's episodes."""
+    """The id of its data folder. Members that share one can take over each other's episodes."""
     url: str = ""
     polls: int = 0
     """It rises with each report, so that an old one is not taken for news."""
     free: int
-    """Places that it has or can make, less those who wait for one."""
-    places: int
+    """Slots that are free or can be freed, less the requests that wait for one."""
+    slots: int
     arrivals: int = 0
-    """How often it has been asked for a place."""
+    """How often it has been asked for a slot."""
     draining: bool = False
     drained: bool = False
     has_store: bool = False
@@ -52,11 +52,13 @@ class Search(Request):
 
 
 class Whereabouts(BaseModel):
+    """The answer to a `Search`."""
+
     known: bool = False
     member: str | None = None
-    """Who has it in hand, if anybody does."""
+    """The member that holds it, if one does."""
     site: str | None = None
-    """Where its files are."""
+    """The id of the data folder that has its files."""
     is_free: bool = False
     """Whether the store has all of it, and any member may take it."""
 

@@ -14,7 +14,7 @@ _USUAL_OVERFLOW_ID = 65534
 
 @dataclass(frozen=True)
 class ServeRequest:
-    """For an environment to be served."""
+    """Asks the server to load an environment and serve it."""
 
     environment: str
     tasks: str | None
@@ -29,7 +29,7 @@ class Offer:
     url: str | None = None
     token: str | None = None
     error: str = ""
-    wish_at_fault: bool = False
+    request_at_fault: bool = False
 
 
 def is_same_user(connection: socket.socket) -> bool:

@@ -20,7 +20,7 @@ Store = Annotated[
     option(
         "--store",
         "A shared folder or s3://BUCKET/PREFIX, through which episodes outlive their node.",
-        metavar="PLACE",
+        metavar="LOCATION",
     ),
 ]
 Labels = Annotated[

@@ -20,9 +20,9 @@ def new(
     if as_json:
         print_json({"files": files})
     else:
-        place = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")
+        path = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")
         say(f"Wrote {', '.join(file.name for file in files)}.")
         say(f"Edit {folder / 'environment.py'}, then:\n")
-        say(f"    envserver check {place}")
-        say(f"    envserver serve {place}   # and play it at http://localhost:8000/web")
-        say(f"    envserver push {place} OWNER/NAME")
+        say(f"    envserver check {path}")
+        say(f"    envserver serve {path}   # and play it at http://localhost:8000/web")
+        say(f"    envserver push {path} OWNER/NAME")

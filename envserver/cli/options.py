@@ -36,7 +36,9 @@ EnvironmentName = Annotated[
 Data = Annotated[Path, option("--data", "The folder for the journal and sandboxes.", metavar="DIR")]
 Lake = Annotated[
     str | None,
-    option("--lake", "A folder or s3://BUCKET/PREFIX, if not the data folder's.", metavar="PLACE"),
+    option(
+        "--lake", "A folder or s3://BUCKET/PREFIX, if not the data folder's.", metavar="LOCATION"
+    ),
 ]
 Backend = Annotated[str, option("--backend", "The kind of sandbox.", metavar="NAME")]
 Image = Annotated[

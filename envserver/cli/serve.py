@@ -94,7 +94,7 @@ def serve(
 
     made: dict[str, str] = {}
 
-    def open_door() -> tuple[socket.socket, str | None]:
+    def open_listener() -> tuple[socket.socket, str | None]:
         listener = listen(host, port, token, public=public)
         if not token and not public and (new := token_if_needed(listener)):
             made["token"] = new
@@ -106,24 +106,24 @@ def serve(
     if workers > 1:
         if public:
             raise EnvserverError("--public counts quotas in one process. Leave out --workers.")
-        through = serve_through_workers(workers, *open_door(), limits, announce)
+        through = serve_through_workers(workers, *open_listener(), limits, announce)
         run_until_stopped(through, stopping_is_normal=True)
         return
     shaping = read_reward_settings(rewards)
     # Whoever serves them all may want only one, and need no download for the others.
     were_named = bool(names)
-    places = _by_name(names or installed_environments())
-    names = list(places)
+    locations = _by_name(names or installed_environments())
+    names = list(locations)
     # Read here, since Typer would split a path at its spaces.
     tasks = tasks or os.environ.get("ENVSERVER_TASKS", "").splitlines()
     files = _files_by_environment(tasks, names)
     environments = [
-        options.load_with_tasks(place, files.get(name), columns, holdout, variables, addresses)
+        options.load_with_tasks(location, files.get(name), columns, holdout, variables, addresses)
         if name in files or not files
-        else options.load_with_tasks(place, None, None, 0)
-        for name, place in places.items()
+        else options.load_with_tasks(location, None, None, 0)
+        for name, location in locations.items()
     ]
-    listener, token = open_door()
+    listener, token = open_listener()
 
     async def serve_for_ever() -> None:
         async with (
@@ -167,11 +167,13 @@ def _describe(served: dict[str, Any], data: Path) -> None:
 
 
 def _by_name(environments: Sequence[str]) -> dict[str, str]:
-    places: dict[str, str] = {}
-    for place in environments:
-        if (other := places.setdefault(name_of(place), place)) != place:
-            raise EnvserverError(f"{other} and {place} have the same name. Change one's manifest.")
-    return places
+    locations: dict[str, str] = {}
+    for location in environments:
+        if (other := locations.setdefault(name_of(location), location)) != location:
+            raise EnvserverError(
+                f"{other} and {location} have the same name. Change one's manifest."
+            )
+    return locations
 
 
 def _files_by_environment(tasks: Sequence[str], names: Sequence[str]) -> dict[str, str]:

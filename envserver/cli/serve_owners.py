@@ -31,7 +31,7 @@ def serve_owners(
     from envserver.server import private
 
     # Moved, so that closing it frees its name for the next server.
-    lifelines = socket.socket(fileno=os.dup(0))
+    owner_listener = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     limits = options.read_limits([f"max_episodes={ROOM_FOR_ANY_BATCH}", *(limit or ())])
 
@@ -44,5 +44,5 @@ def serve_owners(
             yield manager
 
     permitted = TaskChoice(variables=variables or (), addresses=addresses or ())
-    serving = private.serve_owners(lifelines, opening(), permitted)
+    serving = private.serve_owners(owner_listener, opening(), permitted)
     run_until_stopped(serving, stopping_is_normal=True)

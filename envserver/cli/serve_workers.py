@@ -19,7 +19,7 @@ async def serve_through_workers(
     limits: Limits,
     announce: Callable[[dict[str, Any]], None],
 ) -> None:
-    """Each worker is given this command's own arguments, and its share of the places."""
+    """Each worker is given this command's own arguments, and its share of the slots."""
     from envserver.fleet.gateway import serving_gateway
     from envserver.fleet.workers import run_workers
     from envserver.server.serving import url_of

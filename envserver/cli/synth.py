@@ -170,8 +170,8 @@ def _make(
     seconds = time.monotonic() - started
     if as_json:
         found = {"tasks": len(made.accepted), "accepted": made.accepted, "rejected": made.rejected}
-        places = {"out": made.folder, "review": made.review_list}
-        print_json({**found, "with_warnings": with_warnings, "seconds": seconds, **places})
+        paths = {"out": made.folder, "review": made.review_list}
+        print_json({**found, "with_warnings": with_warnings, "seconds": seconds, **paths})
     else:
         added = counted(len(made.accepted), "task")
         say(f"{added} added to {made.folder} in {seconds:.0f} s; {len(made.rejected)} rejected.")

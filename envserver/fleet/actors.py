@@ -50,23 +50,23 @@ class NodeServers(_Service):
         super().__init__(settings, address)
         self._count = count
         self._workers: Workers | None = None
-        self._sites: list[str] | None = None
-        self._sites_version = ""
+        self._folder_ids: list[str] | None = None
+        self._folder_ids_version = ""
 
     async def report(self, news: tuple[str, list[str]] | None, *, drain: bool) -> NodeReport:
-        """`news` are the fleet's sites and their version, unless this node has them already."""
+        """`news` has a version and the fleet's data folder ids, unless this node has them."""
         if news is not None:
-            self._sites_version, self._sites = news
+            self._folder_ids_version, self._folder_ids = news
         members = []
         if self._workers is not None:
             if drain:
                 await self._workers.drain()
-            members = await self._workers.poll(self._sites)
+            members = await self._workers.poll(self._folder_ids)
         return NodeReport(
             members=members,
             workers=self._count,
             problem=self._problem,
-            sites_version=self._sites_version,
+            folder_ids_version=self._folder_ids_version,
         )
 
     async def _run(self) -> None:

@@ -23,7 +23,7 @@ START_WITHIN_S = 900
 POLL_S = 0.25
 OWN_OPTIONS = ("--lake", "--limit", "--port", "--store", "--token", "--workers")
 
-Place = str | os.PathLike[str]
+Location = str | os.PathLike[str]
 
 
 class Fleet:
@@ -101,9 +101,9 @@ class Fleet:
 
 
 def up(
-    *environments: Place,
-    store: Place | None = None,
-    lake: Place | None = None,
+    *environments: Location,
+    store: Location | None = None,
+    lake: Location | None = None,
     limits: Mapping[str, float] | None = None,
     options: Sequence[str] = (),
     token: str | None = None,

@@ -30,7 +30,7 @@ from envserver_protocol.fleet import MemberStatus
 HEAD = "node:__internal_head__"
 POLL_S = 0.5
 STOP_WITHIN_S = 120
-UNPLACED = "Ray has not started it. The node may lack free CPUs, free memory, or envserver."
+UNSCHEDULED = "Ray has not started it. The node may lack free CPUs, free memory, or envserver."
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class _Node:
             node_id=self.id,
             address=self.address,
             state=self.state,
-            problem=UNPLACED if self.state == "waiting" else self.report and self.report.problem,
+            problem=UNSCHEDULED if self.state == "waiting" else self.report and self.report.problem,
             episodes=sum(each["episodes"] for each in counts),
             max_episodes=sum(each["max_episodes"] for each in counts),
             ended=sum(sum(each["ended"].values()) for each in counts),
@@ -92,7 +92,7 @@ class Controller:
         self._settings = settings
         self._nodes: dict[str, _Node] = {}
         self._watches: dict[str, asyncio.Task[None]] = {}
-        self._sites: tuple[str, list[str]] | None = None
+        self._folder_ids: tuple[str, list[str]] | None = None
         self._has_heard_from_all = asyncio.Event()
         """Until then, a node that is missing may only not have been asked yet."""
         self._looking = asyncio.Lock()
@@ -162,8 +162,8 @@ class Controller:
         if all(n.report or n.is_silent or not n.servers for n in self._nodes.values()):
             self._has_heard_from_all.set()
         if self._has_heard_from_all.is_set():
-            sites = sorted({member.site for member in await self.members()})
-            self._sites = hashlib.sha256(repr(sites).encode()).hexdigest(), sites
+            ids = sorted({member.site for member in await self.members()})
+            self._folder_ids = hashlib.sha256(repr(ids).encode()).hexdigest(), ids
 
     def _start_actors(self, node: _Node) -> None:
         """Or find them, after a restart."""
@@ -197,9 +197,10 @@ class Controller:
     async def _watch_servers(self, node: _Node) -> None:
         """One call at a time, so that none pile up for a node that is cut off."""
         while (servers := node.servers) is not None:
-            knows = node.report and self._sites and node.report.sites_version == self._sites[0]
+            latest = self._folder_ids
+            knows = node.report and latest and node.report.folder_ids_version == latest[0]
             with contextlib.suppress(RayError):
-                news = None if knows else self._sites
+                news = None if knows else latest
                 node.report = await servers.report.remote(news, drain=node.is_draining)
                 node.has_reported, node.heard_at = True, time.monotonic()
                 if node.is_draining and all(member.drained for member in node.members):

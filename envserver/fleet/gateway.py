@@ -13,12 +13,12 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from envserver.episodes.limits import Limits
-from envserver.fleet.hops import Hops
 from envserver.fleet.queue import Queue
 from envserver.fleet.requests import Forwarding, client_of, unless_client_leaves
 from envserver.fleet.roster import Roster
-from envserver.fleet.routing import Router, patiently
-from envserver.fleet.sockets import carry
+from envserver.fleet.routing import Router, with_retries
+from envserver.fleet.sockets import proxy_websocket
+from envserver.fleet.transport import Transport
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
 from envserver.server.messages import parse_message, read_body
@@ -37,11 +37,11 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, hops: Hops, limits: Limits, members_token: str | None) -> None:
+    def __init__(self, transport: Transport, limits: Limits, members_token: str | None) -> None:
         self._members_token = members_token
         self._roster = Roster()
         self._queue = Queue(self._roster, limits.wait_s)
-        self._router = Router(self._roster, self._queue, hops)
+        self._router = Router(self._roster, self._queue, transport)
         self._limits = limits
         self._environments: Sequence[str] = ()
         self._metrics = metrics_of(self._counts)
@@ -67,8 +67,10 @@ class Gateway:
         route = scope["path"].removeprefix(prefix)
         if scope["type"] == "websocket":
             websocket = WebSocket(scope, receive, send)
-            is_known = route in ("/ws", "/mcp")
-            await (carry(self._router, websocket, prefix, route) if is_known else websocket.close())
+            if route in ("/ws", "/mcp"):
+                await proxy_websocket(self._router, websocket, prefix, route)
+            else:
+                await websocket.close()
             return
         try:
             response = await self._respond(Request(scope, receive), prefix, route)
@@ -100,18 +102,17 @@ class Gateway:
         return await Forwarding(self._router, request, prefix, body).response()
 
     async def _place(self, request: Request, prefix: str, body: bytes) -> Response:
-        wish = PlacementRequest.model_validate(
-            parse_message(body or b"{}", self._limits.message_mb)
-        )
-        placing = patiently(lambda: self._router.place(prefix, wish, client_of(request)))
+        fields = parse_message(body or b"{}", self._limits.message_mb)
+        wanted = PlacementRequest.model_validate(fields)
+        placing = with_retries(lambda: self._router.place(prefix, wanted, client_of(request)))
         status = (await unless_client_leaves(request, placing)).status
         placement = Placement(member=status.id, url=status.url + prefix, token=self._members_token)
         return JSONResponse(placement.model_dump())
 
     async def _supersede(self, body: bytes) -> Response:
-        """Each site has its own list of a run's episodes."""
-        hops, members = self._router.hops, self._roster.one_at_each_site()
-        asking = (hops.request(member, "POST", "/supersede", body) for member in members)
+        """Each data folder has its own list of a run's episodes."""
+        transport, members = self._router.transport, self._roster.one_for_each_folder()
+        asking = (transport.request(member, "POST", "/supersede", body) for member in members)
         marked = [answer.value()["superseded"] for answer in await asyncio.gather(*asking)]
         return JSONResponse({"superseded": sum(marked)})
 
@@ -141,8 +142,8 @@ async def serving_gateway(
     members_token: str | None = None,
 ) -> AsyncIterator[None]:
     """Its members ask for `members_token`, or else for the same token as it does."""
-    async with contextlib.aclosing(Hops(members_token or token)) as hops:
-        gateway = Gateway(hops, limits, members_token)
+    async with contextlib.aclosing(Transport(members_token or token)) as transport:
+        gateway = Gateway(transport, limits, members_token)
         gateway.update(await source())
         following = asyncio.create_task(gateway.follow(source))
         most_bytes = limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT

@@ -20,9 +20,9 @@ class Queue:
     def __len__(self) -> int:
         return self._waiting
 
-    async def place(self, client: str, image: str | None) -> Member:
+    async def wait_for_slot(self, client: str, image: str | None) -> Member:
         """Raises CapacityError."""
-        if not self._lines and (member := self._roster.take_place(image)):
+        if not self._lines and (member := self._roster.reserve_slot(image)):
             return member
         turn: asyncio.Future[Member] = asyncio.get_running_loop().create_future()
         self._lines.setdefault(client, deque()).append((turn, image))
@@ -31,18 +31,18 @@ class Queue:
             self.advance()
             return await asyncio.wait_for(turn, self._wait_s)
         except TimeoutError:
-            places = sum(each.status.places for each in self._roster.members.values())
-            raise CapacityError(places, self._wait_s) from None
+            slots = sum(each.status.slots for each in self._roster.members.values())
+            raise CapacityError(slots, self._wait_s) from None
         finally:
             self._waiting -= 1
 
     def advance(self) -> None:
-        """Hand out the places that are free."""
+        """Hand out the slots that are free."""
         while self._lines:
             client, line = next(iter(self._lines.items()))
             turn, image = line[0]
             if not turn.done():
-                if (member := self._roster.take_place(image)) is None:
+                if (member := self._roster.reserve_slot(image)) is None:
                     return
                 turn.set_result(member)
                 self._lines[client] = self._lines.pop(client)

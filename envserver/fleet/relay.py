@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from envserver.episodes.errors import UnavailableError, UnknownSessionError
-from envserver.fleet.hops import Socket
 from envserver.fleet.roster import Member
-from envserver.fleet.routing import LOST, Router, patiently
+from envserver.fleet.routing import LOST, Router, with_retries
+from envserver.fleet.transport import Socket
 from envserver.server.connections import Frame
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.fleet import PlacementRequest
@@ -43,7 +43,7 @@ class Relay:
                 return await self._reset(message, message.get("data") or {})
         steps = self._episode.steps if self._episode else 0
         try:
-            return await patiently(lambda: self._in_episode(frame, message, steps))
+            return await with_retries(lambda: self._in_episode(frame, message, steps))
         except UnknownSessionError as error:
             return self._unscored(message, error)
 
@@ -57,7 +57,7 @@ class Relay:
         try:
             key = PlacementRequest.for_reset(arguments).resume_key
         except ValidationError:
-            return await patiently(lambda: self._in_episode(to_json(message).decode(), None, 0))
+            return await with_retries(lambda: self._in_episode(to_json(message).decode(), None, 0))
         episode = ResumableEpisode({**arguments, "resume_key": key or None})
 
         async def attempt() -> str:
@@ -68,7 +68,7 @@ class Relay:
                 await self._hang_up()
                 raise
 
-        text = await patiently(attempt)
+        text = await with_retries(attempt)
         if (reply := from_json(text))["type"] == "observation":
             episode.on_reset(reply["data"])
             self._episode, self._is_in_episode = episode, True
@@ -138,7 +138,7 @@ class Relay:
     async def _exchange(self, frame: Frame) -> str:
         assert self._member is not None
         assert self._socket is not None
-        text = await self._router.hops.exchange(self._member, self._socket, frame)
+        text = await self._router.transport.exchange(self._member, self._socket, frame)
         if text.startswith('{"type":"error"'):
             refusal = from_json(text)["data"]
             if refusal["code"] == "UNAVAILABLE":
@@ -148,7 +148,7 @@ class Relay:
     async def _connect(self, member: Member) -> None:
         if member is not self._member or self._socket is None:
             await self._hang_up()
-            self._socket = await self._router.hops.connect(member, f"{self._prefix}/ws")
+            self._socket = await self._router.transport.connect(member, f"{self._prefix}/ws")
             self._member = member
 
     async def _end_episode(self) -> None:
@@ -165,7 +165,7 @@ class Relay:
         assert self._member is not None
         with contextlib.suppress(EnvserverError):
             closing = {"session_id": session_id}
-            await self._router.hops.ask(self._member, f"{self._prefix}/close", closing)
+            await self._router.transport.ask(self._member, f"{self._prefix}/close", closing)
 
     async def _hang_up(self) -> None:
         socket, self._socket, self._is_in_episode = self._socket, None, False

@@ -1,4 +1,4 @@
-"""The gateway's HTTP: it reads from a request whose episode it is, and passes it on."""
+"""Forwards an HTTP request to the member that has its episode."""
 
 import asyncio
 import contextlib
@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 
 from envserver.episodes.errors import UnavailableError
-from envserver.fleet.hops import Answer, NotReachedError
 from envserver.fleet.roster import Member, MemberLostError
-from envserver.fleet.routing import Router, patiently
+from envserver.fleet.routing import Router, with_retries
+from envserver.fleet.transport import Answer, NotReachedError
 from envserver.server.refusals import RefusalError
 from envserver.server.standard_mcp import SESSION_HEADER
 from envserver_protocol.fleet import PlacementRequest, SecretKind
@@ -65,7 +65,7 @@ class Forwarding:
         """A WebSocket's session stays behind when its episode moves."""
 
     async def response(self) -> Response:
-        forwarding = patiently(self._attempt)
+        forwarding = with_retries(self._attempt)
         # A member ends an episode whose first reset nobody waits for.
         starts = self._secret is None and self._starts_an_episode
         answer = await (unless_client_leaves(self._request, forwarding) if starts else forwarding)
@@ -80,7 +80,7 @@ class Forwarding:
         request, member = self._request, await self._member()
         headers = {name: request.headers[name] for name in PASSED_ON if name in request.headers}
         try:
-            answer = await self._router.hops.request(
+            answer = await self._router.transport.request(
                 member, request.method, target_of(request), self._body, headers
             )
         except MemberLostError as error:
@@ -96,12 +96,12 @@ class Forwarding:
     async def _member(self) -> Member:
         router = self._router
         if self._secret is not None:
-            maker = router.maker_of(*self._secret)
-            if maker is not None and self._tries == 1:
-                return maker
+            issuer = router.issuer_of(*self._secret)
+            if issuer is not None and self._tries == 1:
+                return issuer
             found = await router.search(self._prefix, *self._secret)
             self._can_follow = found is not None
-            return found or maker or router.roster.any_member()
+            return found or issuer or router.roster.any_member()
         if self._starts_an_episode:
             with contextlib.suppress(ValidationError):
                 wanted = PlacementRequest.for_reset({**self._request.query_params, **self._fields})

@@ -1,6 +1,4 @@
-"""The members that a gateway knows, and the choice among them, at a cost that their number does
-not change.
-"""
+"""The members that a gateway knows. Choosing one costs the same however many there are."""
 
 import asyncio
 import contextlib
@@ -15,7 +13,7 @@ from envserver_protocol.fleet import MemberStatus
 # The best of a few random ones spreads almost as evenly as the best of all, and does not send
 # every gateway to the same member.
 SAMPLED = 3
-# A client that has been given a place may never come for it.
+# A client that has been given a slot may never come for it.
 ARRIVAL_WITHIN_S = 3
 
 
@@ -32,25 +30,25 @@ class Member:
         self.free = status.free
         """As it last reported, less what has been sent to it since."""
         self.has_left = False
-        self._on_their_way: deque[float] = deque()
-        """When each place was given out that its reports do not count yet."""
+        self._reservations: deque[float] = deque()
+        """When each slot was reserved that its reports do not count yet."""
         self._waits: set[asyncio.Timeout] = set()
 
     @property
     def has_room(self) -> bool:
         return self.free > 0 and not self.status.draining
 
-    def take_place(self) -> None:
+    def reserve_slot(self) -> None:
         self.free -= 1
-        self._on_their_way.append(time.monotonic())
+        self._reservations.append(time.monotonic())
 
     def learn(self, status: MemberStatus) -> None:
         arrived = status.arrivals - self.status.arrivals
         too_old = time.monotonic() - ARRIVAL_WITHIN_S
-        while self._on_their_way and (arrived > 0 or self._on_their_way[0] < too_old):
-            self._on_their_way.popleft()
+        while self._reservations and (arrived > 0 or self._reservations[0] < too_old):
+            self._reservations.popleft()
             arrived -= 1
-        self.status, self.free = status, status.free - len(self._on_their_way)
+        self.status, self.free = status, status.free - len(self._reservations)
 
     @contextlib.asynccontextmanager
     async def while_present(self) -> AsyncIterator[None]:
@@ -78,9 +76,9 @@ class Roster:
         self.members: dict[str, Member] = {}
         self._all: list[Member] = []
         self._with_room: list[Member] = []
-        self._at_site: dict[str, list[Member]] = {}
+        self._by_folder: dict[str, list[Member]] = {}
         self._with_image: dict[str, list[Member]] = {}
-        self._dice = random.Random()
+        self._random = random.Random()
 
     def update(self, statuses: Iterable[MemberStatus]) -> None:
         before, self.members = self.members, {}
@@ -93,9 +91,9 @@ class Roster:
             member.leave()
         self._all = list(self.members.values())
         self._with_room = [member for member in self._all if member.has_room]
-        self._at_site, self._with_image = defaultdict(list), defaultdict(list)
+        self._by_folder, self._with_image = defaultdict(list), defaultdict(list)
         for member in self._all:
-            self._at_site[member.status.site].append(member)
+            self._by_folder[member.status.site].append(member)
         for member in self._with_room:
             for image in member.status.images:
                 self._with_image[image].append(member)
@@ -103,32 +101,32 @@ class Roster:
     def any_member(self) -> Member:
         if not self._all:
             raise UnavailableError("No server has joined yet, or none answers.")
-        sample = self._dice.sample(self._all, min(SAMPLED, len(self._all)))
+        sample = self._random.sample(self._all, min(SAMPLED, len(self._all)))
         return max(sample, key=lambda member: (not member.status.draining, member.free > 0))
 
-    def one_at_each_site(self) -> list[Member]:
-        return [members[0] for members in self._at_site.values()]
+    def one_for_each_folder(self) -> list[Member]:
+        return [members[0] for members in self._by_folder.values()]
 
-    def at_site(self, site: str | None) -> list[Member]:
-        return self._at_site.get(site or "", [])
+    def sharing_folder(self, folder_id: str | None) -> list[Member]:
+        return self._by_folder.get(folder_id or "", [])
 
-    def take_place(self, image: str | None = None) -> Member | None:
+    def reserve_slot(self, image: str | None = None) -> Member | None:
         """None if all are full."""
         holders = self._with_image.get(image or "", [])
-        member = self._roomiest(holders) or self._roomiest(self._with_room)
+        member = self._least_loaded(holders) or self._least_loaded(self._with_room)
         if member is not None:
-            member.take_place()
+            member.reserve_slot()
         return member
 
-    def _roomiest(self, members: list[Member]) -> Member | None:
+    def _least_loaded(self, members: list[Member]) -> Member | None:
         """Those that have filled up are dropped from the list as they are met."""
         while members:
-            places = self._dice.sample(range(len(members)), min(SAMPLED, len(members)))
-            sample = [members[place] for place in places if members[place].has_room]
-            for place in sorted(places, reverse=True):
-                if not members[place].has_room:
-                    members[place] = members[-1]
+            indexes = self._random.sample(range(len(members)), min(SAMPLED, len(members)))
+            sample = [members[index] for index in indexes if members[index].has_room]
+            for index in sorted(indexes, reverse=True):
+                if not members[index].has_room:
+                    members[index] = members[-1]
                     members.pop()
             if sample:
-                return max(sample, key=lambda member: member.free / member.status.places)
+                return max(sample, key=lambda member: member.free / member.status.slots)
         return None

@@ -53,7 +53,7 @@ class NodeReport(BaseModel):
     members: list[MemberStatus] = []
     workers: int
     problem: str | None = None
-    sites_version: str = ""
+    folder_ids_version: str = ""
 
 
 class NodeStatus(BaseModel):

@@ -1,4 +1,4 @@
-"""The gateway's WebSockets."""
+"""Proxies a WebSocket, either through a `Relay` or straight to one member."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from envserver.fleet.relay import Relay
 from envserver.fleet.requests import client_of, target_of
 from envserver.fleet.roster import Member, MemberLostError
-from envserver.fleet.routing import Router, patiently
+from envserver.fleet.routing import Router, with_retries
 from envserver.server.connections import Frame, Inbox
 from envserver.server.websocket import refusal_frame
 from envserver_protocol.addresses import GATEWAY_HEADER
@@ -19,7 +19,7 @@ from envserver_protocol.fleet import PlacementRequest
 HEADERS = [(b"envserver", b"1"), (GATEWAY_HEADER.encode(), b"1")]
 
 
-async def carry(router: Router, websocket: WebSocket, prefix: str, route: str) -> None:
+async def proxy_websocket(router: Router, websocket: WebSocket, prefix: str, route: str) -> None:
     await websocket.accept(headers=HEADERS)
     if route == "/ws" and not websocket.query_params.keys() & {"member", "session_id"}:
         relay = Relay(router, prefix, client_of(websocket))
@@ -42,7 +42,7 @@ async def _pipe(router: Router, websocket: WebSocket, prefix: str) -> None:
     """To one member, and for as long as that lives."""
     try:
         member = await _member_for(router, websocket, prefix)
-        socket = await router.hops.connect(member, target_of(websocket))
+        socket = await router.transport.connect(member, target_of(websocket))
     except EnvserverError as error:
         with contextlib.suppress(WebSocketDisconnect):
             await websocket.send_text(refusal_frame(error))
@@ -51,7 +51,7 @@ async def _pipe(router: Router, websocket: WebSocket, prefix: str) -> None:
 
     async def answer(frame: Frame) -> str | None:
         with contextlib.suppress(MemberLostError):
-            return await router.hops.exchange(member, socket, frame)
+            return await router.transport.exchange(member, socket, frame)
         return None
 
     try:
@@ -63,11 +63,11 @@ async def _pipe(router: Router, websocket: WebSocket, prefix: str) -> None:
 async def _member_for(router: Router, websocket: WebSocket, prefix: str) -> Member:
     query = websocket.query_params
     if session_id := query.get("session_id"):
-        holder = router.maker_of("session", session_id)
+        holder = router.issuer_of("session", session_id)
         holder = holder or await router.search(prefix, "session", session_id[:255])
         return holder or router.roster.any_member()
     if "member" not in query:
-        return await patiently(
+        return await with_retries(
             lambda: router.place(prefix, PlacementRequest(), client_of(websocket))
         )
     if query["member"] not in router.roster.members:

@@ -14,7 +14,7 @@ from typing import Any
 import aiohttp
 from pydantic_core import to_json
 
-from envserver.fleet.hops import Answer, Hops
+from envserver.fleet.transport import Answer, Transport
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.fleet import MemberStatus, Poll
 
@@ -29,20 +29,22 @@ logger = logging.getLogger(__name__)
 
 
 class _Worker:
-    def __init__(self, command: Sequence[str], variables: dict[str, str], hops: Hops) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: dict[str, str], transport: Transport
+    ) -> None:
         self.announcement: dict[str, Any] = {}
         self.status: MemberStatus | None = None
         self._command = command
         self._variables = variables
-        self._hops = hops
+        self._transport = transport
         self._process: asyncio.subprocess.Process | None = None
         self._heard_at = 0.0
         self._told: Sequence[str] | None = None
-        self._last_words = ""
+        self._last_log_line = ""
 
     async def start(self, *, is_quiet: bool) -> None:
         """Raises EnvserverError with what the server had to say."""
-        self.announcement, self._told, self._last_words = {}, None, ""
+        self.announcement, self._told, self._last_log_line = {}, None, ""
         self._process = process = await asyncio.create_subprocess_exec(
             *self._command,
             env=self._variables,
@@ -60,7 +62,7 @@ class _Worker:
         )
         await asyncio.wait([announced, self._echoing], return_when=asyncio.FIRST_COMPLETED)
         if not announced.done():
-            cause = self._last_words.removeprefix("envserver: ")
+            cause = self._last_log_line.removeprefix("envserver: ")
             raise EnvserverError(cause or f"A server ended with {await process.wait()}.")
 
     async def keep_alive(self) -> None:
@@ -84,20 +86,21 @@ class _Worker:
             await process.wait()
             await self._echoing
 
-    async def poll(self, sites: Sequence[str] | None) -> None:
-        news = None if sites is None or sites == self._told else list(sites)
+    async def poll(self, folder_ids: Sequence[str] | None) -> None:
+        news = None if folder_ids is None or folder_ids == self._told else list(folder_ids)
         with contextlib.suppress(aiohttp.ClientError, OSError, EnvserverError):
             async with asyncio.timeout(ANSWER_WITHIN_S):
                 answer = await self.post("/member/status", Poll(sites=news))
             self.status = MemberStatus(**answer.value() | {"url": self.announcement.get("url", "")})
-            self._heard_at, self._told = time.monotonic(), sites
+            self._heard_at, self._told = time.monotonic(), folder_ids
         if not self.announcement or time.monotonic() > self._heard_at + SILENT_FOR_S:
             self.status = None
 
     async def post(self, path: str, body: object) -> Answer:
         if not self.announcement:
             raise EnvserverError("The server is starting.")
-        return await self._hops.request_at(self.announcement["url"] + path, "POST", to_json(body))
+        url = self.announcement["url"] + path
+        return await self._transport.request_at(url, "POST", to_json(body))
 
     async def _echo_output(
         self, stream: asyncio.StreamReader, announced: asyncio.Future[None]
@@ -117,7 +120,7 @@ class _Worker:
     async def _echo_log(self, stream: asyncio.StreamReader, *, is_quiet: bool) -> None:
         """Its log becomes ours. All would give the same notes at the start, so one does."""
         async for line in _lines_of(stream):
-            self._last_words = line.strip() or self._last_words
+            self._last_log_line = line.strip() or self._last_log_line
             is_note = not self.announcement and not line.startswith("{")
             if not line.startswith("envserver: ") and not (is_note and is_quiet):
                 print(line, file=sys.stderr, flush=True)
@@ -154,8 +157,8 @@ class Workers:
         """What `serve --json` prints."""
         return self._workers[0].announcement
 
-    async def poll(self, sites: Sequence[str] | None = None) -> list[MemberStatus]:
-        await asyncio.gather(*(worker.poll(sites) for worker in self._workers))
+    async def poll(self, folder_ids: Sequence[str] | None = None) -> list[MemberStatus]:
+        await asyncio.gather(*(worker.poll(folder_ids) for worker in self._workers))
         return [worker.status for worker in self._workers if worker.status]
 
     async def drain(self) -> None:
@@ -172,8 +175,10 @@ async def run_workers(
     serve = [sys.executable, "-P", "-m", "envserver", "serve"]
     # Not as an argument, which other users could see.
     variables = os.environ | {"ENVSERVER_TOKEN": token}
-    async with contextlib.aclosing(Hops(token)) as hops:
-        workers = Workers([_Worker([*serve, *each, *own], variables, hops) for each in arguments])
+    async with contextlib.aclosing(Transport(token)) as transport:
+        workers = Workers(
+            [_Worker([*serve, *each, *own], variables, transport) for each in arguments]
+        )
         try:
             await workers.start()
             yield workers

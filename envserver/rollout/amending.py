@@ -29,15 +29,15 @@ class Amended:
 
 
 class Amender:
-    def __init__(self, data: Path, place: str | None, condition: str) -> None:
+    def __init__(self, data: Path, location: str | None, condition: str) -> None:
         """Raises LakeError if no episode meets the condition."""
-        with Lake(data, place) as lake:
+        with Lake(data, location) as lake:
             rows = lake.sql(f"SELECT trajectory_id FROM episodes WHERE {condition} ORDER BY 1")
         self.ids: list[str] = [row["trajectory_id"] for row in rows]
         if not self.ids:
             raise LakeError("No graded episode matches the filter.")
         self._data = prepare_data_folder(data)
-        adopt(self._data, place)
+        adopt(self._data, location)
         self._store = Store(lake_of(self._data))
         self.journal = journal_with_listing(self._data, self._store)
 

@@ -153,7 +153,7 @@ class Run:
             except CapacityError as error:
                 # Our own episodes may be the ones ahead of it, so it waits as long as it takes.
                 if not self._has_warned:
-                    logger.warning("%s The run waits for a place.", error)
+                    logger.warning("%s The run waits for a slot.", error)
                 self._has_warned = True
                 await asyncio.sleep(1)
 

@@ -42,16 +42,18 @@ class Oracle(Noop):
             )
         try:
             definition = self._loaded.class_for(task)
-            seat: Agent = _Seat(env, rollout)
+            agent: Agent = _RemoteAgent(env, rollout)
             if rollout.variety is not None:
-                seat = _Translator(seat, definition, self._loaded.shown_in(rollout.variety, task))
-            stopped_at = await follow(definition.solve, task, seat)
+                agent = _Translator(agent, definition, self._loaded.shown_in(rollout.variety, task))
+            stopped_at = await follow(definition.solve, task, agent)
         except NotImplementedError as error:
             raise EnvserverError(f"The oracle cannot play {task.id!r}: {error}.") from error
         rollout.explanation = " ".join(filter(None, [stopped_at, rollout.explanation]))
 
 
-class _Seat:
+class _RemoteAgent:
+    """Sends a script's calls through a client."""
+
     def __init__(self, env: AsyncEnv, rollout: Rollout) -> None:
         self.seed = rollout.seed
         self._env = env
@@ -67,13 +69,13 @@ class _Seat:
 
 
 class _Translator:
-    """Says a reference solution's calls in the tools of a variety."""
+    """Translates a reference solution's calls into the tools of a variety."""
 
     def __init__(
-        self, seat: Agent, definition: type[Environment[Any]], shown: list[ShownTool]
+        self, agent: Agent, definition: type[Environment[Any]], shown: list[ShownTool]
     ) -> None:
-        self.seed = seat.seed
-        self._seat = seat
+        self.seed = agent.seed
+        self._agent = agent
         self._definition = definition
         self._shown = {each.tool: each for each in shown}
 
@@ -83,4 +85,4 @@ class _Translator:
             tool, given = self._definition.stand_in(tool, arguments)
         shown = self._shown[tool]
         renamed = {shown.arguments.get(name, name): value for name, value in given.items()}
-        return await self._seat.call(shown.description.name, **renamed)
+        return await self._agent.call(shown.description.name, **renamed)

@@ -132,7 +132,7 @@ async def _call_tool(session: Session, parameters: _CallInSession) -> dict[str, 
     reply = await session.step(action)
     observation = reply.observation
     assert isinstance(observation, StepObservation)
-    # MCP has no place of its own for these. Harnesses show results to models, so no secret.
+    # MCP has no field of its own for these. Harnesses show results to models, so no secret.
     metadata = reply.metadata.model_dump(exclude={"session_id"})
     meta = {"reward": reply.reward, "done": reply.done, **metadata}
     if error := observation.error:

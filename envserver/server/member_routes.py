@@ -27,7 +27,7 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             polls=next(polls),
             free=manager.room,
             arrivals=manager.services.capacity.arrivals,
-            places=manager.limits.max_episodes,
+            slots=manager.limits.max_episodes,
             draining=manager.is_draining,
             drained=manager.is_drained,
             has_store=manager.replicator is not None,

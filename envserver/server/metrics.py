@@ -19,9 +19,9 @@ GAUGES = {
     "episodes": "Open episodes that this server has.",
     "parked": "Open episodes that have no sandbox.",
     "sandboxes": "Live sandboxes, those for grading too.",
-    "queued": "Requests that wait for a place.",
+    "queued": "Requests that wait for a slot.",
     "awaiting_grader": "Episodes that wait to be graded.",
-    "max_episodes": "Places.",
+    "max_episodes": "Slots for episodes.",
 }
 TOTALS = {
     "reward": "The sum of all rewards.",

@@ -21,69 +21,69 @@ from envserver_protocol.owners import Offer, ServeRequest, is_same_user
 logger = logging.getLogger(__name__)
 
 
-class _Host:
-    """Grants wishes. Equal ones share an address, whichever owner made them."""
+class _Loader:
+    """Serves what owners ask for. Equal requests share an address, whoever made them."""
 
     def __init__(
-        self, site: EnvironmentRouter, url: str, token: str, permitted: TaskChoice
+        self, router: EnvironmentRouter, url: str, token: str, permitted: TaskChoice
     ) -> None:
         self._permitted = permitted
-        self._site = site
+        self._router = router
         self._url = url
         self._token = token
         self._paths: dict[object, str] = {}
         self._turn = asyncio.Lock()
 
-    async def grant(self, wish: ServeRequest) -> Offer:
+    async def offer_for(self, request: ServeRequest) -> Offer:
         async with self._turn:
             try:
-                key = await asyncio.to_thread(_identity, wish)
+                key = await asyncio.to_thread(_identity, request)
                 if key not in self._paths:
-                    self._paths[key] = await self._serve(wish)
+                    self._paths[key] = await self._serve(request)
             except EnvserverError as error:
-                return Offer(error=str(error), wish_at_fault=True)
+                return Offer(error=str(error), request_at_fault=True)
         return Offer(url=self._url + self._paths[key], token=self._token)
 
-    async def _serve(self, wish: ServeRequest) -> str:
+    async def _serve(self, request: ServeRequest) -> str:
         choice = replace(
-            self._permitted, source=wish.tasks, columns=wish.columns, holdout=wish.holdout
+            self._permitted, source=request.tasks, columns=request.columns, holdout=request.holdout
         )
-        loaded = await asyncio.to_thread(load_environment, wish.environment, choice)
+        loaded = await asyncio.to_thread(load_environment, request.environment, choice)
         for task_id, reason in loaded.catalog.left_out.items():
             logger.warning("Left out: %s. %s", task_id, reason)
-        for secret in filter(self._site.manager.backend.shows, loaded.secrets):
+        for secret in filter(self._router.manager.backend.shows, loaded.secrets):
             raise EnvserverError(
                 f"Sandboxes could read {secret}, which holds answers. Move it out of the system's "
                 "folders, or serve it with `envserver serve`, which covers it."
             )
-        await self._site.manager.prepare(loaded)
+        await self._router.manager.prepare(loaded)
         path = f"/{len(self._paths) + 1}"
-        self._site.offer(loaded, [path], [loaded.name])
+        self._router.offer(loaded, [path], [loaded.name])
         return path
 
 
 async def serve_owners(
-    lifelines: socket.socket,
+    owner_listener: socket.socket,
     opening: contextlib.AbstractAsyncContextManager[EpisodeManager],
     permitted: TaskChoice,
 ) -> None:
-    """Returns when the last owner has gone. `lifelines` is the socket that they connect to."""
+    """Returns when the last owner has gone. `owner_listener` is the socket that they connect to."""
     async with contextlib.AsyncExitStack() as stack:
         try:
             manager = await stack.enter_async_context(opening)
             # Other users of the machine can reach loopback too.
             listener, token = listen("127.0.0.1", 0), secrets.token_urlsafe(24)
-            site = await stack.enter_async_context(serving(manager, [], listener, token))
-            host: _Host | Offer = _Host(site, url_of(listener), token, permitted)
+            router = await stack.enter_async_context(serving(manager, [], listener, token))
+            loader: _Loader | Offer = _Loader(router, url_of(listener), token, permitted)
         except EnvserverError as error:
-            host = Offer(error=f"The private server could not start. {error}")
-        last_owner = await _answer_until_all_have_left(lifelines, host)
+            loader = Offer(error=f"The private server could not start. {error}")
+        last_owner = await _answer_until_all_have_left(owner_listener, loader)
     # Only now, so that an owner that waits for this knows that nothing is left.
     last_owner.close()
 
 
 async def _answer_until_all_have_left(
-    lifelines: socket.socket, host: _Host | Offer
+    owner_listener: socket.socket, loader: _Loader | Offer
 ) -> asyncio.StreamWriter:
     owners: set[asyncio.StreamWriter] = set()
     last_owner: asyncio.Future[asyncio.StreamWriter] = asyncio.get_running_loop().create_future()
@@ -97,8 +97,8 @@ async def _answer_until_all_have_left(
             # asyncio would print a traceback for a handler that is cancelled at shutdown.
             with contextlib.suppress(ConnectionError, asyncio.CancelledError):
                 while line := await reader.readline():
-                    wish = ServeRequest(**json.loads(line))
-                    offer = host if isinstance(host, Offer) else await host.grant(wish)
+                    request = ServeRequest(**json.loads(line))
+                    offer = loader if isinstance(loader, Offer) else await loader.offer_for(request)
                     writer.write(json.dumps(vars(offer)).encode() + b"\n")
         finally:
             owners.remove(writer)
@@ -107,16 +107,16 @@ async def _answer_until_all_have_left(
             else:
                 last_owner.set_result(writer)
 
-    server = await asyncio.start_unix_server(answer, sock=lifelines)
+    server = await asyncio.start_unix_server(answer, sock=owner_listener)
     try:
         return await last_owner
     finally:
         server.close()
 
 
-def _identity(wish: ServeRequest) -> object:
+def _identity(request: ServeRequest) -> object:
     """By the content of the tasks, since each rank writes a `Dataset` to a file of its own."""
-    content = None
+    tasks, content = request.tasks, None
     with contextlib.suppress(OSError):  # loading it says what is wrong
-        content = hashlib.sha256(Path(wish.tasks).read_bytes()).digest() if wish.tasks else None
-    return wish.environment, content or wish.tasks, tuple(wish.columns.items()), wish.holdout
+        content = hashlib.sha256(Path(tasks).read_bytes()).digest() if tasks else None
+    return request.environment, content or tasks, tuple(request.columns.items()), request.holdout

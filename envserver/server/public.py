@@ -19,7 +19,7 @@ from envserver.episodes.recovery.snapshots import expiry_of
 from envserver.episodes.sessions.admission import Admission
 from envserver.sandbox.limits import KIB, MIB
 from envserver.server.refusals import RefusalError
-from envserver.server.storage import Account, Meter, Shelf
+from envserver.server.storage import Account, Meter, SnapshotUsage
 from envserver_protocol.replies import Reply
 from envserver_protocol.requests import Annotation, CallTool, Reset
 
@@ -36,13 +36,13 @@ FILE_BYTES = 4 * KIB
 MESSAGES_AN_EPISODE = 2
 SHARE_OF_SNAPSHOTS = 0.1
 MOST_SNAPSHOTS = 1000
-# For a private Space. Limits that its owner has set still hold.
-AMONG_FRIENDS = {"client_episodes": 1024, "client_rate": 10_000, "client_mb": 2**30}
+# Limits that the Space's owner has set still hold.
+PRIVATE_SPACE_LIMITS = {"client_episodes": 1024, "client_rate": 10_000, "client_mb": 2**30}
 
 
 @dataclass
 class _Client:
-    snapshots: Shelf
+    snapshots: SnapshotUsage
     account: Account = field(default_factory=Account)
     busy_until: float = 0.0
     """When its requests so far would have ended, at the allowed rate."""
@@ -68,10 +68,10 @@ class Quotas(Admission):
         self._clients: dict[str, _Client] = {}
         self._meters: WeakKeyDictionary[Episode, Meter] = WeakKeyDictionary()
 
-    def set_guarded(self, is_guarded: bool) -> None:
-        """While something in front of the server keeps strangers out, the quotas are lifted."""
-        limits, self._is_open_to_all = self._manager.limits, not is_guarded
-        self._limits = limits.with_requested(AMONG_FRIENDS) if is_guarded else limits
+    def set_private(self, is_private: bool) -> None:
+        """While the Hub keeps the Space private, the quotas are lifted."""
+        limits, self._is_open_to_all = self._manager.limits, not is_private
+        self._limits = limits.with_requested(PRIVATE_SPACE_LIMITS) if is_private else limits
 
     def check(self, reset: Reset) -> None:
         if reset.resume_key is not None and len(reset.resume_key) < SHORTEST_KEY:
@@ -146,15 +146,15 @@ class Quotas(Admission):
     async def snapshot(self, episode: Episode, lifetime_s: float) -> str:
         if not self._is_open_to_all:
             return await episode.snapshot(lifetime_s)
-        shelf, snapshots = _calling.get().snapshots, self._manager.services.snapshots
-        async with shelf.turn:
+        usage, snapshots = _calling.get().snapshots, self._manager.services.snapshots
+        async with usage.turn:
             await asyncio.to_thread(snapshots.remove_expired)
-            if len(sizes := shelf.sizes()) >= MOST_SNAPSHOTS:
+            if len(sizes := usage.sizes()) >= MOST_SNAPSHOTS:
                 raise StorageError(f"You have {MOST_SNAPSHOTS} snapshots. Let older ones expire.")
             room = int(self._limits.snapshots_mb * MIB * SHARE_OF_SNAPSHOTS) - sum(sizes)
             snapshot = await episode.snapshot(lifetime_s, max(room, 0))
             layers = snapshots.layers_of(snapshot)
-            shelf.add(expiry_of(snapshot), layers[-1] if layers else None)
+            usage.add(expiry_of(snapshot), layers[-1] if layers else None)
         return snapshot
 
     @property
@@ -237,7 +237,7 @@ class Quotas(Admission):
         if address not in self._clients and len(self._clients) % FORGET_PAST == FORGET_PAST - 1:
             self._clients = {key: c for key, c in self._clients.items() if self._is_active(c)}
         if address not in self._clients:
-            self._clients[address] = _Client(Shelf(self._manager.services.layers))
+            self._clients[address] = _Client(SnapshotUsage(self._manager.services.layers))
         return self._clients[address]
 
     def _is_active(self, client: _Client) -> bool:

@@ -22,11 +22,11 @@ from envserver.episodes.sessions.admission import ADMIT_ALL
 from envserver.sandbox.limits import MIB
 from envserver.server.access import IS_OWNERS, AccessControl
 from envserver.server.app import EnvironmentRouter
-from envserver.server.heads import BoundedHttp
-from envserver.server.hub_gate import watch_gate
+from envserver.server.header_limit import BoundedHttp
 from envserver.server.peers import is_owners, kernel_knows_owners
 from envserver.server.proxies import space_hosts
 from envserver.server.public import Quotas
+from envserver.server.space_privacy import watch_privacy
 from envserver.server.viewer import PATH, Viewer
 from envserver_protocol.addresses import is_loopback
 from envserver_protocol.errors import EnvserverError
@@ -87,26 +87,26 @@ async def serving(
 ) -> AsyncIterator[EnvironmentRouter]:
     """Serve each under its name, and the first also at the root. On leaving, all sessions end."""
     quotas = Quotas(manager) if public else None
-    site = EnvironmentRouter(manager, quotas or ADMIT_ALL)
+    router = EnvironmentRouter(manager, quotas or ADMIT_ALL)
     names = [loaded.name for loaded in environments]
     for loaded in environments:
         root = [""] if loaded is environments[0] else []
-        site.offer(loaded, [f"/{loaded.name}", *root], names)
+        router.offer(loaded, [f"/{loaded.name}", *root], names)
     viewer = Viewer(manager.data, None, manager.stats, is_closed=public and token is None)
-    site.routes.insert(0, viewer.mount())
-    app = AccessControl(quotas.around(site) if quotas else site, token, public=public)
+    router.routes.insert(0, viewer.mount())
+    app = AccessControl(quotas.around(router) if quotas else router, token, public=public)
     most_bytes = manager.limits.message_mb * MIB * READABLE_TIMES_THE_LIMIT
     with contextlib.ExitStack() as stack:
         if quotas and (hosts := space_hosts()):
-            stack.callback(asyncio.create_task(watch_gate(hosts[0], quotas.set_guarded)).cancel)
+            stack.callback(asyncio.create_task(watch_privacy(hosts[0], quotas.set_private)).cancel)
         stack.callback(viewer.close)
-        stack.callback(site.end_sessions, STOPPED)
+        stack.callback(router.end_sessions, STOPPED)
         async with running(app, listener, ws_max_size=most_bytes):
             try:
-                yield site
+                yield router
             finally:
                 # This interrupts running tools, whose requests uvicorn would wait for.
-                site.end_sessions(STOPPED)
+                router.end_sessions(STOPPED)
 
 
 @contextlib.asynccontextmanager

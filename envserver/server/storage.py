@@ -55,7 +55,7 @@ class Meter:
                     self._digests.add(digest)
 
 
-class Shelf:
+class SnapshotUsage:
     """One client's snapshots. A layer counts for as long as it exists: forks keep it alive."""
 
     def __init__(self, layers: Layers) -> None:

@@ -4,17 +4,17 @@ import pytest
 from websockets.asyncio.client import connect
 
 from envserver_client import link
-from tests.fleet.sites import TOKEN, sites_in
+from tests.fleet.nodes import TOKEN, nodes_in
 
 
 @pytest.fixture
-async def sites(tmp_path, monkeypatch):
+async def nodes(tmp_path, monkeypatch):
     monkeypatch.setattr(link, "ASK_AFTER_S", 0.3)
-    async with sites_in(tmp_path) as sites:
-        yield sites
+    async with nodes_in(tmp_path) as nodes:
+        yield nodes
 
 
-class Stock:
+class StockClient:
     """Sends what OpenEnv's client does: no key, and no numbers."""
 
     def __init__(self, socket):
@@ -36,7 +36,7 @@ async def stock():
         headers = {"Authorization": f"Bearer {TOKEN}"}
         address = f"ws{url.removeprefix('http')}/ws"
         sockets.append(await connect(address, additional_headers=headers, proxy=None))
-        return Stock(sockets[-1])
+        return StockClient(sockets[-1])
 
     yield stock
     for socket in sockets:

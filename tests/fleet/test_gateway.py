@@ -24,45 +24,45 @@ async def until(condition):
             await asyncio.sleep(0.02)
 
 
-def live(sites):
-    return [site.manager.stats()["episodes"] for site in sites.all]
+def live(nodes):
+    return [node.manager.stats()["episodes"] for node in nodes.all]
 
 
-async def test_http_steps_resumes_and_forks_find_their_server_through_any_gateway(sites):
-    await sites.start(3)
-    starts = [await sites.post("/reset", seed=n, resume_key=f"key{n}") for n in range(6)]
-    assert live(sites) == [2, 2, 2]
-    sites.url = await sites.add_gateway()
+async def test_http_steps_resumes_and_forks_find_their_server_through_any_gateway(nodes):
+    await nodes.start(3)
+    starts = [await nodes.post("/reset", seed=n, resume_key=f"key{n}") for n in range(6)]
+    assert live(nodes) == [2, 2, 2]
+    nodes.url = await nodes.add_gateway()
     for n, start in enumerate(starts):
         session = {"session_id": start["metadata"]["session_id"]}
-        await sites.post("/sums/step", action=bash(f"echo {n} > n"), **session)
-        fork = await sites.post("/reset", **await sites.post("/snapshot", **session))
-        step = await sites.post(
+        await nodes.post("/sums/step", action=bash(f"echo {n} > n"), **session)
+        fork = await nodes.post("/reset", **await nodes.post("/snapshot", **session))
+        step = await nodes.post(
             f"/step?session_id={fork['metadata']['session_id']}", action=bash("cat n")
         )
         assert step["observation"]["result"]["text"].strip() == str(n)
-        again = await sites.post("/reset", seed=n, resume_key=f"key{n}")
+        again = await nodes.post("/reset", seed=n, resume_key=f"key{n}")
         assert again["metadata"]["trajectory_id"] == start["metadata"]["trajectory_id"]
-    assert (await sites.post("/step", action=bash("ls"), session_id="x"))["code"] == "SESSION_ERROR"
-    assert (await sites.post("/reset", seed="x"))["code"] == "VALIDATION_ERROR"
-    assert (await sites.post("/member/drain"))["code"] == "FORBIDDEN"
+    assert (await nodes.post("/step", action=bash("ls"), session_id="x"))["code"] == "SESSION_ERROR"
+    assert (await nodes.post("/reset", seed="x"))["code"] == "VALIDATION_ERROR"
+    assert (await nodes.post("/member/drain"))["code"] == "FORBIDDEN"
     await asyncio.sleep(0.6)
-    stats = (await sites.http.get(f"{sites.url}/stats")).json()
+    stats = (await nodes.http.get(f"{nodes.url}/stats")).json()
     assert (stats["episodes"], stats["servers"]) == (12, 3)
-    assert "envserver_episodes 12.0" in (await sites.http.get(f"{sites.url}/metrics")).text
+    assert "envserver_episodes 12.0" in (await nodes.http.get(f"{nodes.url}/metrics")).text
     for path in ("/", "/web/"):
-        page = await sites.http.get(sites.url + path, follow_redirects=True)
-        assert (page.status_code, page.url) == (200, f"{sites.url}/web")
+        page = await nodes.http.get(nodes.url + path, follow_redirects=True)
+        assert (page.status_code, page.url) == (200, f"{nodes.url}/web")
 
 
-async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(sites, stock):
-    await sites.start(2)
-    client, holders = await stock(sites.url), Counter()
+async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(nodes, stock):
+    await nodes.start(2)
+    client, holders = await stock(nodes.url), Counter()
     assert (await client.call("bash", command="ls"))["code"] == "EXECUTION_ERROR"
     for _ in range(30):
-        holders[sites.holder((await client.send("reset", {"task_id": "sum-1"}))["metadata"])] += 1
+        holders[nodes.holder((await client.send("reset", {"task_id": "sum-1"}))["metadata"])] += 1
         assert (await client.call("submit", answer="2"))["reward"] == 1
-    assert min(holders[site] for site in sites.all) >= 5
+    assert min(holders[node] for node in nodes.all) >= 5
 
     await client.send("reset")
     assert (await client.send("reset", {"task_id": "none"}))["code"] == "VALIDATION_ERROR"
@@ -71,15 +71,15 @@ async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(sites, st
     assert (await client.send("state"))["status"] == "running"
     await client.socket.send(json.dumps({"type": "step", "data": bash("sleep 25")}))
     await client.socket.close()
-    await until(lambda: live(sites) == [0, 0])
+    await until(lambda: live(nodes) == [0, 0])
 
 
 @pytest.mark.parametrize("reachable", [True, False])
-async def test_our_client_goes_directly_where_it_can(sites, monkeypatch, reachable):
-    await sites.start(2)
+async def test_our_client_goes_directly_where_it_can(nodes, monkeypatch, reachable):
+    await nodes.start(2)
     if not reachable:
         monkeypatch.setattr(placing, "_may_go_directly", lambda *_: False)
-    env, other = await sites.client(), await sites.client()
+    env, other = await nodes.client(), await nodes.client()
     await env.reset(task_id="sum-1")
     await env.reset(task_id="sum-2")
     assert env._connection._link.is_direct is reachable
@@ -91,73 +91,73 @@ async def test_our_client_goes_directly_where_it_can(sites, monkeypatch, reachab
     async with httpx.AsyncClient(trust_env=False) as stranger:
         assert not (await stranger.post(await env.share(), json=call)).json()["result"]["isError"]
     assert [(await each.finish()).reward for each in (env, other)] == [1, 1]
-    assert live(sites) == [0, 0]
+    assert live(nodes) == [0, 0]
 
 
-async def test_a_full_fleet_queues_and_a_task_follows_its_image(sites):
+async def test_a_full_fleet_queues_and_a_task_follows_its_image(nodes):
     class Heavy(Sums):
         @classmethod
         def tasks(cls, query):
             first, *others = super().tasks(query)
             return [first.model_copy(update={"packages": ("six",)}), *others]
 
-    await sites.start(3, loaded=LoadedEnvironment("sums", Heavy), max_episodes=1)
-    holder = sites.all[1]
+    await nodes.start(3, loaded=LoadedEnvironment("sums", Heavy), max_episodes=1)
+    holder = nodes.all[1]
     await holder.manager.services.sandbox_specs.image_for(Heavy.tasks(None)[0])
     await asyncio.sleep(0.6)
-    assert (await sites.post("/place", task_id="sum-0"))["member"] == holder.id
+    assert (await nodes.post("/place", task_id="sum-0"))["member"] == holder.id
 
-    envs = [await sites.client() for _ in range(4)]
+    envs = [await nodes.client() for _ in range(4)]
     for env in envs[:3]:
         await env.reset(seed=1)
     waiting = asyncio.ensure_future(envs[3].reset(seed=1))
     await asyncio.sleep(0.6)
-    assert (await sites.http.get(f"{sites.url}/stats")).json()["queued"] == 1
+    assert (await nodes.http.get(f"{nodes.url}/stats")).json()["queued"] == 1
     await envs[0].finish()
     assert not (await waiting).done
 
 
-async def test_every_hop_checks_the_token(sites):
-    await sites.start(1)
+async def test_every_hop_checks_the_token(nodes):
+    await nodes.start(1)
     async with httpx.AsyncClient(trust_env=False) as stranger:
-        for url in (sites.url, sites.all[0].url):
+        for url in (nodes.url, nodes.all[0].url):
             for path in ("/reset", "/place", "/member/status", "/member/drain"):
                 assert (await stranger.post(url + path)).status_code == 401
             with pytest.raises(InvalidStatus):
                 await connect(f"ws{url.removeprefix('http')}/ws", proxy=None)
 
 
-async def test_with_no_store_a_lost_nodes_episodes_end_unscored(sites, stock):
-    await sites.start(2)
-    client, env = await stock(sites.url), await sites.client()
-    lost = sites.holder((await client.send("reset"))["metadata"])
-    await sites.set_answering(lost, False)
+async def test_with_no_store_a_lost_nodes_episodes_end_unscored(nodes, stock):
+    await nodes.start(2)
+    client, env = await stock(nodes.url), await nodes.client()
+    lost = nodes.holder((await client.send("reset"))["metadata"])
+    await nodes.set_answering(lost, False)
     ending = await client.call("submit")
     assert (ending["done"], ending["reward"], ending["metadata"]["status"]) == (True, None, "error")
-    assert sites.holder((await client.send("reset"))["metadata"]) is not lost
+    assert nodes.holder((await client.send("reset"))["metadata"]) is not lost
 
-    await sites.set_answering(lost, True)
-    await sites.set_answering(sites.holder((await env.reset()).metadata), False)
+    await nodes.set_answering(lost, True)
+    await nodes.set_answering(nodes.holder((await env.reset()).metadata), False)
     with pytest.raises(EpisodeLostError, match="no store has a copy"):
         await env.call("wait", seconds=20)
 
 
-async def test_with_no_store_a_drained_node_finishes_its_episodes(sites):
-    await sites.start(2)
-    env = await sites.client()
-    site = sites.holder((await env.reset(task_id="sum-1")).metadata)
-    await sites.http.post(f"{site.url}/member/drain")
+async def test_with_no_store_a_drained_node_finishes_its_episodes(nodes):
+    await nodes.start(2)
+    env = await nodes.client()
+    node = nodes.holder((await env.reset(task_id="sum-1")).metadata)
+    await nodes.http.post(f"{node.url}/member/drain")
     for _ in range(4):
-        assert sites.holder((await sites.post("/reset"))["metadata"]) is not site
-    assert not site.manager.is_drained
+        assert nodes.holder((await nodes.post("/reset"))["metadata"]) is not node
+    assert not node.manager.is_drained
     assert (await env.call("submit", answer="2")).reward == 1
-    await until(lambda: site.manager.is_drained)
+    await until(lambda: node.manager.is_drained)
 
 
-async def test_episodes_that_nobody_plays_make_room_for_a_reset(sites):
-    await sites.start(1, max_episodes=1, wait_s=4)
-    left = await sites.client()
+async def test_episodes_that_nobody_plays_make_room_for_a_reset(nodes):
+    await nodes.start(1, max_episodes=1, wait_s=4)
+    left = await nodes.client()
     await left.reset(resume_key="left")
     await left.close()
     await asyncio.sleep(0.6)
-    assert (await sites.post("/reset"))["metadata"]["status"] == "running"
+    assert (await nodes.post("/reset"))["metadata"]["status"] == "running"

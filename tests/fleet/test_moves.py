@@ -1,4 +1,4 @@
-"""Episodes that move between sites through a store."""
+"""Episodes that move between nodes through a store."""
 
 import asyncio
 
@@ -7,7 +7,7 @@ import pytest
 from envserver.lake import Lake
 from envserver.replication import replica
 from envserver_client import AsyncEnv, EpisodeLostError
-from tests.fleet.sites import TOKEN
+from tests.fleet.nodes import TOKEN
 from tests.fleet.test_gateway import bash, live, until
 
 pytestmark = pytest.mark.slow
@@ -25,30 +25,30 @@ def text_of(reply):
     return reply["observation"]["result"]["text"]
 
 
-async def lose_a_step(sites, client):
+async def lose_a_step(nodes, client):
     start = (await client.send("reset", {"task_id": "sum-1"}))["metadata"]
     await client.call("bash", command=WORK)
     await client.call("count")
-    await sites.checkpoint(start)
+    await nodes.checkpoint(start)
     await client.call("bash", command="echo 2 > total")
     await client.call("count")
-    await sites.set_answering(sites.holder(start), False)
+    await nodes.set_answering(nodes.holder(start), False)
     return start
 
 
-async def play_across_a_loss(sites, client):
-    start = await lose_a_step(sites, client)
+async def play_across_a_loss(nodes, client):
+    start = await lose_a_step(nodes, client)
     step = await client.call("bash", command=LOOK)
     notice, *lines = text_of(step).splitlines()
     assert "your 2 calls before this one" in notice
     assert lines == ["a", "/etc/passwd", "0"]
     assert (step["metadata"]["lost_steps"], step["metadata"]["step"]) == ([3, 4], 5)
-    assert sites.holder(step["metadata"]) is not sites.holder(start)
+    assert nodes.holder(step["metadata"]) is not nodes.holder(start)
     assert text_of(await client.call("count")).startswith("2 ")
 
     await client.call("bash", command="rm -r a; echo 2 > total")
-    await sites.checkpoint(step["metadata"])
-    await sites.set_answering(sites.holder(step["metadata"]), False)
+    await nodes.checkpoint(step["metadata"])
+    await nodes.set_answering(nodes.holder(step["metadata"]), False)
     assert text_of(await client.call("bash", command="ls")).split() == ["total"]
     ending = await client.call("submit")
     assert (ending["reward"], ending["metadata"]["lost_steps"]) == (1, [3, 4])
@@ -58,66 +58,66 @@ async def play_across_a_loss(sites, client):
     "backend", ["namespace", "process", pytest.param("gvisor", marks=pytest.mark.exhaustive)]
 )
 async def test_it_goes_on_from_its_checkpoint_and_names_the_lost_steps(
-    sites, stock, store, backend
+    nodes, stock, store, backend
 ):
-    await sites.start(3, store, backend)
-    await play_across_a_loss(sites, await stock(sites.url))
+    await nodes.start(3, store, backend)
+    await play_across_a_loss(nodes, await stock(nodes.url))
 
 
 @pytest.mark.slow
-async def test_the_same_through_a_bucket(sites, stock, bucket):
-    await sites.start(3, bucket)
-    await play_across_a_loss(sites, await stock(sites.url))
+async def test_the_same_through_a_bucket(nodes, stock, bucket):
+    await nodes.start(3, bucket)
+    await play_across_a_loss(nodes, await stock(nodes.url))
 
 
-async def test_before_any_checkpoint_it_is_set_up_again(sites, store):
-    await sites.start(2, store)
-    start = (await sites.post("/reset", task_id="sum-1"))["metadata"]
+async def test_before_any_checkpoint_it_is_set_up_again(nodes, store):
+    await nodes.start(2, store)
+    start = (await nodes.post("/reset", task_id="sum-1"))["metadata"]
     session = {"session_id": start["session_id"]}
-    await sites.post("/step", action=bash("rm notes.txt"), **session)
-    await sites.set_answering(sites.holder(start), False)
-    step = await sites.post("/step", action=bash("cat notes.txt"), **session)
+    await nodes.post("/step", action=bash("rm notes.txt"), **session)
+    await nodes.set_answering(nodes.holder(start), False)
+    step = await nodes.post("/step", action=bash("cat notes.txt"), **session)
     assert (text_of(step).split()[-1], step["metadata"]["lost_steps"]) == ("first", [1])
 
-    await sites.set_answering(sites.holder(start), True)
-    step = await sites.post("/step", action=bash("echo x >> n; cat n"), **session)
+    await nodes.set_answering(nodes.holder(start), True)
+    step = await nodes.post("/step", action=bash("echo x >> n; cat n"), **session)
     assert (text_of(step).split(), step["metadata"]["step"]) == (["x"], 3)
 
 
-async def test_a_submission_that_follows_a_loss_is_unscored_and_not_wrong(sites, stock, store):
-    await sites.start(2, store)
-    client = await stock(sites.url)
-    await lose_a_step(sites, client)
+async def test_a_submission_that_follows_a_loss_is_unscored_and_not_wrong(nodes, stock, store):
+    await nodes.start(2, store)
+    client = await stock(nodes.url)
+    await lose_a_step(nodes, client)
     ending = await client.call("submit")
     assert (ending["reward"], ending["metadata"]["status"]) == (None, "error")
     assert "step 3, 4" in ending["metadata"]["reason"]
 
 
-async def test_a_step_in_flight_runs_once(sites, stock, store):
-    await sites.start(2, store)
-    client = await stock(sites.url)
+async def test_a_step_in_flight_runs_once(nodes, stock, store):
+    await nodes.start(2, store)
+    client = await stock(nodes.url)
     start = (await client.send("reset"))["metadata"]
     stepping = asyncio.create_task(client.call("bash", command="echo x >> n; sleep 1.5; cat n"))
     await asyncio.sleep(0.2)
-    await sites.set_answering(sites.holder(start), False)
+    await nodes.set_answering(nodes.holder(start), False)
     step = await stepping
     assert (text_of(step).split(), step["metadata"]["step"]) == (["x"], 1)
 
 
 @pytest.mark.parametrize("is_cleared_away", [False, True])
-async def test_a_node_that_returns_cannot_write_to_what_has_moved(sites, store, is_cleared_away):
-    await sites.start(2, store)
-    start = (await sites.post("/reset", task_id="sum-1"))["metadata"]
-    old, session = sites.holder(start), {"session_id": start["session_id"]}
-    await sites.set_answering(old, False)
+async def test_a_node_that_returns_cannot_write_to_what_has_moved(nodes, store, is_cleared_away):
+    await nodes.start(2, store)
+    start = (await nodes.post("/reset", task_id="sum-1"))["metadata"]
+    old, session = nodes.holder(start), {"session_id": start["session_id"]}
+    await nodes.set_answering(old, False)
     submit = {"tool_name": "submit", "arguments": {"answer": "wrong"}}
-    ending = await sites.post("/step", action=submit, **session)
-    (new,) = set(sites.all) - {old}
+    ending = await nodes.post("/step", action=submit, **session)
+    (new,) = set(nodes.all) - {old}
     if is_cleared_away:
         await (await new.manager.replicator.registry.read(start["trajectory_id"])).delete()
 
     submit["arguments"]["answer"] = "2"
-    refusal = await sites.http.post(f"{old.url}/step", json={"action": submit, **session})
+    refusal = await nodes.http.post(f"{old.url}/step", json={"action": submit, **session})
     assert (ending["reward"], refusal.json()["code"]) == (0, "UNAVAILABLE")
     assert old.manager.journal.files_that_count() == []
     await until(lambda: not list(old.manager.data.glob("episodes/*")))
@@ -127,18 +127,18 @@ async def test_a_node_that_returns_cannot_write_to_what_has_moved(sites, store, 
         assert [row["reward"] for row in lake.episodes()] == [0]
 
 
-async def test_a_drained_node_hands_over_with_nothing_lost(sites, stock, store):
-    await sites.start(2, store)
-    old, new = sites.all
-    await sites.set_answering(new, False)
-    env, client = await sites.client(), await stock(sites.url)
+async def test_a_drained_node_hands_over_with_nothing_lost(nodes, stock, store):
+    await nodes.start(2, store)
+    old, new = nodes.all
+    await nodes.set_answering(new, False)
+    env, client = await nodes.client(), await stock(nodes.url)
     await env.reset(task_id="sum-1")
     await client.send("reset", {"task_id": "sum-1"})
     await client.call("bash", command="echo 2 > total")
-    await sites.set_answering(new, True)
+    await nodes.set_answering(new, True)
     stepping = asyncio.ensure_future(env.call("bash", command="sleep 1.5; echo 2 > total"))
     await asyncio.sleep(0.2)
-    await sites.http.post(f"{old.url}/member/drain")
+    await nodes.http.post(f"{old.url}/member/drain")
     assert (await stepping).observation.result.exit_code == 0
     await until(lambda: old.manager.is_drained)
     ours, theirs = await env.finish(), await client.call("submit")
@@ -147,32 +147,32 @@ async def test_a_drained_node_hands_over_with_nothing_lost(sites, stock, store):
     assert new.manager.stats()["ended"]["submitted"] == 2
 
 
-async def test_a_snapshot_and_its_forks_outlive_their_node(sites, store):
-    await sites.start(3, store)
-    env, fork = await sites.client(), await sites.client()
-    first = sites.holder((await env.reset(task_id="sum-1")).metadata)
+async def test_a_snapshot_and_its_forks_outlive_their_node(nodes, store):
+    await nodes.start(3, store)
+    env, fork = await nodes.client(), await nodes.client()
+    first = nodes.holder((await env.reset(task_id="sum-1")).metadata)
     await env.call("bash", command="echo 2 > total")
     snapshot = await env.snapshot()
-    await sites.set_answering(first, False)
+    await nodes.set_answering(first, False)
     start = await fork.reset(snapshot=snapshot)
     assert len(start.metadata["history"]) == 1
-    await sites.set_answering(sites.holder(start.metadata), False)
+    await nodes.set_answering(nodes.holder(start.metadata), False)
     await fork.call("wait", seconds=1)  # its silence makes the client ask the gateway
     ending = await fork.call("submit")
     assert ending.reward == 1
-    assert sites.holder(ending.metadata) not in (first, sites.holder(start.metadata))
+    assert nodes.holder(ending.metadata) not in (first, nodes.holder(start.metadata))
 
 
-async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(sites, store):
-    await sites.start(2, store, lease_s=1)
-    dead, alive = sites.all
-    await sites.set_answering(alive, False)
-    async with AsyncEnv(sites.url, token=TOKEN) as env:
+async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(nodes, store):
+    await nodes.start(2, store, lease_s=1)
+    dead, alive = nodes.all
+    await nodes.set_answering(alive, False)
+    async with AsyncEnv(nodes.url, token=TOKEN) as env:
         await env.reset(task_id="sum-1")
         await env.call("submit", answer="2")
         await env.reset(task_id="sum-2")
-        await sites.set_answering(alive, True)
-        await sites.set_answering(dead, False)
+        await nodes.set_answering(alive, True)
+        await nodes.set_answering(dead, False)
         await until(lambda: len(alive.manager.journal.confirmed.older_than(0)) == 2)
         with Lake(alive.manager.data) as lake:
             lake.compact()
@@ -181,13 +181,13 @@ async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(sites,
                 ("abandoned", None),
             }
         await until(lambda: not any(path.is_file() for path in store.rglob("*")))
-    await until(lambda: live(sites) == [0, 0])
+    await until(lambda: live(nodes) == [0, 0])
 
 
-async def test_no_score_is_given_that_the_store_has_not_taken(sites, store, monkeypatch):
+async def test_no_score_is_given_that_the_store_has_not_taken(nodes, store, monkeypatch):
     monkeypatch.setattr(replica, "RETRY_FOR_S", 0.2)
-    await sites.start(1, store)
-    env, journal = await sites.client(), sites.all[0].manager.journal
+    await nodes.start(1, store)
+    env, journal = await nodes.client(), nodes.all[0].manager.journal
     await env.reset(task_id="sum-1")
     (store / "episodes").rename(store / "away")
     (store / "episodes").touch()

@@ -94,7 +94,7 @@ async def test_only_the_first_bad_item_of_a_list_is_described(server):
     assert len(response.json()["detail"]) == 1
 
 
-async def test_a_reset_whose_client_left_gives_up_its_place_in_the_queue(start_server):
+async def test_a_reset_whose_client_left_leaves_the_queue(start_server):
     server = await start_server(max_episodes=1)
     await open_session(server)
     resetting = asyncio.create_task(server.http.post("/reset"))

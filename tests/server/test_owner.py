@@ -135,12 +135,12 @@ def test_a_gateway_and_its_workers_refuse_another_user(tmp_path):
     with served(tmp_path, "coding", "--workers=2") as server, CodingEnv(server.url) as env:
         env.reset()
         assert env._connection._link.is_direct
-        place = httpx.post(f"{server.url}/place", trust_env=False).json()
+        placement = httpx.post(f"{server.url}/place", trust_env=False).json()
         assert stranger_is_refused_everything(server.url)
-        assert set(answers_to_stranger(place["url"], EVERYTHING)) == {"401 False"}
-        assert httpx.get(f"{place['url']}/stats", trust_env=False).status_code == 401
+        assert set(answers_to_stranger(placement["url"], EVERYTHING)) == {"401 False"}
+        assert httpx.get(f"{placement['url']}/stats", trust_env=False).status_code == 401
         for worker in workers_of(server):
-            assert place["token"] not in Path(f"/proc/{worker}/cmdline").read_text()
+            assert placement["token"] not in Path(f"/proc/{worker}/cmdline").read_text()
 
 
 @pytest.mark.slow
@@ -195,9 +195,9 @@ print(squatter.accept()[0].recv(100))
 ASK_FOR_TOKEN = """
 line = socket.socket(socket.AF_UNIX)
 line.connect("\\0" + sys.argv[1])
-wish = {"environment": "coding", "tasks": None, "columns": {}, "holdout": 0}
+request = {"environment": "coding", "tasks": None, "columns": {}, "holdout": 0}
 try:
-    line.sendall(json.dumps(wish).encode() + b"\\n")
+    line.sendall(json.dumps(request).encode() + b"\\n")
     print(line.recv(1000))
 except ConnectionError:
     print(b"")

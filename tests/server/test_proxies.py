@@ -35,9 +35,9 @@ async def admits(server, headers):
     return True
 
 
-@pytest.mark.parametrize("door", [{"token": "secret"}, {"public": True}])
-async def test_the_servers_own_page_may_call_through_a_proxy_and_no_other(start_server, door):
-    server = await start_server(**door, client_rate=1000)
+@pytest.mark.parametrize("access", [{"token": "secret"}, {"public": True}])
+async def test_the_servers_own_page_may_call_through_a_proxy_and_no_other(start_server, access):
+    server = await start_server(**access, client_rate=1000)
     for headers in OWN_PAGES + FOREIGN_PAGES:
         assert await admits(server, headers | TOKEN) == (headers in OWN_PAGES), headers
 

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from envserver.server import hub_gate, storage
+from envserver.server import space_privacy, storage
 from tests.server.test_public import ANN, BOB
 
 MIB = 2**20
@@ -154,11 +154,11 @@ async def test_a_space_has_quotas_whenever_strangers_can_reach_it(start_server, 
             await client.post("/close")
         return all(response.is_success for response in started)
 
-    async with await asyncio.start_server(answer_as_the_hub, "127.0.0.1", 0) as gate:
-        monkeypatch.setenv("SPACE_HOST", f"http://127.0.0.1:{gate.sockets[0].getsockname()[1]}")
+    async with await asyncio.start_server(answer_as_the_hub, "127.0.0.1", 0) as hub:
+        monkeypatch.setenv("SPACE_HOST", f"http://127.0.0.1:{hub.sockets[0].getsockname()[1]}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(hub_gate, "ASK_EVERY_S", 0.02)
+        monkeypatch.setattr(space_privacy, "ASK_EVERY_S", 0.02)
         server = await start_server(public=True, client_rate=1000)
         assert await large_batch_fits()
         status = 200

@@ -156,7 +156,7 @@ async def test_an_attached_session_outlives_its_sockets(server):
 
 @pytest.mark.parametrize("wait_s", [50, 0.01])
 @pytest.mark.slow
-async def test_512_resets_against_32_places_each_wait_or_can_be_retried(start_server, wait_s):
+async def test_512_resets_against_32_slots_each_wait_or_can_be_retried(start_server, wait_s):
     server = await start_server(max_episodes=32, wait_s=wait_s)
     sockets = [await server.connect() for _ in range(512)]
     refusals = most_sandboxes = 0

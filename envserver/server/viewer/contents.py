@@ -27,10 +27,10 @@ Values = dict[str, Any]
 
 
 class Contents:
-    def __init__(self, data: Path, place: str | None) -> None:
-        self.lake = Lake(data, place or lake_of(data))
+    def __init__(self, data: Path, location: str | None) -> None:
+        self.lake = Lake(data, location or lake_of(data))
         self._data = data
-        self._journal = open_journal(data, place)
+        self._journal = open_journal(data, location)
 
     def runs(self, query: Query) -> Values:
         return {"runs": runs_of(self.lake, attempts(_filter_of(query)))}
@@ -69,12 +69,15 @@ class Contents:
         return {name: self.lake.report(name, _filter_of(query), limit=FINDINGS) for name in names}
 
     def live(self, query: Query) -> Values:
-        homes = sorted((self._data / "episodes").glob("[0-9]*"), reverse=True)
+        folders = sorted((self._data / "episodes").glob("[0-9]*"), reverse=True)
         playing = []
-        for home in homes[:ROWS_A_PAGE]:
+        for folder in folders[:ROWS_A_PAGE]:
             with contextlib.suppress(JournalError):  # it has not begun yet
-                playing.append(self._journal.read(home.name))
-        return {"playing": [each for each in playing if each.end is None], "homes": len(homes)}
+                playing.append(self._journal.read(folder.name))
+        return {
+            "playing": [each for each in playing if each.end is None],
+            "open_count": len(folders),
+        }
 
     def blob(self, digest: str) -> bytes:
         return self._journal.blobs.read(Content(size=0, sha256=digest)) or b""

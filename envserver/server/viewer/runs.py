@@ -16,7 +16,7 @@ def runs_of(lake: Lake, condition: str) -> list[dict[str, Any]]:
 
 
 def _points(means: list[float]) -> list[tuple[float, float, float]]:
-    """Each has its place in the picture, and its value."""
+    """Each has its position in the picture, and its value."""
     gaps = len(means) - 1
     return [
         (round(WIDTH * (number / gaps if gaps else 0.5), 1), round(HEIGHT * (1 - mean), 1), mean)

@@ -7,20 +7,20 @@ WITH ranked AS (
         dense_rank() OVER (
             PARTITION BY environment, run, unnamed
             ORDER BY training_step, if(training_step IS NULL, trajectory_id, NULL)
-        ) - 1 AS place
+        ) - 1 AS ordinal
     FROM chosen
-), placed AS (
+), bucketed AS (
     SELECT
         *,
-        max(place) OVER (PARTITION BY environment, run, unnamed) + 1 AS places,
-        if(training_step IS NULL, least(40, ceil(sqrt(places))::INT), 40) AS most_points,
-        place * most_points // places AS point
+        max(ordinal) OVER (PARTITION BY environment, run, unnamed) + 1 AS ordinals,
+        if(training_step IS NULL, least(40, ceil(sqrt(ordinals))::INT), 40) AS most_points,
+        ordinal * most_points // ordinals AS point
     FROM ranked
 ), plots AS (
     SELECT environment, run, unnamed, list(mean ORDER BY point) AS means
     FROM (
         SELECT environment, run, unnamed, point, avg(reward) AS mean
-        FROM placed WHERE reward IS NOT NULL GROUP BY ALL
+        FROM bucketed WHERE reward IS NOT NULL GROUP BY ALL
     )
     GROUP BY ALL
 ), runs AS (

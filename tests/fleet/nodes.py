@@ -20,13 +20,13 @@ from tests.sums import SUMS
 TOKEN = "a-token"
 
 
-class Site:
+class Node:
     def __init__(self, manager, url):
         self.manager, self.url, self.id = manager, url, manager.member.id
         self.answers = True
 
 
-class Sites:
+class Nodes:
     def __init__(self, stack, folder):
         self.all, self._stack, self._folder = [], stack, folder
         self.http = httpx.AsyncClient(
@@ -37,7 +37,7 @@ class Sites:
     async def start(self, count, store=None, backend="auto", loaded=SUMS, **limits):
         self.limits = Limits(**{"checkpoint_s": 3600, **limits})
         for number in range(count):
-            data, listener = self._folder / f"site{number}", listen("127.0.0.1", 0)
+            data, listener = self._folder / f"node{number}", listen("127.0.0.1", 0)
             opening = open_manager(
                 [loaded],
                 data,
@@ -48,7 +48,7 @@ class Sites:
             )
             manager = await self._stack.enter_async_context(opening)
             await self._stack.enter_async_context(serving(manager, [loaded], listener, TOKEN))
-            self.all.append(Site(manager, url_of(listener)))
+            self.all.append(Node(manager, url_of(listener)))
         self.url = await self.add_gateway()
         return self
 
@@ -65,29 +65,29 @@ class Sites:
         return (await self.http.post(self.url + path, json=body)).json()
 
     def holder(self, metadata):
-        (site,) = [each for each in self.all if metadata["session_id"].startswith(each.id)]
-        return site
+        (node,) = [each for each in self.all if metadata["session_id"].startswith(each.id)]
+        return node
 
     async def checkpoint(self, metadata):
         episode = self.holder(metadata).manager.live_episode(metadata["trajectory_id"])
         assert await episode.checkpoint()
 
-    async def set_answering(self, site, answers):
-        site.answers = answers
-        while (await self.http.get(f"{self.url}/place/{site.id}")).json()["present"] != answers:
+    async def set_answering(self, node, answers):
+        node.answers = answers
+        while (await self.http.get(f"{self.url}/place/{node.id}")).json()["present"] != answers:
             await asyncio.sleep(REFRESH_S / 5)
 
     async def _members(self):
         answering = [each for each in self.all if each.answers]
         poll = {"sites": [each.manager.member.site for each in answering]}
         found = []
-        for site in answering:
-            status = (await self.http.post(f"{site.url}/member/status", json=poll)).json()
-            found.append(MemberStatus(**status | {"url": site.url}))
+        for node in answering:
+            status = (await self.http.post(f"{node.url}/member/status", json=poll)).json()
+            found.append(MemberStatus(**status | {"url": node.url}))
         return found
 
 
 @contextlib.asynccontextmanager
-async def sites_in(folder):
+async def nodes_in(folder):
     async with contextlib.AsyncExitStack() as stack:
-        yield Sites(stack, folder)
+        yield Nodes(stack, folder)

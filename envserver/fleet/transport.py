@@ -1,4 +1,7 @@
-"""Requests to members. Each carries the token, and ends if its member leaves."""
+"""Requests to members. Each carries the token, and ends if its member leaves.
+
+It uses aiohttp, since httpx takes five to ten times the CPU for a request.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
@@ -39,7 +42,7 @@ class Answer:
         raise RefusalError("SERVER_ERROR", 502, f"A server answered with HTTP {self.status}.")
 
 
-class Hops:
+class Transport:
     """Its coroutines raise MemberLostError."""
 
     def __init__(self, token: str | None) -> None:
