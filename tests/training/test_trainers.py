@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from envserver import Curriculum
 from envserver.lake import Filter, Lake
 from envserver.lake.location import open_journal
 from envserver_client import CapacityError, trl
+from envserver_client.trl.trainer import calling_trainer
 from tests.command_line import served, variables
 from tests.leftovers import anything_left, wait_for
 
@@ -106,6 +108,32 @@ def test_a_curriculum_comes_down_for_a_model_that_fails(grpo, data, tmp_path, ar
     assert (starts[0].level, starts[-1].level) == (3, 1)
     assert set(Counter((start.task_id, start.seed) for start in starts).values()) == {2}
     assert (Curriculum(file).level, Curriculum(file).groups) == (1, 5)
+
+
+def test_the_callback_supplies_a_trainer_that_is_not_on_the_stack(grpo, data, tmp_path):
+    reward, curriculum = trl.reward("coding"), Curriculum(tmp_path / "curriculum.json")
+
+    def in_a_thread(**batch):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(reward, **batch).result()
+
+    trainer = grpo(
+        {"num_generations": 2, "per_device_train_batch_size": 2, "max_completion_length": 2},
+        reward_funcs=in_a_thread,
+        train_dataset=trl.dataset("coding", curriculum=curriculum),
+    )
+    trainer.train()
+    assert (trajectories(data, tmp_path.name), curriculum.groups) == ([], 0)
+
+    trainer.add_callback(trl.callback(trainer))
+    trainer.train()
+    labels = [each.labels for each in trajectories(data, tmp_path.name)]
+    assert Counter((each["step"], each["phase"]) for each in labels) == {
+        (step, "train"): 2 for step in (0, 1)
+    }
+    assert len({each["training_id"] for each in labels}) == 1
+    assert curriculum.groups == 2
+    assert calling_trainer().trainer is None
 
 
 def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks):

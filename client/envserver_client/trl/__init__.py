@@ -10,5 +10,6 @@ GRPOTrainer(
 from envserver_client.trl.datasets import dataset
 from envserver_client.trl.factory import environment
 from envserver_client.trl.rewards import mask_unscored, reward
+from envserver_client.trl.trainer import callback
 
-__all__ = ["dataset", "environment", "mask_unscored", "reward"]
+__all__ = ["callback", "dataset", "environment", "mask_unscored", "reward"]

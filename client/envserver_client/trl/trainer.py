@@ -2,12 +2,14 @@
 
 This is what lets a user add two arguments to the trainer and nothing else. All that looks at the
 call stack is here, and every finding is optional: without one, episodes are played and graded.
+Where the trainer is not among the callers, `callback` supplies it.
 """
 
 import inspect
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,9 @@ from typing import Any
 from envserver_client.trl.replies import Turn
 
 _NEAREST_CALLERS = 8
+
+# Weak, since a trainer that fails gets no `on_train_end`, and must not keep its model in memory.
+_in_training: weakref.ref[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -78,14 +83,38 @@ def schemas_of(tools: Sequence[Any]) -> list[dict[str, Any]]:
     return [tool if isinstance(tool, dict) else get_json_schema(tool) for tool in tools]
 
 
+def callback(trainer: Any) -> Any:
+    """A `TrainerCallback` that makes `trainer` known to the adapter while it trains.
+
+    Give it to `trainer.add_callback` if your own code calls the adapter from another thread, or
+    through many wrappers. Otherwise the adapter finds its trainer by itself.
+    """
+    from transformers import TrainerCallback
+
+    class EnvserverCallback(TrainerCallback):  # type: ignore[misc]
+        def on_train_begin(self, *_: object, **__: object) -> None:
+            global _in_training
+            _in_training = weakref.ref(trainer)
+
+        def on_train_end(self, *_: object, **__: object) -> None:
+            global _in_training
+            _in_training = None
+
+    return EnvserverCallback()
+
+
 def calling_trainer() -> Caller:
+    """The stack comes first, since the callback's trainer may be an earlier one that failed."""
     for frame in _callers():
         names = frame.f_locals
         trainer = names.get("self")
         if hasattr(trainer, "environment_factories"):
             # In its constructor, a trainer does not hold its config yet.
             return Caller(trainer, getattr(trainer, "args", None) or names.get("args"))
-    return _running_loop()
+    if (loop := _running_loop()).trainer is not None:
+        return loop
+    trainer = _in_training and _in_training()
+    return Caller(trainer, getattr(trainer, "args", None))
 
 
 def calling_batch() -> Mapping[str, Any]:
