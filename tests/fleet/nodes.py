@@ -70,7 +70,7 @@ class Nodes:
 
     async def checkpoint(self, metadata):
         episode = self.holder(metadata).manager.live_episode(metadata["trajectory_id"])
-        assert await episode.checkpoint()
+        assert await episode.replica.checkpoint()
 
     async def set_answering(self, node, answers):
         node.answers = answers

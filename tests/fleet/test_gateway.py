@@ -8,6 +8,9 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from envserver.environment.loading import LoadedEnvironment
+from envserver.fleet.roster import MemberLostError
+from envserver.fleet.routing import Router
+from envserver.fleet.transport import Transport
 from envserver_client import EpisodeLostError, RequestError, placing
 from tests.sums import Sums
 
@@ -72,6 +75,41 @@ async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(nodes, st
     await client.socket.send(json.dumps({"type": "step", "data": bash("sleep 25")}))
     await client.socket.close()
     await until(lambda: live(nodes) == [0, 0])
+
+
+async def test_a_relayed_step_runs_once_however_often_its_reply_is_lost(nodes, stock, monkeypatch):
+    exchange, lost = Transport.exchange, []
+
+    async def lose_two_replies(self, member, socket, frame):
+        reply = await exchange(self, member, socket, frame)
+        if "echo x" in frame and len(lost) < 2:
+            lost.append(reply)
+            raise MemberLostError
+        return reply
+
+    monkeypatch.setattr(Transport, "exchange", lose_two_replies)
+    await nodes.start(1)
+    client = await stock(nodes.url)
+    await client.send("reset")
+    assert (await client.call("bash", command="echo x >> n"))["metadata"]["step"] == 1
+    step = await client.call("bash", command="cat n")
+    assert (step["observation"]["result"]["text"], len(lost)) == ("x\n", 2)
+
+
+async def test_a_resume_that_begins_another_episode_ends_unscored(nodes, stock, monkeypatch):
+    await nodes.start(2)
+    client = await stock(nodes.url)
+    lost = nodes.holder((await client.send("reset"))["metadata"])
+    await nodes.set_answering(lost, False)
+
+    async def find_the_wrong_member(self, *_):
+        return self.roster.any_member()
+
+    monkeypatch.setattr(Router, "search", find_the_wrong_member)
+    ending = await client.call("submit")
+    assert (ending["reward"], ending["metadata"]["status"]) == (None, "error")
+    (other,) = set(nodes.all) - {lost}
+    assert other.manager.stats()["ended"]["abandoned"] == 1
 
 
 @pytest.mark.parametrize("reachable", [True, False])
