@@ -55,10 +55,10 @@ class PrivateServer:
                 self._lifeline = self._join()
             if key not in self._serving:
                 with _as_file(tasks) as path:
-                    wish = ServeRequest(
+                    request = ServeRequest(
                         environment=environment, tasks=path, columns=dict(columns), holdout=holdout
                     )
-                    self._serving[key] = self._ask(wish)
+                    self._serving[key] = self._ask(request)
             return self._serving[key]
 
     def leave(self) -> None:
@@ -84,11 +84,11 @@ class PrivateServer:
         except OSError as error:
             return isinstance(error, BlockingIOError)
 
-    def _ask(self, wish: ServeRequest) -> Server:
+    def _ask(self, request: ServeRequest) -> Server:
         assert self._lifeline is not None
         line = b""
         with contextlib.suppress(OSError), self._lifeline.makefile("rb") as answers:
-            self._lifeline.sendall(json.dumps(vars(wish)).encode() + b"\n")
+            self._lifeline.sendall(json.dumps(vars(request)).encode() + b"\n")
             line = answers.readline()
         if not line:
             raise UnreachableError("The private server stopped. Run `envserver doctor` to see why.")
