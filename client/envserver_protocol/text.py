@@ -14,9 +14,15 @@ def head_and_tail(text: str, limit_bytes: int) -> str:
     return data[:half].decode(errors="ignore") + note + data[-half:].decode(errors="ignore")
 
 
-def encodable(text: str) -> str:
-    """File names and messages can hold lone surrogates, which JSON encoders refuse."""
-    return text.encode(errors="backslashreplace").decode()
+def encodable(text: str, *, escape: bool = True) -> str:
+    """Without lone surrogates, which file names and models produce, and UTF-8 cannot hold.
+
+    Each is spelt out with a backslash, so that names stay distinct. Without `escape` it becomes
+    `?`, as it must in JSON, where the escape would be read as the surrogate again.
+    """
+    if text.isascii():
+        return text
+    return text.encode(errors="backslashreplace" if escape else "replace").decode()
 
 
 def without_pixels(message: dict[str, Any]) -> dict[str, Any]:

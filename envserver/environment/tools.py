@@ -15,6 +15,7 @@ from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError
 from envserver_protocol.replies import ToolDescription
 from envserver_protocol.results import AnyResult, ToolResult
+from envserver_protocol.text import encodable
 
 SUBMIT = "submit"
 # OpenEnv reserves the first four, and trainers' adapters use the rest.
@@ -62,7 +63,7 @@ class Tool:
         if not isinstance(result, self.result_type):
             raise TypeError(f"it returned {type(returned).__name__}, which it does not declare")
         typed = result.model_dump(mode="json", include=_typed_fields(self.result_type))
-        return AnyResult(text=result.text.encode(errors="replace").decode(), **typed)
+        return AnyResult(text=encodable(result.text, escape=False), **typed)
 
 
 @functools.lru_cache(maxsize=256)
@@ -146,5 +147,5 @@ class _WithoutTitles(GenerateJsonSchema):
 
 def _mistake(method: Callable[..., Any], problem: str) -> DefinitionError:
     code = inspect.unwrap(method).__code__
-    place = f"{code.co_filename}, line {code.co_firstlineno}"
-    return DefinitionError(f"{place}: the tool `{method.__name__}` {problem}.")
+    where = f"{code.co_filename}, line {code.co_firstlineno}"
+    return DefinitionError(f"{where}: the tool `{method.__name__}` {problem}.")

@@ -30,9 +30,10 @@ from envserver.episodes.starting import EpisodeStarter
 from envserver.journal import Trajectory
 from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
 from envserver.journal.records import End, Start
-from envserver.lake.location import lake_of, normalised, settle_on
+from envserver.lake.location import lake_of, settle_on
 from envserver.sandbox import SandboxSpec
 from envserver.sandbox.backends import open_backend
+from envserver.storage.locations import normalised
 from envserver_protocol.requests import Reset
 
 # When the server stops, a running step gets this long before it is interrupted.

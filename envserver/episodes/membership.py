@@ -15,26 +15,28 @@ class Membership:
         self.id = secrets.token_hex(ID_LENGTH // 2)
         self.secret_prefix = f"{self.id}."
         """What its secrets begin with, so that a gateway can tell whose they are."""
-        self.site = _site_of(data)
-        self.sites: frozenset[str] | None = None
-        """Those of the fleet that answer. None until it has been told."""
+        self.folder_id = _id_of(data)
+        """Servers that share a data folder can resume each other's episodes without a store."""
+        self.live_folder_ids: frozenset[str] | None = None
+        """Those of the fleet's servers that answer. None until it has been told."""
         self._last_seen: dict[str, float] = {}
         self._first_told = 0.0
 
-    def learn(self, sites: Iterable[str]) -> None:
+    def learn(self, live_folder_ids: Iterable[str]) -> None:
         now = time.monotonic()
         self._first_told = self._first_told or now
-        self._last_seen |= dict.fromkeys(self.sites or (), now)
-        self.sites = frozenset(sites)
+        self._last_seen |= dict.fromkeys(self.live_folder_ids or (), now)
+        self.live_folder_ids = frozenset(live_folder_ids)
 
-    def is_gone(self, site: str, for_s: float = 0) -> bool:
-        if self.sites is None or site in self.sites:
+    def is_gone(self, folder_id: str, for_s: float = 0) -> bool:
+        """Whether no server of that data folder has answered for so long."""
+        if self.live_folder_ids is None or folder_id in self.live_folder_ids:
             return False
-        return time.monotonic() >= self._last_seen.get(site, self._first_told) + for_s
+        return time.monotonic() >= self._last_seen.get(folder_id, self._first_told) + for_s
 
 
-def _site_of(data: Path) -> str:
-    """The target of a link, since making one is atomic."""
+def _id_of(data: Path) -> str:
+    """It is kept as the target of a link, since making one is atomic."""
     with contextlib.suppress(FileExistsError):
         (data / "site").symlink_to(secrets.token_hex(8))
     return os.readlink(data / "site")

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from envserver.episodes.limits import Limits
 from envserver.fleet.settings import NAMESPACE, FleetStatus, NodeStatus, Settings
-from envserver.lake.location import normalised
+from envserver.storage.locations import normalised
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.problems import describe_problems
 

@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import os
 import re
-import secrets
 from pathlib import Path
 
 from envserver.journal.archive import Archive
 from envserver.journal.errors import DamagedJournalError, JournalError
 from envserver.journal.records import Content
+from envserver.storage.files import write_atomically
 
 MAX_INLINE_BYTES = 4096
 _DIGEST = re.compile(rb'"sha256":"([0-9a-f]{64})"')
@@ -39,15 +39,10 @@ class Blobs:
             os.utime(path)  # so that it does not move to the lake before its record is written
             if path.read_bytes() == data:  # a power cut may have left it incomplete
                 return Content(size=len(data), sha256=digest)
-        # Renamed into place, so that no reader and no crash sees half a blob.
-        unfinished = path.with_name(f".{secrets.token_hex(8)}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.write_bytes(data)
-            unfinished.replace(path)
+            write_atomically(path, data)
         except OSError as error:
-            with contextlib.suppress(OSError):
-                unfinished.unlink()
             raise JournalError(f"Cannot write {path}: {error.strerror}.") from error
         return Content(size=len(data), sha256=digest)
 

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from envserver.journal.errors import JournalError
 from envserver.journal.records import Amendment, Record
 from envserver.journal.trajectory import whole_lines
+from envserver.storage.files import write_atomically
 
 
 class EpisodeLog:
@@ -51,11 +52,9 @@ class EpisodeLog:
 
     def begin_with(self, records: bytes) -> None:
         """Those that another machine wrote."""
-        unfinished = self._path.with_suffix(f".{os.getpid()}")
         with self._explaining():
             self._path.parent.mkdir(exist_ok=True)
-            unfinished.write_bytes(records)
-            unfinished.replace(self._path)
+            write_atomically(self._path, records)
 
     def delete(self) -> None:
         with self._explaining():

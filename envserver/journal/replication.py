@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from envserver.journal.records import Origin
 from envserver.journal.trajectory import Trajectory
+from envserver.storage.files import write_atomically
 
 
 class Marks:
@@ -31,7 +32,7 @@ class Marks:
         return [path.name for path in _older_than(self._folder, seconds)]
 
 
-class Borrowed:
+class RemoteParents:
     """The steps that forks share with parents which were played on another machine."""
 
     def __init__(self, folder: Path) -> None:
@@ -39,9 +40,7 @@ class Borrowed:
 
     def add(self, origin: Origin, trajectory_json: bytes) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        unfinished = self._folder / f".{os.getpid()}"
-        unfinished.write_bytes(trajectory_json)
-        unfinished.replace(self._path(origin))
+        write_atomically(self._path(origin), trajectory_json)
 
     def read(self, origin: Origin) -> Trajectory | None:
         with contextlib.suppress(FileNotFoundError, ValidationError):  # as a power cut leaves it

@@ -12,7 +12,7 @@ from envserver.journal.errors import DamagedJournalError, JournalError, UnknownT
 from envserver.journal.holds import Holds
 from envserver.journal.log import EpisodeLog
 from envserver.journal.records import Origin
-from envserver.journal.replication import Borrowed, Marks
+from envserver.journal.replication import Marks, RemoteParents
 from envserver.journal.trajectory import Trajectory, begins_with_start, parse_trajectory, united
 
 # The date comes first, so an id alone finds its file. Ids sort by time, to the millisecond.
@@ -28,7 +28,7 @@ class Journal:
         """Episodes of a fleet whose ending its store has not accepted. Theirs may not count."""
         self.confirmed = Marks(data / "confirmed")
         """Those whose ending it has, and still holds."""
-        self.borrowed = Borrowed(data / "borrowed")
+        self.remote_parents = RemoteParents(data / "borrowed")
         self.folder = data / "journal"
         self._archive = archive
 
@@ -91,8 +91,8 @@ class Journal:
         return self._archive.records_of(trajectory_id) if self._archive else None
 
     def read_up_to(self, origin: Origin) -> Trajectory:
-        if borrowed := self.borrowed.read(origin):
-            return borrowed
+        if copied := self.remote_parents.read(origin):
+            return copied
         whole = self.read(origin.trajectory_id)
         if whole.ready is None or sum(bool(step.result) for step in whole.steps) < origin.steps:
             raise DamagedJournalError(f"{origin.trajectory_id} has lost steps that a fork shares.")

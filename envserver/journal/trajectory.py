@@ -190,16 +190,16 @@ def _says_the_same(earlier: Note, later: Note) -> bool:
     return earlier.model_copy(update={"time": later.time}) == later
 
 
-def _parse(line: bytes, place: str, offset: int) -> AnyRecord:
+def _parse(line: bytes, source: str, offset: int) -> AnyRecord:
     try:
         fields = json.loads(line)
         written_as = fields.get("format") if isinstance(fields, dict) else None
         if isinstance(written_as, int) and written_as > FORMAT:
             raise JournalError(
-                f"{place}: has journal format {written_as}, and this release reads up to format "
+                f"{source}: has journal format {written_as}, and this release reads up to format "
                 f"{FORMAT}. Upgrade envserver."
             )
         return _RECORD.validate_python(fields)
     except ValueError as error:
         cause = describe_problems(error.errors()) if isinstance(error, ValidationError) else error
-        raise DamagedJournalError(f"{place}: is damaged ({cause}).", offset) from error
+        raise DamagedJournalError(f"{source}: is damaged ({cause}).", offset) from error

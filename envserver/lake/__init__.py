@@ -1,4 +1,8 @@
-"""Finished episodes, to search, analyse and train on. Names in submodules are internal."""
+"""Finished episodes, to search, analyse and train on.
+
+`Lake` queries and exports them, a `Filter` chooses among them, and a `ReplayBuffer` samples them.
+Names in submodules are internal.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -17,7 +17,7 @@ from envserver.lake.errors import LakeError, require_type
 from envserver.lake.export.exporting import export
 from envserver.lake.export.source import Options, Source
 from envserver.lake.filters import Filter, attempts, condition_of, require_filter
-from envserver.lake.location import default_data_folder, lake_of, normalised
+from envserver.lake.location import default_data_folder, lake_at, lake_of
 from envserver.lake.names import Kind, Pairing, Report
 from envserver.lake.pruning import due_episodes
 from envserver.lake.replay import SURPRISE, ReplayBuffer
@@ -31,7 +31,7 @@ from envserver.lake.tables import Tables
 from envserver.lake.upkeep import journal_with_listing, keep_up
 from envserver_protocol.problems import describe_problems
 
-Place = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 Rows = list[dict[str, Any]]
 # Many short runs leave this many, since none lives long enough to move them.
 BACKLOG = 2000
@@ -48,17 +48,17 @@ class Lake:
             folder's own lake.
     """
 
-    def __init__(self, data: Place | None = None, place: Place | None = None) -> None:
+    def __init__(self, data: AnyPath | None = None, place: AnyPath | None = None) -> None:
         require_type("data", data, str | os.PathLike | None, "a path")
         require_type("place", place, str | os.PathLike | None, "a path or a bucket's address")
         data = data or os.environ.get("ENVSERVER_DATA") or default_data_folder()
         place = place or os.environ.get("ENVSERVER_LAKE")
         self._data = Path(os.path.expanduser(data)).absolute()
         own = lake_of(self._data)
-        self._store = Store(normalised(place) if place else own)
-        self._is_own = self._store.place == own and (self._data / "journal").is_dir()
+        self._store = Store(lake_at(place) if place else own)
+        self._is_own = self._store.location == own and (self._data / "journal").is_dir()
         if not self._store.exists() and not self._is_own:
-            where = f"There is no lake at {self._store.place}"
+            where = f"There is no lake at {self._store.location}"
             raise LakeError(f"{where}, and no journal for it in {self._data}. Is --data right?")
         reader = Reader(self._store)
         self._journal = Journal(self._data, reader)
@@ -106,7 +106,7 @@ class Lake:
     def export(
         self,
         kind: Kind,
-        out: Place,
+        out: AnyPath,
         where: Filter | None = None,
         *,
         include_test: bool = False,
@@ -148,7 +148,7 @@ class Lake:
             "moved": moved,
             "segments": len(segments),
             "bytes": sum(size for segment in segments for size in segment.sizes.values()),
-            "blob_bytes": sum(blob.size for blob in self._store.files_in("blobs")),
+            "blob_bytes": sum(blob.size for blob in self._store.list_folder("blobs").values()),
             "rebuilt": compactor.rebuilt,
             "damaged": _paths(compactor),
         }

@@ -3,19 +3,20 @@
 import functools
 import json
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envserver.journal import Journal
 from envserver.lake.errors import LakeError
+from envserver.lake.store.files import Store
+from envserver.storage.files import write_atomically
+from envserver.storage.locations import S3, normalised
 
 if TYPE_CHECKING:
     from envserver.lake.store.reading import Reader
 
 POINTER = "lake.json"
 FORMAT = 1
-S3 = "s3://"
 
 
 def default_data_folder() -> Path:
@@ -28,31 +29,21 @@ def lake_of(data: Path) -> str:
         fields = json.loads(pointer.read_bytes())
         if fields["format"] > FORMAT:
             raise LakeError(f"{pointer} has format {fields['format']}. Upgrade envserver.")
-        return normalised(fields["lake"])
+        return lake_at(fields["lake"])
     except (FileNotFoundError, NotADirectoryError):
-        return normalised(data / "lake")
+        return lake_at(data / "lake")
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise LakeError(f"{pointer} cannot be read ({error}). It names the lake.") from error
 
 
-def normalised(place: str | os.PathLike[str]) -> str:
-    text = os.fspath(place)
-    if "://" not in text:
-        return os.path.realpath(os.path.expanduser(text))
-    # It is stored and shown, so it must hold no key.
-    if not re.fullmatch(r"s3://[\w.-]+(/[\w./=-]*)?", text, re.ASCII):
-        raise LakeError(
-            "A lake is a folder, or s3://BUCKET/PREFIX in letters, digits and ._-=/. Give the "
-            "endpoint and the keys as AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and "
-            "AWS_SECRET_ACCESS_KEY."
-        )
-    return text.rstrip("/")
+def lake_at(location: str | os.PathLike[str]) -> str:
+    return normalised(location, LakeError)
 
 
-def settle_on(data: Path, place: str | os.PathLike[str] | None) -> None:
+def settle_on(data: Path, location: str | os.PathLike[str] | None) -> None:
     """From now on the data folder's episodes move there. It can have only one lake."""
     current = lake_of(data)
-    if not place or (wanted := normalised(place)) == current:
+    if not location or (wanted := lake_at(location)) == current:
         return
     if (data / POINTER).exists() or any(data.glob("lake/records/*/*")):
         leftover = data / POINTER if (data / POINTER).exists() else current
@@ -60,44 +51,37 @@ def settle_on(data: Path, place: str | os.PathLike[str] | None) -> None:
             f"The episodes of {data} have moved to {current}. Choose another --data; or copy that "
             f"lake to {wanted}, and delete {leftover}."
         )
-    from envserver.lake.store.files import Store
-
-    Store(wanted).create()
+    Store(wanted).initialise()
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    unfinished = data / f".{POINTER}.{os.getpid()}"
-    with unfinished.open("w") as file:
-        json.dump({"format": FORMAT, "lake": wanted}, file)
-        file.flush()
-        os.fsync(file.fileno())  # no server could start if a power cut left it empty
-    unfinished.replace(data / POINTER)
+    pointer = json.dumps({"format": FORMAT, "lake": wanted}).encode()
+    # No server could start if a power cut left it empty.
+    write_atomically(data / POINTER, pointer, durable=True)
 
 
-def adopt_if_new(data: Path, place: str | None) -> None:
+def adopt_if_new(data: Path, location: str | None) -> None:
     """A lake that exists may be someone else's, and is not given this journal in passing."""
-    from envserver.lake.store.files import Store
-
-    if place and (data / "journal").is_dir() and not Store(normalised(place)).exists():
-        settle_on(data, place)
+    if location and (data / "journal").is_dir() and not Store(lake_at(location)).exists():
+        settle_on(data, location)
 
 
-def adopt(data: Path, place: str | None) -> None:
+def adopt(data: Path, location: str | None) -> None:
     """For a command that writes to a lake through the journal."""
-    if place and normalised(place) != lake_of(data) and Journal(data).files():
+    if location and lake_at(location) != lake_of(data) and Journal(data).files():
         raise LakeError(f"The episodes of {data} belong to another lake. Give an empty --data.")
-    settle_on(data, place)
+    settle_on(data, location)
 
 
-def open_journal(data: Path, place: str | None = None) -> Journal:
+def open_journal(data: Path, location: str | None = None) -> Journal:
     """One that also finds the episodes that have moved."""
-    return Journal(data, _LazyArchive(data, place))
+    return Journal(data, _LazyArchive(data, location))
 
 
 class _LazyArchive:
     """Few servers ever read the lake, and Arrow is large."""
 
-    def __init__(self, data: Path, place: str | None) -> None:
+    def __init__(self, data: Path, location: str | None) -> None:
         self._data = data
-        self._place = place
+        self._location = location
 
     def records_of(self, trajectory_id: str) -> bytes | None:
         return self._reader.records_of(trajectory_id) if self._exists() else None
@@ -112,11 +96,10 @@ class _LazyArchive:
         return self._where().startswith(S3) or os.path.exists(self._where())
 
     def _where(self) -> str:
-        return normalised(self._place) if self._place else lake_of(self._data)
+        return lake_at(self._location) if self._location else lake_of(self._data)
 
     @functools.cached_property
     def _reader(self) -> "Reader":
-        from envserver.lake.store.files import Store
         from envserver.lake.store.reading import Reader
 
         return Reader(Store(self._where()))

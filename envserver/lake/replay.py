@@ -60,9 +60,9 @@ class ReplayBuffer:
         for trajectory_id, priority in zip(
             priorities, _checked([*priorities.values()]), strict=True
         ):
-            place = np.searchsorted(self._ids, key := trajectory_id.encode())
-            if place < len(self) and self._ids[place] == key:
-                self._priorities[place] = self._updated[trajectory_id] = priority
+            index = np.searchsorted(self._ids, key := trajectory_id.encode())
+            if index < len(self) and self._ids[index] == key:
+                self._priorities[index] = self._updated[trajectory_id] = priority
 
     def sample(self, count: int) -> list[Row]:
         """With replacement. Each has `messages`, `tools`, `reward`, and its `probability`."""
@@ -70,11 +70,11 @@ class ReplayBuffer:
         rows: list[Row] = []
         while len(rows) < count:
             chances = self._chances()
-            for place in self._dice.choice(len(self), count - len(rows), p=chances):
-                if row := self._read(self._ids[place].decode()):
-                    rows.append(row | {"probability": float(chances[place])})
+            for index in self._dice.choice(len(self), count - len(rows), p=chances):
+                if row := self._read(self._ids[index].decode()):
+                    rows.append(row | {"probability": float(chances[index])})
                 else:
-                    self._priorities[place] = 0
+                    self._priorities[index] = 0
         return rows
 
     def _chances(self) -> Numbers:

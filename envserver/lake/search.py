@@ -111,8 +111,8 @@ class Search:
             text = step[name] or ""
             if (at := grams.folded(text).as_py().find(form)) >= 0:
                 excerpt = text[max(at - AROUND, 0) : at + len(form) + AROUND]
-                place = {name: step[name] for name in _READ[:3]}
-                return {**place, **episode, "found_in": name, "excerpt": excerpt}
+                where = {name: step[name] for name in _READ[:3]}
+                return {**where, **episode, "found_in": name, "excerpt": excerpt}
         raise AssertionError("It was found by the same rule.")
 
 

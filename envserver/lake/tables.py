@@ -70,7 +70,12 @@ class Tables:
         self._db = duckdb.connect(config={**_SETTINGS, "temp_directory": self._scratch.name})
         self._db.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         self._db.execute("SET enable_progress_bar = false")
-        self._prefix = store.place if store.is_local else store.register_with(self._db)
+        self._prefix = f"{store.location}/"
+        if not store.is_local:
+            from envserver.storage.filesystem import ReadOnlyFiles
+
+            self._db.register_filesystem(ReadOnlyFiles(store))
+            self._prefix = f"{ReadOnlyFiles.protocol}://"
 
     def close(self) -> None:
         self._db.close()
@@ -126,7 +131,7 @@ class Tables:
                         raise LakeError(str(error)) from None
                     if self.store.segments() == self.segments and not self._find_damage():
                         raise LakeError(str(error)) from None
-            raise LakeError(f"The files of {self.store.place} keep changing. Try again.")
+            raise LakeError(f"The files of {self.store.location} keep changing. Try again.")
 
     def has(self, segment: Segment, table: Table) -> bool:
         """Whether its file is there, and not known to be damaged."""
@@ -213,7 +218,7 @@ class Tables:
             db.execute(f"CREATE OR REPLACE VIEW {view} AS {' UNION ALL BY NAME '.join(parts)}")
 
     def _scan(self, table: Table, segments: Sequence[Segment]) -> str:
-        paths = [f"{self._prefix}/{each.path(table)}" for each in segments if self.has(each, table)]
+        paths = [self._prefix + each.path(table) for each in segments if self.has(each, table)]
         options = "union_by_name = true, hive_partitioning = false"
         return f"FROM read_parquet({listed(map(glob.escape, paths))}, {options})" if paths else ""
 

@@ -1,4 +1,4 @@
-"""Carries one request to a chat endpoint, and rides out its passing failures."""
+"""Sends one request to a chat endpoint, and retries it after transient failures."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,7 @@ import httpx
 from envserver.llm.completions import read_completion
 from envserver.llm.errors import EndpointError
 from envserver_protocol.addresses import is_loopback
+from envserver_protocol.text import encodable
 
 TRIES = 6
 FIRST_PAUSE_S = 0.5
@@ -149,7 +150,8 @@ logging.getLogger("httpx").addFilter(_shows_no_secret)
 
 def storable_json(value: object, *, allow_nan: bool = True) -> bytes:
     """With `?` for half a surrogate pair, which a model can emit and nothing can store."""
-    return json.dumps(value, ensure_ascii=False, allow_nan=allow_nan).encode(errors="replace")
+    text = json.dumps(value, ensure_ascii=False, allow_nan=allow_nan)
+    return encodable(text, escape=False).encode()
 
 
 def _json_of(response: httpx.Response) -> Any:

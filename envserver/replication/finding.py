@@ -15,7 +15,7 @@ async def whereabouts(
     assert member is not None
     if search.kind == "snapshot":
         is_here = manager.services.snapshots.has(search.secret)
-        return Whereabouts(known=True, site=member.site) if is_here else Whereabouts()
+        return Whereabouts(known=True, site=member.folder_id) if is_here else Whereabouts()
 
     key = key_for(search.kind, loaded.name, search.secret)
     trajectory_id = manager.keys.find(key)
@@ -32,4 +32,4 @@ async def whereabouts(
     if trajectory_id is None:
         return Whereabouts()
     holder = member.id if manager.live_episode(trajectory_id) else None
-    return Whereabouts(known=True, member=holder, site=member.site)
+    return Whereabouts(known=True, member=holder, site=member.folder_id)

@@ -1,4 +1,4 @@
-"""Carries layers of a sandbox's files to the store and back, with their owners and deletions."""
+"""Uploads and downloads the layers of a sandbox's files, with their owners and deletions."""
 
 import contextlib
 import functools
@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from envserver.episodes.recovery.layers import Layers
-from envserver.replication.store import SharedStore
 from envserver.sandbox import Backend
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import as_owner
 from envserver.sandbox.programs import Word, run_program
 from envserver.sandbox.threads import in_thread
+from envserver.storage.objects import ObjectStore
 from envserver_protocol.errors import EnvserverError
 
 PORTABLE_BACKENDS = ("namespace", "process", "gvisor")
@@ -23,7 +23,7 @@ TAR = ("tar", "--gzip", "--numeric-owner", "--xattrs", "--xattrs-include=user.*"
 class LayerTransfer:
     """Its methods raise StoreError or SandboxError."""
 
-    def __init__(self, store: SharedStore, backend: Backend, layers: Layers) -> None:
+    def __init__(self, store: ObjectStore, backend: Backend, layers: Layers) -> None:
         if backend.name not in PORTABLE_BACKENDS:
             raise EnvserverError(
                 f"The files of the {backend.name} backend cannot move to another machine. With a "
@@ -44,7 +44,7 @@ class LayerTransfer:
             await in_thread(remove_tree, folder)
 
     async def send(self, layer: Path, folder: str) -> str:
-        """Gives its name in that folder of the store. Nothing may be changing it."""
+        """Gives the archive's name in `folder` of the store. The layer must not change."""
         name = f"layer-{secrets.token_hex(8)}.tar.gz"
         async with self.scratch() as scratch:
             await _tar("--create", "--posix", "--sparse", "-f", scratch / name, "-C", layer, ".")
@@ -52,7 +52,7 @@ class LayerTransfer:
         return name
 
     async def fetch(self, folder: str, names: Sequence[str], user: Path) -> None:
-        """They become the layers of `user`, an episode's directory or a snapshot."""
+        """The named archives become the layers of `user`, an episode's directory or a snapshot."""
         for name in names:
             async with self.scratch() as scratch:
                 await self._store.download(f"{folder}/{name}", archive := scratch / "archive")

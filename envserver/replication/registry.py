@@ -1,4 +1,4 @@
-"""Registers episodes in the shared store, finds them by key, and takes over those that are left."""
+"""Registers episodes in the shared store, finds them by key, and takes them over from others."""
 
 import asyncio
 import contextlib
@@ -16,15 +16,22 @@ from envserver.journal.trajectory import parse_trajectory
 from envserver.replication.layer_transfer import LayerTransfer
 from envserver.replication.replica import Replica, key_path
 from envserver.replication.segments import Header
-from envserver.replication.store import SharedStore
 from envserver.sandbox import SandboxError
+from envserver.storage.locations import normalised
+from envserver.storage.objects import ObjectStore
+
+
+def open_store(location: str) -> ObjectStore:
+    store = ObjectStore(normalised(location), "the store", StoreError, removes_empty_folders=True)
+    store.make_private()
+    return store
 
 
 class EpisodeRegistry:
     """Its methods raise StoreError."""
 
     def __init__(self, location: str, member: Membership, services: Services) -> None:
-        self.store = SharedStore(location)
+        self.store = open_store(location)
         self.transfer = LayerTransfer(self.store, services.sandboxes.backend, services.layers)
         self.member = member
         self.directories = services.directories
@@ -32,17 +39,17 @@ class EpisodeRegistry:
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def require_working_store(self) -> None:
-        """Some that call themselves S3 let a second writer through."""
+        """Some services that call themselves S3 let a second writer create the same object."""
         path = f"trials/{secrets.token_hex(8)}"
         created = [await self.store.create(path, b"") for _ in range(2)]
-        await self.store.delete([path])
+        await self.store.delete_each([path])
         if created != [True, False]:
-            raise StoreError(f"{self.store.place} lacks conditional writes (If-None-Match).")
+            raise StoreError(f"{self.store.location} lacks conditional writes (If-None-Match).")
 
     def register(self, start: Start) -> Replica:
         """For a new episode. Nothing is sent yet."""
         self.journal.unconfirmed.add(start.trajectory_id)
-        header = Header(site=self.member.site, member=self.member.id, origin=start.parent)
+        header = Header(site=self.member.folder_id, member=self.member.id, origin=start.parent)
         return Replica(self.store, self.journal, start.trajectory_id, header, 0)
 
     async def read(self, trajectory_id: str) -> Replica | None:
@@ -56,9 +63,10 @@ class EpisodeRegistry:
         return self._turns.setdefault(trajectory_id, asyncio.Lock())
 
     async def fetch(self, trajectory_id: str, *, to_end_it: bool = False) -> Replica | None:
-        """Make this site's copy the current one. None if the store has none.
+        """Brings the episode into this data folder. Gives None if the store does not have it.
 
-        Raises UnavailableError if another site has it, and BlockingIOError if a neighbour does.
+        Raises UnavailableError if another node has it, and BlockingIOError if another server of
+        this data folder does.
         """
         replica = await self.read(trajectory_id)
         if replica is not None and self.has_all_of(replica):
@@ -72,29 +80,32 @@ class EpisodeRegistry:
             if not self.journal.has(trajectory_id):
                 self.journal.log_of(trajectory_id).begin_with(await replica.download_records())
             return replica
-        is_ours = header.site == self.member.site
+        is_ours = header.site == self.member.folder_id
         if not (header.is_free or is_ours or self.member.is_gone(header.site)):
             raise UnavailableError("Another node has this episode.")
         await self._take_over(replica, to_end_it=to_end_it)
         return replica
 
     def confirm(self, trajectory_id: str) -> None:
-        """The store has its ending, so that may go to the lake."""
+        """Notes that the store has the episode's ending, so it may move to the lake."""
         self.journal.confirmed.add(trajectory_id)
         self.journal.unconfirmed.discard(trajectory_id)
 
     async def discard(self, trajectory_id: str) -> None:
-        """This site's copy of one that has moved. Raises BlockingIOError while it is in use."""
+        """Deletes the local copy of an episode that moved. Raises BlockingIOError if in use."""
         with contextlib.suppress(FileNotFoundError):
             await asyncio.to_thread(EpisodeDirectory.claim(self.directories / trajectory_id).remove)
         self.journal.log_of(trajectory_id).delete()
         self.journal.unconfirmed.discard(trajectory_id)
 
     def has_all_of(self, replica: Replica) -> bool:
-        """A crash can leave a take-over half done, and a power cut a journal short."""
+        """Whether this node owns it, and has all of its journal.
+
+        A crash can leave a take-over half done, and a power cut can leave a journal short.
+        """
         header, trajectory_id = replica.header, replica.trajectory_id
         size = self.journal.log_of(trajectory_id).size
-        return header.site == self.member.site and size >= header.size
+        return header.site == self.member.folder_id and size >= header.size
 
     async def _take_over(self, replica: Replica, *, to_end_it: bool) -> None:
         """The claim comes last, so that a failure leaves the episode to others."""
@@ -119,7 +130,7 @@ class EpisodeRegistry:
             directory.write_lease(
                 0 if to_end_it else time.time() + trajectory.start.limits["lease_s"]
             )
-            ours = {"site": self.member.site, "member": self.member.id, "is_free": False}
+            ours = {"site": self.member.folder_id, "member": self.member.id, "is_free": False}
             ours |= {"base": header.layers, "top": None, "size": len(records + move)}
             self.journal.unconfirmed.add(trajectory_id)
             await replica.claim(header.model_copy(update=ours), move)

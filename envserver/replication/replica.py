@@ -1,6 +1,6 @@
 """One episode's copy in the store: numbered segments, of which each can be written only once.
 
-Whoever writes the next one owns the episode. So a machine that has been cut off finds its number
+Whoever writes the next one owns the episode. So a node that has been cut off finds its number
 taken, and learns that the episode has moved.
 """
 
@@ -12,14 +12,14 @@ from typing import Self
 from envserver.episodes.errors import MovedError, StoreError
 from envserver.journal import Journal
 from envserver.replication.segments import Header, LogSegment
-from envserver.replication.store import SharedStore
+from envserver.storage.objects import ObjectStore
 
 RETRY_FOR_S = 20
 FIRST_PAUSE_S = 0.05
 
 
 def folder_of(trajectory_id: str) -> str:
-    """The id's last two digits are random, and share the cleaning up among the machines."""
+    """The id's last two digits are random, and share the cleaning up among the nodes."""
     return f"episodes/{trajectory_id[-2:]}/{trajectory_id}"
 
 
@@ -29,7 +29,7 @@ def key_path(digest: str) -> str:
 
 class Replica:
     def __init__(
-        self, store: SharedStore, journal: Journal, trajectory_id: str, header: Header, count: int
+        self, store: ObjectStore, journal: Journal, trajectory_id: str, header: Header, count: int
     ) -> None:
         """`header` is that of the last of `count` segments."""
         self.trajectory_id = trajectory_id
@@ -41,8 +41,8 @@ class Replica:
         self._new_keys: list[str] = []
 
     @classmethod
-    async def read(cls, store: SharedStore, journal: Journal, trajectory_id: str) -> Self | None:
-        paths = await store.below(folder_of(trajectory_id))
+    async def read(cls, store: ObjectStore, journal: Journal, trajectory_id: str) -> Self | None:
+        paths = await store.list_folder_async(folder_of(trajectory_id))
         segments = [path for path in paths if path.endswith(".zip")]
         if not segments or (content := await store.get(segments[-1])) is None:
             return None
@@ -52,7 +52,7 @@ class Replica:
         )
 
     def add_key(self, digest: str) -> None:
-        """It is sent with the next segment."""
+        """The key is registered with the next segment."""
         self._new_keys.append(digest)
 
     async def publish(self, **changes: object) -> None:
@@ -71,12 +71,12 @@ class Replica:
             pause_s *= 2
 
     async def claim(self, header: Header, records: bytes) -> None:
-        """Take it from its owner, with more records. Raises MovedError if another was quicker."""
+        """Takes the episode over, and adds records. Raises MovedError if another was quicker."""
         if not await self._append(LogSegment(header, records)):
             raise MovedError
 
     async def download_records(self) -> bytes:
-        """Their blobs go into the journal."""
+        """Gives the episode's whole journal file, and stores the blobs that it names."""
         paths = list(map(self._path, range(self._count)))
         records = b""
         contents = await asyncio.gather(*map(self._store.get, paths))
@@ -84,7 +84,7 @@ class Replica:
             if content is None:
                 raise MovedError
             segment = LogSegment.decode(content, path)
-            segment.lend_to(self._journal)
+            segment.copy_references_to(self._journal)
             records += segment.records
         return records
 
@@ -93,8 +93,8 @@ class Replica:
         for digest in self.header.keys:
             # A session's key passes on to its next episode.
             if await self._store.get(key_path(digest)) == self.trajectory_id.encode():
-                await self._store.delete([key_path(digest)])
-        await self._store.delete(list(await self._store.below(self.folder)))
+                await self._store.delete_each([key_path(digest)])
+        await self._store.delete_each(await self._store.list_folder_async(self.folder))
 
     async def _publish(self, changes: dict[str, object]) -> None:
         while True:
@@ -121,13 +121,13 @@ class Replica:
         # The number is also free once the episode has ended elsewhere and been cleared away.
         if self._count and not await self._store.has(self._path(self._count - 1)):
             with contextlib.suppress(StoreError):
-                await self._store.delete([path])
+                await self._store.delete_each([path])
             raise MovedError
         self.header, self._count = segment.header, self._count + 1
         return True
 
     async def _catch_up(self) -> None:
-        """The number may have been taken from this site, by a write whose answer was lost."""
+        """This node may itself have taken the number, by a write whose answer was lost."""
         latest = await self.read(self._store, self._journal, self.trajectory_id)
         if latest is None or latest.header.site != self.header.site:
             raise MovedError

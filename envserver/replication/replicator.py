@@ -1,4 +1,4 @@
-"""All that an `EpisodeManager` asks of the store."""
+"""Implements the `Replicator` through which an `EpisodeManager` uses the store."""
 
 import asyncio
 from collections.abc import Callable, Container
@@ -15,7 +15,7 @@ from envserver.replication.registry import EpisodeRegistry
 from envserver.replication.snapshots import SharedSnapshots
 from envserver.replication.writer import ReplicaWriter
 
-# They share the machine with steps, and thousands may be due at once.
+# Checkpoints share the machine with steps, and thousands may be due at once.
 CHECKPOINTS_AT_ONCE = 4
 
 

@@ -1,4 +1,4 @@
-"""What is written to the store: a zip file of a header, records, and the blobs that they name."""
+"""A log segment is a zip file of a header, new records, and the blobs that they name."""
 
 import io
 import zipfile
@@ -21,17 +21,20 @@ class Header(BaseModel):
 
     format: int = FORMAT
     site: str
+    """The id of the data folder that owns the episode."""
     member: str
+    """The id of the server process that does."""
     size: int = 0
     """Of its journal, in bytes."""
     keys: list[str] = []
     base: list[str] = []
-    """The layers that its disk lies on at this site, the oldest first."""
+    """The layers under its disk on the node that owns it, the oldest first."""
     top: str | None = None
     """The layer of its last checkpoint."""
     saved_steps: int = 0
-    """Those whose effects the layers hold."""
+    """How many steps' effects the layers hold."""
     is_free: bool = False
+    """Whether its owner has handed it over, so that any node may take it."""
     has_ended: bool = False
     origin: Origin | None = None
     """For a fork or a snapshot."""
@@ -57,12 +60,12 @@ class LogSegment:
         named = (Content(size=0, sha256=digest) for digest in digests_in(records + parent))
         return cls(header, records, parent, [journal.blobs.read(each) or b"" for each in named])
 
-    def lend_to(self, journal: Journal) -> None:
-        """All that its records refer to."""
+    def copy_references_to(self, journal: Journal) -> None:
+        """Stores the blobs that its records name, and the steps that a fork shares."""
         for blob in self.blobs:
             journal.blobs.keep_by_hash(blob)
         if self.parent and self.header.origin is not None:
-            journal.borrowed.add(self.header.origin, self.parent)
+            journal.remote_parents.add(self.header.origin, self.parent)
 
     def encode(self) -> bytes:
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:

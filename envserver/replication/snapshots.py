@@ -1,4 +1,4 @@
-"""Users' snapshots in the store, so that any site can fork from them."""
+"""Users' snapshots in the store, so that any node can fork from them."""
 
 import functools
 import hashlib
@@ -29,13 +29,13 @@ class SharedSnapshots:
             raise StoreError(f"The snapshot failed, and the episode goes on. {error}") from error
         origin = self._snapshots.origin_of(snapshot_id)
         header = Header(
-            site=registry.member.site, member=registry.member.id, base=names, origin=origin
+            site=registry.member.folder_id, member=registry.member.id, base=names, origin=origin
         )
         segment = LogSegment.of(registry.journal, header, b"", with_parent=True)
         await registry.store.put(f"{folder}/snapshot.zip", segment.encode())
 
     async def fetch(self, snapshot_id: str) -> Start | None:
-        """Gives the start of its episode, if the store has it."""
+        """Downloads it if need be. Gives its episode's start, or None if it is gone."""
         registry, folder = self._registry, _folder_of(snapshot_id)
         async with registry.turn_for(folder):
             if expiry_of(snapshot_id) < time.time():
@@ -45,15 +45,16 @@ class SharedSnapshots:
                     return None
                 segment = LogSegment.decode(content, folder)
                 assert segment.header.origin is not None
-                segment.lend_to(registry.journal)
+                segment.copy_references_to(registry.journal)
                 fill = functools.partial(registry.transfer.fetch, folder, segment.header.base)
                 await self._snapshots.adopt(snapshot_id, segment.header.origin, fill)
         return registry.journal.read_up_to(self._snapshots.origin_of(snapshot_id)).start
 
     async def remove_expired(self) -> None:
-        paths = await self._registry.store.below(FOLDER)
+        paths = await self._registry.store.list_folder_async(FOLDER)
         over = time.time() - GRACE_S
-        await self._registry.store.delete([p for p in paths if expiry_of(p.split("/")[1]) < over])
+        expired = [path for path in paths if expiry_of(path.split("/")[1]) < over]
+        await self._registry.store.delete_each(expired)
 
 
 def _folder_of(snapshot_id: str) -> str:

@@ -27,7 +27,7 @@ class ReplicaWriter:
         self.replica.add_key(digest)
 
     async def publish(self, *, has_ended: bool = False, **changes: object) -> None:
-        """Call it in the episode's turn."""
+        """The caller must hold the episode's turn."""
         if self._episode.state is State.MOVED:
             raise MovedError
         if self.replica.header.has_ended:
@@ -43,8 +43,8 @@ class ReplicaWriter:
 
     def is_due(self, every_s: float) -> bool:
         has_waited = time.monotonic() > self._last_checkpoint + every_s
-        has_news = self._episode.steps > self.replica.header.saved_steps
-        return has_news and has_waited and not self._checkpointing.locked()
+        has_new_steps = self._episode.steps > self.replica.header.saved_steps
+        return has_new_steps and has_waited and not self._checkpointing.locked()
 
     async def checkpoint(self) -> bool:
         async with self._checkpointing:
@@ -89,4 +89,4 @@ class ReplicaWriter:
                 await self.publish(base=base, top=top, saved_steps=steps)
         outdated = top if runner is None else before.top
         with contextlib.suppress(StoreError):  # it then goes with the episode
-            await self._registry.store.delete([f"{folder}/{outdated}"] if outdated else [])
+            await self._registry.store.delete_each([f"{folder}/{outdated}"] if outdated else [])

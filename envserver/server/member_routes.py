@@ -23,7 +23,7 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             member.learn(body.sites)
         return MemberStatus(
             id=member.id,
-            site=member.site,
+            site=member.folder_id,
             polls=next(polls),
             free=manager.room,
             arrivals=manager.services.capacity.arrivals,

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from envserver.lake.privacy import make_private
-from envserver.replication.store import SharedStore
+from envserver.replication.registry import open_store
+from envserver.storage.files import make_private
 from tests.command_line import run_envserver
 from tests.scaffolds import scaffold
 
@@ -45,7 +45,7 @@ def test_folders_that_the_user_made_show_no_episode_and_no_report(tmp_path):
 
 def test_a_fleets_store_is_closed_to_others(tmp_path):
     tmp_path.chmod(0o755)
-    SharedStore(str(tmp_path))
+    open_store(str(tmp_path))
     assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o700
 
 

@@ -79,7 +79,7 @@ class Sites:
 
     async def _members(self):
         answering = [each for each in self.all if each.answers]
-        poll = {"sites": [each.manager.member.site for each in answering]}
+        poll = {"sites": [each.manager.member.folder_id for each in answering]}
         found = []
         for site in answering:
             status = (await self.http.post(f"{site.url}/member/status", json=poll)).json()

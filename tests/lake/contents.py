@@ -8,8 +8,8 @@ def ids_of(rows):
     return sorted(row["trajectory_id"] for row in rows)
 
 
-def rows_in(data, place=None):
-    with Lake(data, place) as lake:
+def rows_in(data, location=None):
+    with Lake(data, location) as lake:
         return [
             lake.sql(f"SELECT * EXCLUDE (segment) FROM {table} ORDER BY ALL")
             for table in ("episodes", "steps")

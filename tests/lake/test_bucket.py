@@ -1,5 +1,7 @@
 """The lake in a real S3 store: SeaweedFS, on loopback."""
 
+from pathlib import Path
+
 import pyarrow.fs
 import pytest
 
@@ -34,6 +36,19 @@ def test_two_machines_write_one_lake_and_a_third_reads_it(planted, bucket, tmp_p
     assert "4999" in shown.stdout
 
 
+def test_a_lake_of_format_1_opens_among_the_folder_markers_that_arrow_leaves(
+    s3_files, bucket, tmp_path
+):
+    earlier = Path(__file__).with_name("lake-format-1")
+    pyarrow.fs.copy_files(str(earlier), bucket[5:], destination_filesystem=s3_files)
+    s3_files.create_dir(f"{bucket[5:]}/blobs/00")
+    assert rows_in(tmp_path, bucket) == rows_in(tmp_path, earlier) != [[], []]
+    with Lake(tmp_path, bucket) as lake:
+        assert lake.compact()["rebuilt"] == []
+        assert lake.prune(Filter(environment="coding"))["episodes"] == 2
+        assert lake.episodes() == lake.warnings == []
+
+
 def test_a_damaged_object_is_named_and_rebuilt(s3_files, bucket, tmp_path):
     write_episodes(tmp_path, range(5))
     settle_on(tmp_path, bucket)
@@ -55,7 +70,7 @@ def test_with_a_wrong_key_the_episodes_stay_in_the_journal(bucket, tmp_path):
     settle_on(tmp_path, bucket)
     refused = run_envserver(tmp_path, "lake", "compact", AWS_SECRET_ACCESS_KEY="wrong-secret")
     assert refused.returncode == 2
-    assert "ACCESS_DENIED" in refused.stderr
+    assert "SignatureDoesNotMatch" in refused.stderr
     assert "wrong-secret" not in refused.stderr
     assert sorted(path.stem for path in tmp_path.glob("journal/*/*")) == ids
     with pytest.raises(LakeError, match="AWS_ACCESS_KEY_ID"):

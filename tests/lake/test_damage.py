@@ -76,8 +76,8 @@ def test_the_command_warns_and_answers(tmp_path, days):
 @pytest.mark.parametrize("table", ["episodes", "steps"])
 def test_any_one_changed_byte_is_noticed(tmp_path, days, table):
     sound = (path := first_file(tmp_path, table)).read_bytes()
-    for place in random.Random(0).sample(range(len(sound)), 8):
-        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1]) + sound[place + 1 :])
+    for offset in random.Random(0).sample(range(len(sound)), 8):
+        path.write_bytes(sound[:offset] + bytes([sound[offset] ^ 1]) + sound[offset + 1 :])
         with Lake(tmp_path) as lake:
             assert len(lake.sql(f"SELECT DISTINCT trajectory_id FROM {table}")) == 20
             assert str(path) in lake.warnings[0]

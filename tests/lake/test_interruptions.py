@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 KILLS = 30
 DOOMED = Filter(result="failed")
 # The lines that publish and delete, and those that call them.
-WRITERS = ("files.py", "moving.py", "writing.py", "compaction.py", "log.py")
+WRITERS = ("objects.py", "files.py", "moving.py", "writing.py", "compaction.py", "log.py")
 CHANGES = ("publish", "delete", "remove_unless_amended", "drop", "write_segment", "rewrite")
 
 

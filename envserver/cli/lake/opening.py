@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from envserver.lake import Lake
 
 
-def open_lake(data: Path, place: str | None) -> "Lake":
+def open_lake(data: Path, location: str | None) -> "Lake":
     from envserver.lake import Lake
 
-    return Lake(data, place)
+    return Lake(data, location)

@@ -14,6 +14,7 @@ from envserver.episodes.errors import ResumeError
 from envserver.episodes.recovery.manifests import Manifest
 from envserver.sandbox.folders import lock_folder, remove_tree
 from envserver.sandbox.programs import run_program
+from envserver.storage.files import write_atomically
 
 FORMAT = 1
 
@@ -81,12 +82,10 @@ class EpisodeDirectory:
         return lease
 
     def write_lease(self, expires: float | None) -> None:
-        unfinished = self.folder / "lease.new"
         lease = Lease(
             boot=_boot_id(), expires=expires, manifest=self.manifest, was_awake=not self.manifest
         )
-        unfinished.write_text(lease.model_dump_json())
-        unfinished.replace(self.folder / "lease.json")
+        write_atomically(self.folder / "lease.json", lease.model_dump_json().encode())
         self.has_lease = True
 
     def set_manifest(self, manifest: Manifest | None) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from envserver.journal import Journal, JournalError
 from envserver.journal.records import Note, Start
 from envserver.journal.store import is_id
+from envserver.storage.files import write_atomically
 
 
 def note_training_step(data: Path, start: Start) -> None:
@@ -34,8 +35,7 @@ def supersede(
                 journal.log_of(trajectory_id).amend(Note(labels={"superseded": True}))
                 marked += 1
     if marked:
-        path.with_suffix(".new").write_text("".join(kept))
-        path.with_suffix(".new").replace(path)
+        write_atomically(path, "".join(kept).encode())
     return marked
 
 

@@ -122,7 +122,7 @@ def _submits(step: Step, text: str) -> bool:
 
 
 def _match_calls(conversation: Conversation) -> None:
-    """By their place among the messages, or else in order. A fork has only its own."""
+    """By their position among the messages, or else in order. A fork has only its own."""
     calls = conversation.trajectory.model_calls
     by_index = {call.message_index: call for call in calls if call.message_index is not None}
     if by_index and any(turn.index in by_index for turn in conversation.turns):

@@ -1,4 +1,4 @@
-"""Puts an export in its place whole, with its manifest, or not at all."""
+"""Writes an export whole, with its manifest, or not at all."""
 
 import contextlib
 import hashlib
@@ -20,8 +20,8 @@ from envserver.lake.export.files import write_lines, write_parquet
 from envserver.lake.export.source import Source
 from envserver.lake.filters import condition_of
 from envserver.lake.names import SINGLE_FILES, Kind
+from envserver.lake.store.files import FORMAT as LAKE_FORMAT
 from envserver.lake.store.rows import Row
-from envserver.lake.store.schema import FORMAT as LAKE_FORMAT
 
 FORMAT = 1
 MANIFEST, CARD, ROWS, TRAJECTORIES = "manifest.json", "README.md", "train.parquet", "trajectories"
@@ -105,7 +105,7 @@ def _require_safe_to_replace(out: Path, manifest: Path) -> None:
     with contextlib.suppress(OSError, ValueError, TypeError):
         if "lake_format" in json.loads(manifest.read_bytes()):
             return
-    raise LakeError(f"{out} exists, and is no earlier export. Choose another place.")
+    raise LakeError(f"{out} exists, and is no earlier export. Choose another path.")
 
 
 def _why_nothing(source: Source, kind: str) -> str:

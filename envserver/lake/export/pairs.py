@@ -103,11 +103,11 @@ def _matched(episodes: list[Row], shared_steps: int, is_hard: bool) -> Iterator[
 def _nearest(chosen: Row, failures: list[Row]) -> Row | None:
     """Takes from `failures`, whose best come last, the one that most resembles `chosen`."""
     sketch = bytes.fromhex(chosen["sketch"])
-    places = range(len(failures))[-NEAREST_OF:]
+    indices = range(len(failures))[-NEAREST_OF:]
     nearness = {
-        place: (failure["reward"], likeness(sketch, bytes.fromhex(failure["sketch"])))
-        for place in places
-        if (failure := failures[place])["reward"] < chosen["reward"] - MARGIN
+        index: (failure["reward"], likeness(sketch, bytes.fromhex(failure["sketch"])))
+        for index in indices
+        if (failure := failures[index])["reward"] < chosen["reward"] - MARGIN
     }
     return failures.pop(max(nearness, key=nearness.__getitem__)) if nearness else None
 

@@ -62,10 +62,10 @@ def _totals(name: str, by: Sequence[str]) -> str:
             raise LakeError(f"Cannot group by {key!r}. Choose from: {', '.join(_BY)}, label.NAME.")
         title = '"' + key.replace('"', '""') + '"'
         keys.append(f"{_BY.get(key) or label(key.removeprefix('label.'))} AS {title}")
-    places = ", ".join(str(number + 1) for number in range(len(keys)))
+    positions = ", ".join(str(number + 1) for number in range(len(keys)))
     return f"""
         SELECT {", ".join(keys)}, count(*) AS episodes, {_TOTALS[name]}
-        FROM chosen GROUP BY {places} ORDER BY {places}
+        FROM chosen GROUP BY {positions} ORDER BY {positions}
     """
 
 

@@ -134,9 +134,9 @@ class Compactor:
     def _merged(self, segments: Sequence[Segment], without: Container[str]) -> Iterator[Rows]:
         for trajectory_id, pairs in _grouped([self._records(each) for each in segments]):
             if trajectory_id not in without:
-                place = f"{trajectory_id} in {self._store.place}"
-                if (rows := rows_of(one_of([lines for _, lines in pairs]), place)) is None:
-                    raise JournalError(f"{place} has no end.")
+                source = f"{trajectory_id} in {self._store.location}"
+                if (rows := rows_of(one_of([lines for _, lines in pairs]), source)) is None:
+                    raise JournalError(f"{source} has no end.")
                 yield rows
 
     def _records(self, segment: Segment) -> Iterator[tuple[str, bytes]]:

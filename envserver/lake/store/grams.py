@@ -25,7 +25,7 @@ def filter_of(columns: Iterable[pa.StringArray]) -> bytes:
     text = b"".join(bytes(folded(column).buffers()[2] or b"") for column in columns)
     bits = np.zeros(8 * (len(text) * BITS_A_BYTE // 8 + 1), dtype=bool)
     for hashes in _hashes_by_length(text):
-        bits[_places(hashes, len(bits))] = True
+        bits[_positions(hashes, len(bits))] = True
     return np.packbits(bits, bitorder="little").tobytes()
 
 
@@ -35,8 +35,8 @@ def hashes_of(folded_text: str) -> Hashes:
 
 def may_contain(grams: Any, hashes: Hashes) -> bool:
     packed = np.frombuffer(grams, dtype=np.uint8)
-    places = _places(hashes, 8 * len(packed))
-    return bool(np.all(packed[places >> 3] >> (places & 7) & 1))
+    positions = _positions(hashes, 8 * len(packed))
+    return bool(np.all(packed[positions >> 3] >> (positions & 7) & 1))
 
 
 def _hashes_by_length(text: bytes) -> Iterator[Hashes]:
@@ -47,5 +47,5 @@ def _hashes_by_length(text: bytes) -> Iterator[Hashes]:
         yield grams * _SCATTER >> _HALF
 
 
-def _places(hashes: Hashes, bits: int) -> np.ndarray[Any, np.dtype[np.int64]]:
+def _positions(hashes: Hashes, bits: int) -> np.ndarray[Any, np.dtype[np.int64]]:
     return (hashes * np.uint64(bits) >> _HALF).view(np.int64)

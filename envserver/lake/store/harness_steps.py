@@ -34,9 +34,9 @@ def _calls_in(attached: list[dict[str, Any]]) -> Iterator[tuple[str, Any, str | 
         messages = list(map(in_template_form, attached))
     except (LookupError, TypeError, AttributeError):  # a program in the sandbox wrote them
         return
-    for place, message in enumerate(messages):
+    for index, message in enumerate(messages):
         calls = message.get("tool_calls", ())
-        answers = [each for each in messages[place + 1 :][: len(calls)] if each["role"] == "tool"]
+        answers = [each for each in messages[index + 1 :][: len(calls)] if each["role"] == "tool"]
         for number, call in enumerate(calls):
             name, arguments = call["function"]["name"], call["function"]["arguments"]
             text = answers[number]["content"] if number < len(answers) else None

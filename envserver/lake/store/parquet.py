@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from envserver.lake.errors import DamagedFileError, LakeError
+from envserver.lake.errors import DamagedFileError
 from envserver.lake.store.checksums import checksum_key, checksum_of
 from envserver.lake.store.files import Store
 from envserver.lake.store.schema import SCHEMAS
@@ -56,8 +56,19 @@ class ParquetFile:
     @contextlib.contextmanager
     def _opened(self, metadata: Any) -> Iterator[Any]:
         # Each time, so that threads share nothing and no number of segments runs out of files.
-        with self._store.open(self._path) as source, self._explaining():
-            yield pq.ParquetFile(source, metadata=metadata, page_checksum_verification=True)
+        with self._open() as source, self._explaining():
+            # Arrow would buffer in threads of its own, which must not call Python as it exits.
+            yield pq.ParquetFile(
+                source, metadata=metadata, pre_buffer=False, page_checksum_verification=True
+            )
+
+    def _open(self) -> Any:
+        if self._store.is_local:
+            with self._store.explaining("read"):
+                return pa.OSFile(self._store.address(self._path))
+        from envserver.storage.filesystem import ReadOnlyFiles
+
+        return ReadOnlyFiles(self._store).open(self._path)
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -68,8 +79,6 @@ class ParquetFile:
         except (OSError, ValueError, AttributeError, pa.ArrowException) as error:
             if self._store.written_at(self._path) is None:
                 raise FileNotFoundError(self._path) from error
-            if "AWS Error" in str(error):
-                raise LakeError(f"Cannot read the lake {self._store.place}: {error}") from error
             raise DamagedFileError(self._store.address(self._path), error) from error
 
 

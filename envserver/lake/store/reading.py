@@ -60,7 +60,7 @@ class Reader:
             except FileNotFoundError:
                 pass
             segments = None
-        raise LakeError(f"The files of {self._store.place} keep changing. Try again.")
+        raise LakeError(f"The files of {self._store.location} keep changing. Try again.")
 
     def _gather(self, segments: list[Segment], trajectory_id: str) -> bytes | None:
         copies, damage = [], None
@@ -78,8 +78,8 @@ class Reader:
         _, first_ids = self._file(segment)
         if (number := bisect.bisect(first_ids, trajectory_id) - 1) < 0:
             return None
-        places, lines = self._group(segment, number)
-        return bytes(lines[places[trajectory_id]].as_buffer()) if trajectory_id in places else None
+        rows, lines = self._group(segment, number)
+        return bytes(lines[rows[trajectory_id]].as_buffer()) if trajectory_id in rows else None
 
     def _newest(self, segments: list[Segment], prefix: str) -> list[str]:
         segments = [each for each in segments if each.may_hold(prefix)]
@@ -97,7 +97,7 @@ class Reader:
 
     def _read_group(self, segment: Segment, number: int) -> tuple[dict[str, int], Any]:
         group = self._file(segment)[0].group(number, ["trajectory_id", "lines"])
-        return {each: place for place, each in enumerate(group[0].to_pylist())}, group[1]
+        return {each: row for row, each in enumerate(group[0].to_pylist())}, group[1]
 
 
 def one_of(copies: list[bytes]) -> bytes:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Set
 
@@ -37,7 +38,8 @@ def delete_episodes(store: Store, compactor: Compactor, doomed: Set[str]) -> Non
 def delete_unnamed_blobs(journal: Journal, store: Store) -> int:
     """Gives the bytes that it freed."""
     old_before = time.time() - store.grace_s
-    unnamed = {each.base_name: each.size for each in store.files_in("blobs")}
+    blobs = store.list_folder("blobs")
+    unnamed = {os.path.basename(path): info.size for path, info in blobs.items()}
     for path in journal.files():
         with contextlib.suppress(FileNotFoundError):
             for digest in digests_in(path.read_bytes()):

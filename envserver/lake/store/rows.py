@@ -31,9 +31,9 @@ class Rows:
     """A fork has only its own."""
 
 
-def rows_of(records: bytes, place: object) -> Rows | None:
-    """None if it has not ended. Raises JournalError, which names `place`."""
-    trajectory = with_harness_steps(parse_trajectory(records, place))
+def rows_of(records: bytes, source: object) -> Rows | None:
+    """None if it has not ended. Raises JournalError, which names `source`."""
+    trajectory = with_harness_steps(parse_trajectory(records, source))
     if (end := trajectory.end) is None:
         return None
     start = trajectory.start

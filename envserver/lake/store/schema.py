@@ -1,14 +1,13 @@
 """The columns of each table, which `docs/lake-format.md` explains.
 
-Users keep these files for years. A column may be added; any other change needs a new `FORMAT`.
+Users keep these files for years. A column may be added; any other change needs a new format.
 There are no maps, since `datasets` cannot read them: JSON text stands in.
 """
 
 import pyarrow as pa
 
+from envserver.lake.store.files import FORMAT
 from envserver.lake.store.segments import Table
-
-FORMAT = 1
 
 _TEXT, _WHOLE, _REAL, _TIME = pa.string(), pa.int64(), pa.float64(), pa.timestamp("us", "UTC")
 _TEXTS = pa.list_(_TEXT)
