@@ -22,7 +22,7 @@ from envserver.storage.objects import ObjectStore
 
 
 def open_store(location: str) -> ObjectStore:
-    store = ObjectStore(normalised(location), "the store", StoreError, removes_empty_folders=True)
+    store = ObjectStore(normalised(location), "the store", StoreError)
     store.make_private()
     return store
 

@@ -22,31 +22,24 @@ class ObjectInfo(NamedTuple):
 class ObjectStore:
     """Paths are relative to `location`, which is normalised. Nothing is loaded until first use.
 
-    The lake works in threads and processes of its own, and calls the plain methods. Replication
-    works in the server's event loop, and calls the coroutines.
+    Replication works in the server's event loop, and calls the coroutines. The lake calls the plain
+    methods. In a folder those go straight to the kernel, which is two to six times as fast as
+    obstore, and also works in a forked process.
 
     Args:
         name: What messages call it, such as "the lake".
         error: What its methods raise. Plain ones that read raise FileNotFoundError too.
         timeout_s: For each request to a bucket, with its body.
-        removes_empty_folders: Whether a folder goes with its last object.
     """
 
     def __init__(
-        self,
-        location: str,
-        name: str,
-        error: type[Exception],
-        *,
-        timeout_s: int = 30,
-        removes_empty_folders: bool = False,
+        self, location: str, name: str, error: type[Exception], timeout_s: int = 30
     ) -> None:
         self.location = location
         self.is_local = not location.startswith(S3)
         self._name = name
         self._error = error
         self._timeout_s = timeout_s
-        self._removes_empty_folders = removes_empty_folders
 
     def address(self, path: str) -> str:
         return f"{self.location}/{path}"
@@ -60,15 +53,23 @@ class ObjectStore:
     def list_folder(self, folder: str) -> dict[str, ObjectInfo]:
         """All that lies below it, in the order of the paths."""
         with contextlib.suppress(FileNotFoundError), self.explaining("read"):
+            if self.is_local:
+                return dict(sorted(self._walk(folder)))
             return _listing(self._objects.list(folder).collect())
         return {}
 
     def info(self, path: str) -> ObjectInfo:
         with self.explaining("read"):
+            if self.is_local:
+                status = os.stat(self.address(path))
+                return ObjectInfo(status.st_size, status.st_mtime)
             return _info(self._objects.head(path))
 
     def read(self, path: str) -> bytes:
         with self.explaining("read"):
+            if self.is_local:
+                with open(self.address(path), "rb") as file:
+                    return file.read()
             return bytes(self._objects.get(path).bytes())
 
     def read_range(self, path: str, start: int, end: int) -> bytes:
@@ -100,7 +101,10 @@ class ObjectStore:
 
     def delete(self, path: str) -> None:
         with self.explaining("write"), contextlib.suppress(FileNotFoundError):
-            self._objects.delete(path)
+            if self.is_local:
+                os.unlink(self.address(path))
+            else:
+                self._objects.delete(path)
 
     async def create(self, path: str, content: bytes) -> bool:
         """False if it exists. Of several that try at once, one succeeds."""
@@ -136,7 +140,7 @@ class ObjectStore:
             return _listing(await self._objects.list(folder).collect_async())
 
     async def delete_each(self, paths: Iterable[str]) -> None:
-        """One after another."""
+        """One after another. A local folder goes with its last object."""
         for path in paths:
             with self.explaining(), contextlib.suppress(FileNotFoundError):
                 await self._objects.delete_async(path)
@@ -149,10 +153,11 @@ class ObjectStore:
         except BlockingIOError:
             raise
         except Exception as error:
+            if verb == "read" and isinstance(error, FileNotFoundError):
+                raise
             from obstore.exceptions import BaseError
 
-            is_absent = verb == "read" and isinstance(error, FileNotFoundError)
-            if is_absent or not isinstance(error, OSError | BaseError):
+            if not isinstance(error, OSError | BaseError):
                 raise
             raise self._failure(verb, _cause_of(error)) from error
 
@@ -161,13 +166,30 @@ class ObjectStore:
             cause += " (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set)"
         return self._error(f"Cannot {verb} {self._name} {self.location}: {cause}")
 
-    @functools.cached_property
+    def _walk(self, folder: str) -> Iterator[tuple[str, ObjectInfo]]:
+        for entry in list(os.scandir(self.address(folder))):
+            try:
+                if entry.is_dir():
+                    yield from self._walk(f"{folder}/{entry.name}")
+                else:
+                    status = entry.stat()
+                    yield f"{folder}/{entry.name}", ObjectInfo(status.st_size, status.st_mtime)
+            except FileNotFoundError:  # it has just been deleted
+                continue
+
+    @property
     def _objects(self) -> Any:
+        if _process_of_first_use() != os.getpid():  # it would wait for threads that it lacks
+            advice = "start this process with multiprocessing's `spawn` or `forkserver`"
+            raise self._failure("use", f"a store was used before a fork; {advice}.")
+        return self._client
+
+    @functools.cached_property
+    def _client(self) -> Any:
         from obstore.store import LocalStore, S3Store
 
         if self.is_local:
-            os.stat(self.location)  # obstore's own error does not say that it is missing
-            return LocalStore(self.location, automatic_cleanup=self._removes_empty_folders)
+            return LocalStore(self.location, automatic_cleanup=True)
         bucket, _, prefix = self.location.removeprefix(S3).partition("/")
         try:
             settings: Any = buckets.settings_of(bucket)
@@ -181,6 +203,11 @@ class ObjectStore:
             )
         except ValueError as error:
             raise self._failure("use", _cause_of(error)) from error
+
+
+@functools.cache
+def _process_of_first_use() -> int:
+    return os.getpid()
 
 
 def _info(found: Any) -> ObjectInfo:

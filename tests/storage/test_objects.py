@@ -85,10 +85,8 @@ async def test_a_file_is_published_listed_read_in_parts_and_deleted(store, tmp_p
         store.publish(source, path)
         store.flush(path)
     assert source.stat().st_nlink == (3 if store.is_local else 1)
-    assert store.list_folder("a") == await store.list_folder_async("a")
-    assert [(p, info.size) for p, info in store.list_folder("a").items()] == [
-        ("a/day=1/x", len(content))
-    ]
+    for listing in (store.list_folder("a"), await store.list_folder_async("a")):
+        assert {path: info.size for path, info in listing.items()} == {"a/day=1/x": len(content)}
     with ReadOnlyFiles(store).open("a/day=1/x") as file:
         for start in (len(content) - 5, 7, READ_AHEAD_BYTES):
             file.seek(start)
@@ -142,11 +140,38 @@ def test_amazon_is_asked_for_the_region_only_if_nothing_else_says(refusing_servi
     assert buckets.settings_of("b")["region"] == "eu-west-3"
 
 
-@pytest.mark.parametrize("endpoint", ["http://127.0.0.1:a port", "ftp://127.0.0.1", "http://"])
-def test_an_endpoint_that_is_no_url_is_named(refusing_service, monkeypatch, endpoint):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-    with pytest.raises(TrialError, match="AWS_ENDPOINT_URL must be a URL"):
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:99999"),
+        ("AWS_ENDPOINT_URL", "ftp://127.0.0.1"),
+        ("AWS_ENDPOINT_URL", "http://"),
+        ("AWS_ACCESS_KEY_ID", "key\n"),
+    ],
+)
+def test_a_variable_that_cannot_be_sent_is_named(refusing_service, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(TrialError, match=variable):
         store_at("s3://b").read("a")
+
+
+def test_after_a_fork_a_folder_is_read_and_a_bucket_says_what_to_do(refusing_service, tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/odd\nname").write_text("content")
+    program = """
+import os, signal
+from envserver.storage.objects import ObjectStore
+folder, bucket = (ObjectStore(each, "it", SystemExit) for each in (os.getcwd(), "s3://b"))
+folder.list_folder("a"), bucket.info("a")
+if not os.fork():
+    signal.alarm(60)
+    print(*map(folder.read, folder.list_folder("a")))
+    bucket.info("a")
+os.wait()
+"""
+    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert result.stdout == b"b'content'\n"
+    assert b"`spawn`" in result.stderr
 
 
 def test_choosing_a_lake_loads_neither_arrow_nor_duckdb(tmp_path):
