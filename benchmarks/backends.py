@@ -16,7 +16,7 @@ from benchmarks.memory import SETTLE_S, held_mb
 from benchmarks.sandboxes import opened, started
 from benchmarks.server import Client, connected, served
 from envserver.sandbox import Backend, SandboxError, SandboxSpec
-from envserver.sandbox.backends import BACKENDS
+from envserver.sandbox.backends import backend_names
 from envserver.sandbox.engine import connect_engine
 
 STARTS, STEPS, EXECS = 3, 90, 10
@@ -86,7 +86,7 @@ async def exec_with_sdk() -> int:
 
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.backends", description=__doc__)
-    parser.add_argument("backends", nargs="*", default=list(BACKENDS))
+    parser.add_argument("backends", nargs="*", default=backend_names())
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:

@@ -17,9 +17,9 @@ from benchmarks.sandboxes import opened, started
 from envserver.episodes.host.data_folder import image_store
 from envserver.sandbox import Backend, SandboxError, SandboxSpec
 from envserver.sandbox.folders import remove_tree
-from envserver.sandbox.images.forms import write_erofs
 from envserver.sandbox.images.image import Image
 from envserver.sandbox.images.importing import import_image
+from envserver.sandbox.images.layer_formats import write_erofs
 from envserver.sandbox.images.pinning import write_host_layer
 from envserver.sandbox.images.store import ImageStore
 

@@ -18,9 +18,9 @@ async def opened(name: str, data: Path) -> AsyncIterator[Backend]:
 
 
 @contextlib.asynccontextmanager
-async def started(backend: Backend, system: SandboxSpec) -> AsyncIterator[Sandbox]:
+async def started(backend: Backend, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
     """A sandbox, from no pool, that has run its first command."""
-    async with await start_sandbox(backend, SandboxLimits(), system=system) as sandbox:
+    async with await start_sandbox(backend, SandboxLimits(), spec=spec) as sandbox:
         result = await sandbox.run("true")
         if result.exit_code:
             raise RuntimeError(result.text)

@@ -11,7 +11,7 @@ from envserver.environment.loading import installed_environments, load_environme
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
-from envserver.sandbox.backend import Ability, Enforcement
+from envserver.sandbox.backend import Capability, Enforcement
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.own_cgroups import usable_cpus
 from envserver_protocol.errors import EnvserverError
@@ -26,7 +26,8 @@ class Finding:
 @dataclass(frozen=True)
 class BackendFinding(Finding):
     limits: dict[str, Enforcement] = field(default_factory=dict)
-    can: dict[Ability, Finding] = field(default_factory=dict)
+    can: dict[Capability, Finding] = field(default_factory=dict)
+    isolates: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ async def diagnose(data: Path, names: Sequence[str]) -> Diagnosis:
     else:
         folder = Finding(True, f"{data} can be written.")
         backends = {name: await _try_backend(name, data) for name in names}
-    backend = next((name for name, found in backends.items() if found.available), None)
+    backend = next((name for name, found in backends.items() if found.isolates), None)
     environments = {
         name: await _try_environment(name, data, backend) for name in installed_environments()
     }
@@ -65,15 +66,17 @@ async def diagnose(data: Path, names: Sequence[str]) -> Diagnosis:
 async def _try_backend(name: str, data: Path) -> BackendFinding:
     try:
         backend = await open_backend(name, data / "sandboxes", image_store(data), [data])
+        backend.close()
+        can = {
+            capability: Finding(capability not in backend.lacks, backend.lacks.get(capability, ""))
+            for capability in get_args(Capability)
+        }
+        reason = f"A sandbox started and ran Python. {backend.remark}".strip()
+        return BackendFinding(True, reason, dict(backend.enforcement), can, backend.isolates)
     except EnvserverError as error:
         return BackendFinding(False, str(error))
-    backend.close()
-    can = {
-        ability: Finding(ability not in backend.lacks, backend.lacks.get(ability, ""))
-        for ability in get_args(Ability)
-    }
-    reason = f"A sandbox started and ran Python. {backend.remark}".strip()
-    return BackendFinding(True, reason, dict(backend.enforcement), can)
+    except Exception as error:  # a plug-in's code, whose failure is the finding
+        return BackendFinding(False, f"{type(error).__name__}: {error}")
 
 
 async def _try_environment(name: str, data: Path, backend: str | None) -> Finding:

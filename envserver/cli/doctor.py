@@ -9,7 +9,7 @@ from envserver.cli.diagnosis import Diagnosis, Finding, diagnose
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import counted, print_json, say
 from envserver.cli.running import run_until_stopped
-from envserver.sandbox.backends import BACKENDS
+from envserver.sandbox.backends import backend_names
 
 
 def doctor(
@@ -20,7 +20,7 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Say what works here, and how to get the rest. Exits with 1 if no sandbox starts."""
-    diagnosis = run_until_stopped(diagnose(data, [backend] if backend else list(BACKENDS)))
+    diagnosis = run_until_stopped(diagnose(data, [backend] if backend else backend_names()))
     if as_json:
         print_json(diagnosis)
     else:
@@ -33,10 +33,12 @@ def _print_diagnosis(diagnosis: Diagnosis) -> None:
     _print_finding("data folder", diagnosis.data)
     for name, backend in diagnosis.backends.items():
         _print_finding(f"{name} backend", backend)
+        if backend.available and not backend.isolates:
+            say("weak    It does not isolate commands from the host, so `auto` never picks it.")
         for limit, enforcement in backend.limits.items():
             mark = "weak" if enforcement.shortfall else "ok"
             say(f"{mark:4}    {limit} limit: {enforcement.how}. {enforcement.shortfall}".rstrip())
-        if offered := [ability for ability, found in backend.can.items() if found.available]:
+        if offered := [capability for capability, found in backend.can.items() if found.available]:
             say(f"ok      offers {', '.join(offered)}.")
         if "root" in backend.can and not backend.can["root"].available:
             say(f"no      root inside: {backend.can['root'].reason}")

@@ -14,9 +14,9 @@ from envserver.episodes.recovery.kept_images import kept_images
 from envserver.sandbox.building.builders import build_image
 from envserver.sandbox.building.request import Build
 from envserver.sandbox.images import importing, pinning
-from envserver.sandbox.images.forms import write_erofs
 from envserver.sandbox.images.image import Image
-from envserver.sandbox.images.intake import DEFAULT_MAX_MB
+from envserver.sandbox.images.layer_formats import write_erofs
+from envserver.sandbox.images.staging import DEFAULT_MAX_MB
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.network.rules import parse_rule

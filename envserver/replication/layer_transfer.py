@@ -15,7 +15,6 @@ from envserver.sandbox.programs import Word, run_program
 from envserver.sandbox.threads import in_thread
 from envserver_protocol.errors import EnvserverError
 
-PORTABLE_BACKENDS = ("namespace", "process", "gvisor")
 # An overlay marks a folder that replaces another with an attribute. `--posix` keeps whole times.
 TAR = ("tar", "--gzip", "--numeric-owner", "--xattrs", "--xattrs-include=user.*")
 
@@ -24,10 +23,10 @@ class LayerTransfer:
     """Its methods raise StoreError or SandboxError."""
 
     def __init__(self, store: SharedStore, backend: Backend, layers: Layers) -> None:
-        if backend.name not in PORTABLE_BACKENDS:
+        if "portable snapshots" not in backend.capabilities:
             raise EnvserverError(
-                f"The files of the {backend.name} backend cannot move to another machine. With a "
-                f"store, use one of: {', '.join(PORTABLE_BACKENDS)}."
+                f"The files of the {backend.name} backend cannot move to another machine, as a "
+                "store needs. Use a backend that offers portable snapshots, such as namespace."
             )
         self._store = store
         self._backend = backend

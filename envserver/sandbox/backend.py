@@ -1,11 +1,12 @@
-"""What a backend does: start a box with the guest in it, and stop it. The guest does the rest."""
+"""What a backend does: start a sandbox with the guest in it, and stop it."""
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from types import MappingProxyType
+from typing import ClassVar, Literal, get_args
 
 from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
@@ -13,7 +14,17 @@ from envserver.sandbox.images.image import Image, Login
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import SandboxLimits
 
-Ability = Literal["images", "disk images", "root", "network", "file snapshots", "memory snapshots"]
+Capability = Literal[
+    "images",
+    "disk images",
+    "packages",
+    "root",
+    "network",
+    "file snapshots",
+    "memory snapshots",
+    "portable snapshots",
+]
+"""What a backend may offer beyond running commands. docs/backends.md describes each."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +33,7 @@ class Enforcement:
 
     how: str
     shortfall: str = ""
-    """What a weaker stand-in lets through, and how to get the real thing."""
+    """What a weaker fallback lets through, and how to get the real thing."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +50,15 @@ class SandboxSpec:
     limits: SandboxLimits | None = None
     """None for the server's."""
 
-    def needs(self) -> list[Ability]:
-        needed: dict[Ability, object] = {
+    def needs(self) -> list[Capability]:
+        needed: dict[Capability, object] = {
             "images": self.image and not self.image.disk,
             "disk images": self.image and self.image.disk,
+            "packages": self.packages,
             "root": self.root,
             "network": self.allowed_hosts,
         }
-        return [ability for ability, wanted in needed.items() if wanted]
+        return [capability for capability, wanted in needed.items() if wanted]
 
 
 @dataclass(frozen=True)
@@ -72,21 +84,23 @@ class Disk:
 
 @dataclass(frozen=True)
 class LaunchRequest:
-    """One box to be started."""
+    """One sandbox to be started."""
 
     limits: SandboxLimits
-    system: SandboxSpec
+    spec: SandboxSpec
     disk: Disk | None = None
     scratch: bool = False
     """Short-lived, so it may keep its files in memory."""
 
 
 class SandboxHandle(ABC):
+    """Controls one started sandbox."""
+
     channel: socket.socket
-    """The stream to the guest. The box dies when this closes, so it cannot outlive the server."""
+    """The stream to the guest. The sandbox dies when it closes, so as not to outlive the server."""
     login: Login
     needs_disk_polling = False
-    has_old_guest = False
+    restored_memory = False
     """Whether it came from a snapshot of memory, so that its guest and processes run already."""
 
     async def boot(self) -> None:  # noqa: B027
@@ -109,16 +123,16 @@ class SandboxHandle(ABC):
         return False
 
     async def disk_bytes(self) -> float:
-        """What the box has written, or infinity if its files defeat measuring."""
+        """What the sandbox has written, or infinity if its files defeat measuring."""
         return 0
 
-    async def save_layer(self, layer: Path, most_bytes: int) -> int:
+    async def save_layer(self, layer: Path, max_bytes: int) -> int:
         """Like `Backend.copy_layer`, with the memory too. The guest has been paused."""
         raise NotImplementedError
 
-    @abstractmethod
     def move_disk(self, folder: Path) -> None:
-        """Rename the folder of its `Disk`."""
+        """Rename the folder of its `Disk`. Only a backend that `starts_slowly` needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     async def remove(self) -> None:
@@ -126,37 +140,48 @@ class SandboxHandle(ABC):
 
 
 class Backend(ABC):
-    name: str
+    """Starts sandboxes of one kind. An entry point in `envserver.backends` names the class."""
+
+    name: ClassVar[str]
+    """The same as its entry point's."""
+    isolates: ClassVar[bool] = False
+    """Whether commands are kept from the host's files, processes and network, as `auto` needs."""
     folder: Path
     """Its own, which is deleted with it."""
     image_digest: str
     """Of its default image."""
     enforcement: Mapping[str, Enforcement]
     """By limit: memory, processes, cpu and disk."""
-    lacks: Mapping[Ability, str]
-    """What it cannot do here, each with the way to get it."""
+    capabilities: Set[Capability] = frozenset()
+    """What it offers on this host. A task that needs anything else is refused."""
+    remedies: Mapping[Capability, str] = MappingProxyType({})
+    """How to get a capability that it lacks, where there is better advice than another backend."""
     starts_slowly = False
+    """Whether the server should keep spare sandboxes started."""
     other_folders: Sequence[Path] = ()
     """Where else on this machine its sandboxes' files take room."""
 
     @abstractmethod
     def __init__(self, folder: Path, secrets: Sequence[Path], images: ImageStore) -> None:
-        """Raises SandboxError that says what is missing, and how to install it."""
+        """Raises SandboxError that says what is missing, and how to install it.
+
+        Other servers share `folder`. No sandbox may see anything below it or below `secrets`.
+        """
 
     @abstractmethod
-    async def start(self, order: LaunchRequest) -> SandboxHandle:
+    async def start(self, request: LaunchRequest) -> SandboxHandle:
         """Raises SandboxError or OSError."""
 
-    @abstractmethod
-    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
+    async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
         """Copy what was written on a disk, which may be in use. Gives the size, or SandboxError."""
+        raise NotImplementedError
 
     def files_of(self, disk: Disk) -> list[Path]:
         """What a sandbox that has stopped has left, as far as the server can read it."""
         return [disk.folder]
 
-    def prepare_blank(self, system: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
-        """Lay out a new disk, if files can be put on it before a box starts. Raises OSError."""
+    def prepare_blank(self, spec: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
+        """Lay out a new disk, if it can take files before a sandbox starts. Raises OSError."""
         return None
 
     @property
@@ -165,7 +190,7 @@ class Backend(ABC):
         return ""
 
     def saves_memory(self, *, processes: int, unlinked_bytes: int) -> bool:
-        """Whether a snapshot of a running box is to be made by `SandboxHandle.save_layer`."""
+        """Whether a snapshot of a running sandbox is to be made by `SandboxHandle.save_layer`."""
         return False
 
     def shows(self, path: Path) -> bool:
@@ -173,7 +198,7 @@ class Backend(ABC):
         return False
 
     def advice(self, failure: SandboxError) -> str:
-        """What a user can do about a box that did not start, if anything is known."""
+        """What a user can do about a sandbox that did not start, if anything is known."""
         return ""
 
     def collect_garbage(self) -> None:  # noqa: B027
@@ -181,18 +206,29 @@ class Backend(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Release what the backend holds, after its boxes have been removed."""
+        """Release what the backend holds, after its sandboxes have been removed."""
 
-    def require(self, system: SandboxSpec) -> None:
+    def require(self, spec: SandboxSpec) -> None:
         """Raises SandboxError. A task never gets less than it asked for."""
-        for ability in system.needs():
-            self.require_ability(ability)
+        for capability in spec.needs():
+            self.require_capability(capability)
 
-    def require_ability(self, ability: Ability) -> None:
-        if ability in self.lacks:
-            remedy = self.lacks[ability]
-            raise SandboxError(f"The {self.name} backend does not offer {ability}. {remedy}")
+    def require_capability(self, capability: Capability) -> None:
+        if capability not in self.capabilities:
+            remedy = self.lacks[capability]
+            raise SandboxError(f"The {self.name} backend does not offer {capability}. {remedy}")
+
+    @property
+    def lacks(self) -> Mapping[Capability, str]:
+        """What it does not offer here, each with the way to get it."""
+        remedies = {**_REMEDIES, **self.remedies}
+        missing = (each for each in get_args(Capability) if each not in self.capabilities)
+        return {each: remedies.get(each, _USE_ANOTHER) for each in missing}
 
 
-NO_DISK_IMAGES: Mapping[Ability, str] = {"disk images": "Use `--backend vm`."}
-NO_MEMORY_SNAPSHOTS: Mapping[Ability, str] = {"memory snapshots": "Use gvisor, microvm or vm."}
+_USE_ANOTHER = "Use another backend. `envserver doctor` lists what each one offers."
+_REMEDIES: Mapping[Capability, str] = {
+    "disk images": "Use `--backend vm`.",
+    "memory snapshots": "Use a backend that does, such as gvisor, microvm or vm.",
+    "portable snapshots": "Use a backend that does, such as namespace, process or gvisor.",
+}

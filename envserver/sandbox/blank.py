@@ -15,8 +15,8 @@ from envserver.sandbox.limits import KIB
 from envserver.sandbox.listing import CLOCK_TICK_NS, FileStatus, Listing
 
 # They are written on the event loop, and must stay within any disk limit.
-MOST_FILES = 32
-MOST_BYTES = 256 * KIB
+MAX_FILES = 32
+MAX_BYTES = 256 * KIB
 _NAME = r"\.?\w[\w.-]{0,99}"
 _PLAIN_PATH = re.compile(rf"({_NAME}/){{0,3}}{_NAME}", re.ASCII)
 
@@ -46,7 +46,7 @@ class BlankWorkdir:
         """False if it takes a sandbox."""
         path = self._relative(path)
         sizes = [status.st_size for other, status in self._files.items() if other != path]
-        is_small = len(sizes) < MOST_FILES and sum(sizes) + len(content) <= MOST_BYTES
+        is_small = len(sizes) < MAX_FILES and sum(sizes) + len(content) <= MAX_BYTES
         if not is_small or not _PLAIN_PATH.fullmatch(path):
             return False
         self.writes += 1
@@ -69,16 +69,16 @@ class BlankWorkdir:
         return path.removeprefix(f"{self.login.workdir}/").removeprefix("./")
 
     def _write(self, path: str, content: bytes) -> os.stat_result:
-        place = self._folder
+        location = self._folder
         *folders, name = path.split("/")
         for folder in folders:
-            if not os.path.isdir(place := f"{place}/{folder}"):
-                _make_folder(place)
+            if not os.path.isdir(location := f"{location}/{folder}"):
+                _make_folder(location)
         # Not opened with O_TRUNC, after which ext4 would flush it.
-        with open(os.open(f"{place}/{name}", os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+        with open(os.open(f"{location}/{name}", os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
             if path not in self._files:
                 os.fchmod(file.fileno(), 0o644)  # whatever the server's umask is
-                host_ids().give(f"{place}/{name}")
+                host_ids().give(f"{location}/{name}")
             file.write(content)
             file.truncate()
             return os.fstat(file.fileno())

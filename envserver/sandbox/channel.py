@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, Self, cast
 
 from envserver.sandbox import frames
-from envserver.sandbox.errors import SandboxBrokenError, SandboxError, refusal
+from envserver.sandbox.errors import SandboxBrokenError, SandboxError, sandbox_os_error
 from envserver.sandbox.frames import HEADER, U32, Reply, Request
 from envserver.sandbox.stalls import Timer
 
@@ -63,7 +63,7 @@ class Job:
         """Raises OSError if the guest refused the job, and SandboxError if it has gone."""
         while not reached():
             if self._failure is not None:
-                raise refusal(self._failure, self._subject)
+                raise sandbox_os_error(self._failure, self._subject)
             self._channel.raise_failure()
             self._changed.clear()
             await self._changed.wait()
@@ -161,7 +161,7 @@ class Channel(asyncio.Protocol):
         """Start a job. `subject` names it in errors. Close it when done."""
         self.raise_failure()
         if len(payload) > frames.MAX_REQUEST_BYTES:
-            raise refusal(errno.E2BIG, subject[:100])
+            raise sandbox_os_error(errno.E2BIG, subject[:100])
         job = Job(self, next(self._job_ids), subject, allowance)
         job.ends_by_itself = request in _NEED_NO_CLOSING
         self._jobs[job.id] = job
@@ -216,7 +216,7 @@ class Channel(asyncio.Protocol):
         while len(self._received) >= HEADER.size and self.failure is None:
             size, job_id, reply = HEADER.unpack_from(self._received)
             if size > frames.CHUNK_BYTES:
-                # The launcher and the guest write their last words here as plain text.
+                # The launcher and the guest write their fatal errors here as plain text.
                 words = self._received[:500].decode(errors="replace").strip()
                 self.reject(f"failed: {words}")
                 return

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterable
 
 BLOCK_BYTES = 64 * 1024
-DEEPEST = 200  # each level holds a descriptor
+MAX_DEPTH = 200  # each level holds a descriptor
 _ZEROS = bytes(BLOCK_BYTES)
 _SAFELY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -27,7 +27,7 @@ def checksum_of(paths: Iterable[str | os.PathLike[str]]) -> str:
             return _crc(os.readlink(name, dir_fd=folder))
         if (inode := (status.st_dev, status.st_ino)) in contents:
             return contents[inode]
-        if stat.S_ISREG(kind) or (stat.S_ISDIR(kind) and depth < DEEPEST):
+        if stat.S_ISREG(kind) or (stat.S_ISDIR(kind) and depth < MAX_DEPTH):
             opened = os.open(name, _SAFELY, dir_fd=folder)
             try:
                 if stat.S_ISREG(kind):

@@ -17,12 +17,12 @@ SLOWEST_POLL_S = 2.0
 class DiskWatch:
     """Past the limit, all processes are killed, and later ones can delete but not write."""
 
-    def __init__(self, channel: Channel, box: SandboxHandle, limit_mb: int) -> None:
+    def __init__(self, channel: Channel, handle: SandboxHandle, limit_mb: int) -> None:
         self.stops = 0
         """How often the sandbox's processes have been killed."""
         self.explanation = f"Out of disk space: the limit is {limit_mb} MiB. Delete files to go on."
         self._channel = channel
-        self._box = box
+        self._handle = handle
         self._limit_bytes = limit_mb * MIB
         self._used_bytes = 0.0
         self._written_since = 0.0
@@ -42,24 +42,24 @@ class DiskWatch:
         """Poll from now until the sandbox has no process left. An idle one costs nothing."""
         self._active = True
         self._poll_s = FASTEST_POLL_S
-        if self._box.needs_disk_polling and (self._polling is None or self._polling.done()):
+        if self._handle.needs_disk_polling and (self._polling is None or self._polling.done()):
             self._polling = asyncio.create_task(self._poll())
 
     async def account(self, written_bytes: float) -> None:
         """Measure at once if these writes may have changed the answer."""
         self._written_since += written_bytes
         may_be_full = self._used_bytes + self._written_since >= self._limit_bytes
-        if may_be_full and self._box.needs_disk_polling:
+        if may_be_full and self._handle.needs_disk_polling:
             await self._measure()
 
-    async def most_bytes(self) -> float:
+    async def used_bytes(self) -> float:
         """What it has written, or infinity if it has ever passed its limit."""
         if self.stops:
             return math.inf
         used_bytes = 0.0
         with contextlib.suppress(SandboxError):
-            used_bytes += await self._box.disk_bytes()
-            if self._box.needs_disk_polling:
+            used_bytes += await self._handle.disk_bytes()
+            if self._handle.needs_disk_polling:
                 used_bytes += (await measure_usage(self._channel)).unlinked_bytes
         return used_bytes
 
@@ -78,7 +78,7 @@ class DiskWatch:
     async def _measure(self) -> None:
         self._written_since = 0
         usage = await measure_usage(self._channel)
-        used_bytes = await self._box.disk_bytes() + usage.unlinked_bytes
+        used_bytes = await self._handle.disk_bytes() + usage.unlinked_bytes
         grew = used_bytes > self._used_bytes or used_bytes == math.inf
         self._used_bytes = used_bytes
         self._active |= usage.processes > 0

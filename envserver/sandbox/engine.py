@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 CONNECTIONS = 64
-PATIENCE_S = 600
+TIMEOUT_S = 600
 GET_DOCKER = (
     "Install Docker (`apt install docker.io`, or Docker Desktop), start it, and join the group "
     "`docker`; or set DOCKER_HOST."
@@ -29,7 +29,7 @@ def connect_engine() -> "APIClient":
         context = docker.ContextAPI.get_current_context()
         if "DOCKER_HOST" not in os.environ and context and context.Host:
             settings["base_url"] = context.Host
-        return docker.APIClient(**settings, timeout=PATIENCE_S, max_pool_size=CONNECTIONS)
+        return docker.APIClient(**settings, timeout=TIMEOUT_S, max_pool_size=CONNECTIONS)
     except (docker.errors.DockerException, OSError) as error:
         cause = "Permission denied" if "Permission denied" in str(error) else "no answer"
         raise SandboxError(f"No Docker engine can be reached ({cause}). {GET_DOCKER}") from error

@@ -21,7 +21,7 @@ class ImageError(SandboxError):
     """An image is missing, or cannot be read, built or stored."""
 
 
-def refusal(number: int, subject: str, reason: str | None = None) -> OSError:
+def sandbox_os_error(number: int, subject: str, reason: str | None = None) -> OSError:
     """The built-in error for a file or port inside a sandbox, marked as coming from there."""
     error = OSError(number, reason or os.strerror(number), subject)
     vars(error)["from_sandbox"] = True

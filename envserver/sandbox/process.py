@@ -15,7 +15,7 @@ from envserver.sandbox import frames
 from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
-from envserver.sandbox.errors import refusal
+from envserver.sandbox.errors import sandbox_os_error
 from envserver.sandbox.frames import U32, Origin, Request
 from envserver.sandbox.limits import KIB, SandboxLimits
 from envserver.sandbox.streams import WINDOW_BYTES, Stream, as_bytes
@@ -66,7 +66,7 @@ class CompletedCommand(CommandResult):
     def _whole(self, stream: str, kept: bytes) -> bytes:
         if stream in self.cut_streams:
             reason = f"A command's output is larger than the limit of {self.max_bytes} bytes"
-            raise refusal(errno.EFBIG, stream, reason)
+            raise sandbox_os_error(errno.EFBIG, stream, reason)
         return kept
 
 
@@ -91,15 +91,15 @@ class Process(Stream):
         self,
         command: Command,
         channel: Channel,
-        box: SandboxHandle,
+        handle: SandboxHandle,
         disk: DiskWatch,
         limits: SandboxLimits,
     ) -> None:
-        self._box = box
+        self._handle = handle
         self._disk = disk
         self._limits = limits
         self._started = time.monotonic()
-        self._memory_kills_before = box.memory_kills()
+        self._memory_kills_before = handle.memory_kills()
         self._disk_stops_before = disk.stops
         self._timeout_s: float | None = None
         self._short_bytes = 0
@@ -161,7 +161,7 @@ class Process(Stream):
                 self.kill()
                 await job.promptly(job.is_done)
         except OSError as error:
-            return self._result_of_refusal(error)
+            return self._result_of_failed_start(error)
         return await self._result()
 
     async def _signal_timeout(self) -> None:
@@ -171,7 +171,7 @@ class Process(Stream):
                 async with asyncio.timeout(GRACE_S):
                     await self._job.until(self._job.is_done)
 
-    def _result_of_refusal(self, error: OSError) -> CompletedCommand:
+    def _result_of_failed_start(self, error: OSError) -> CompletedCommand:
         match error.errno:
             case errno.EBADF:
                 return CompletedCommand(text="[Closed before it ended.]", exit_code=KILLED)
@@ -186,10 +186,16 @@ class Process(Stream):
     async def _result(self) -> CompletedCommand:
         job = self._job
         seconds = time.monotonic() - self._started
-        cpu_us, peak_bytes, written_bytes, *dropped, exit_code, killed_for_memory, crowded = (
-            job.unpack_report(frames.EXIT_REPORT)
-        )
-        out_of_memory = killed_for_memory or self._box.memory_kills() > self._memory_kills_before
+        (
+            cpu_us,
+            peak_bytes,
+            written_bytes,
+            *dropped,
+            exit_code,
+            killed_for_memory,
+            hit_process_limit,
+        ) = job.unpack_report(frames.EXIT_REPORT)
+        out_of_memory = killed_for_memory or self._handle.memory_kills() > self._memory_kills_before
         # Not every kernel counts what a command writes.
         await self._disk.account(math.inf if TOO_LARGE in job.error_output else written_bytes)
 
@@ -198,7 +204,9 @@ class Process(Stream):
         stdout, shown = self._kept(job.output, dropped[0])
         stderr, shown_errors = self._kept(job.error_output, dropped[1])
         sections = [shown, shown_errors]
-        sections += (f"[{note}]" for note in self._notes(exit_code, out_of_memory, crowded))
+        sections += (
+            f"[{note}]" for note in self._notes(exit_code, out_of_memory, hit_process_limit)
+        )
         return CompletedCommand(
             text=_on_separate_lines(sections),
             truncated=any(dropped),
@@ -224,17 +232,17 @@ class Process(Stream):
         gap = f"\n[{left_out} bytes left out: the output limit is {self._max_bytes / KIB:g} KiB]\n"
         return kept, (kept[:half] + gap.encode() + kept[half:]).decode(errors="replace")
 
-    def _notes(self, exit_code: int, out_of_memory: bool, crowded: bool) -> list[str]:
+    def _notes(self, exit_code: int, out_of_memory: bool, hit_process_limit: bool) -> list[str]:
         notes = []
         if out_of_memory:
             notes.append(f"Out of memory: the limit is {self._limits.memory_mb} MiB.")
         errors = self._job.error_output
         was_refused = TOO_LARGE in errors or (
-            NO_SPACE in errors and not self._box.needs_disk_polling
+            NO_SPACE in errors and not self._handle.needs_disk_polling
         )
         if was_refused or self._disk.full or self._disk.stops > self._disk_stops_before:
             notes.append(self._disk.explanation)
-        if crowded or FORK_FAILED in errors:
+        if hit_process_limit or FORK_FAILED in errors:
             notes.append(self._process_limit())
         if self._timeout_s is not None:
             notes.append(f"Timed out: the limit is {self._timeout_s:g} s.")

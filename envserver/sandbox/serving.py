@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import httpx
 
 # Chromium opens up to 32 to a proxy.
-MOST_CONNECTIONS = 64
+MAX_CONNECTIONS = 64
 
 Answer = Callable[["httpx.Request"], Awaitable["httpx.Response"]]
 """Gives a response that has been read."""
@@ -21,36 +21,36 @@ Answer = Callable[["httpx.Request"], Awaitable["httpx.Response"]]
 
 @contextlib.asynccontextmanager
 async def serving_http(
-    listener: Listener, answer: Answer, largest_body: int
+    listener: Listener, answer: Answer, max_body_bytes: int
 ) -> AsyncIterator[None]:
-    conversations: set[asyncio.Task[None]] = set()
+    connections: set[asyncio.Task[None]] = set()
 
     async def accept() -> None:
         with contextlib.suppress(Exception):  # the sandbox has gone
             while True:
                 stream = await listener.accept()
-                if len(conversations) >= MOST_CONNECTIONS:
+                if len(connections) >= MAX_CONNECTIONS:
                     stream.close()
                     continue
-                conversation = asyncio.create_task(_converse(stream, answer, largest_body))
-                conversations.add(conversation)
-                conversation.add_done_callback(conversations.discard)
+                connection = asyncio.create_task(_serve_connection(stream, answer, max_body_bytes))
+                connections.add(connection)
+                connection.add_done_callback(connections.discard)
 
     accepting = asyncio.create_task(accept())
     try:
         yield
     finally:
-        for task in (accepting, *conversations):
+        for task in (accepting, *connections):
             task.cancel()
         listener.close()
 
 
-async def _converse(stream: Stream, answer: Answer, largest_body: int) -> None:
+async def _serve_connection(stream: Stream, answer: Answer, max_body_bytes: int) -> None:
     import httpx
 
     http = h11.Connection(h11.SERVER)
-    with contextlib.closing(stream), contextlib.suppress(Exception):  # it went, or talks rot
-        while received := await _receive(http, stream, largest_body):
+    with contextlib.closing(stream), contextlib.suppress(Exception):  # closed, or not HTTP
+        while received := await _receive(http, stream, max_body_bytes):
             head, body = received
             method, address = head.method.decode(), head.target.decode()
             request = httpx.Request(method, address, headers=head.headers, content=body)
@@ -59,10 +59,10 @@ async def _converse(stream: Stream, answer: Answer, largest_body: int) -> None:
 
 
 async def _receive(
-    http: h11.Connection, stream: Stream, largest_body: int
+    http: h11.Connection, stream: Stream, max_body_bytes: int
 ) -> tuple[h11.Request, bytes] | None:
     head, body = None, bytearray()
-    while len(body) <= largest_body:
+    while len(body) <= max_body_bytes:
         match event := http.next_event():
             case h11.NEED_DATA:
                 http.receive_data(await stream.read())

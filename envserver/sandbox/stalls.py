@@ -61,9 +61,9 @@ class Timer:
     def _wait(self, seconds: float, stalled_before_s: float) -> None:
         deadline = time.monotonic() + seconds
         loop = asyncio.get_running_loop()
-        self._handle = loop.call_later(seconds, self._ring, deadline, stalled_before_s)
+        self._handle = loop.call_later(seconds, self._fire, deadline, stalled_before_s)
 
-    def _ring(self, deadline: float, stalled_before_s: float) -> None:
+    def _fire(self, deadline: float, stalled_before_s: float) -> None:
         if (stalled := stalled_s()) > stalled_before_s:
             self._wait(deadline + stalled - stalled_before_s - time.monotonic(), stalled)
         else:

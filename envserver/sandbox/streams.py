@@ -1,8 +1,10 @@
 """Byte streams into a sandbox: connections, and the input and output of commands."""
 
 import asyncio
+import errno
 
 from envserver.sandbox.channel import Channel, Job
+from envserver.sandbox.errors import sandbox_os_error
 from envserver.sandbox.frames import CHUNK_BYTES, U32, Request
 
 # The most that waits on the host for a slow reader. Past it, the writer in the sandbox blocks.
@@ -69,7 +71,7 @@ class Listener:
         job = self._channel.open(Request.ACCEPT, request, "", WINDOW_BYTES)
         self._accepting.add(job)
         try:
-            return await connected(job)
+            return await _connected(job)
         finally:
             self._accepting.remove(job)
 
@@ -78,7 +80,24 @@ class Listener:
             job.close()
 
 
-async def connected(job: Job, *, promptly: bool = False) -> Stream:
+async def connect(channel: Channel, port: int) -> Stream:
+    request = U32.pack(WINDOW_BYTES) + _packed_port(port)
+    return await _connected(channel.open(Request.CONNECT, request, f"port {port}", WINDOW_BYTES))
+
+
+async def listen(channel: Channel, port: int) -> Listener:
+    job = channel.open(Request.LISTEN, _packed_port(port), f"port {port}")
+    await _connected(job, promptly=True)
+    return Listener(channel, job)
+
+
+def _packed_port(port: int) -> bytes:
+    if not 0 < port < 2**16:
+        raise sandbox_os_error(errno.EINVAL, f"port {port}", "A port is a number from 1 to 65535")
+    return U32.pack(port)
+
+
+async def _connected(job: Job, *, promptly: bool = False) -> Stream:
     """`promptly` is for a job that opens by the guest's doing alone."""
     try:
         await (job.promptly if promptly else job.until)(lambda: job.ready)

@@ -1,4 +1,4 @@
-"""Questions and orders that concern all of a sandbox's processes."""
+"""Requests that concern all of a sandbox's processes."""
 
 from dataclasses import dataclass
 

@@ -8,7 +8,7 @@ from envserver import TaskQuery
 from envserver.episodes.errors import ResumeError, StartError
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.rollout.scripted import do_nothing
-from envserver.sandbox.backends import BACKENDS
+from envserver.sandbox.backends import backend_names
 from envserver.sandbox.backends.claims import name_in
 from envserver.sandbox.engine import connect_engine
 from envserver.sandbox.folders import remove_tree
@@ -22,7 +22,7 @@ from tests.web import serving_folder
 
 NAMES = [
     name if name in ("namespace", "process") else pytest.param(name, marks=pytest.mark.slow)
-    for name in BACKENDS
+    for name in backend_names()
 ]
 TASK = task_of("import math\nassert f(3) == math.factorial(3)", time_limit_s=3)
 ANSWERS = {

@@ -119,7 +119,7 @@ async def test_a_sandbox_that_the_agent_broke_is_graded_as_it_stands(start_manag
         async def shatter(self) -> str:
             """Stands in for a command that gets the guest killed, which none does reliably."""
             await self.sandbox.run("echo 6 > total")
-            self.sandbox.running._channel.reject("sent an unknown frame")
+            self.sandbox.connection.channel.reject("sent an unknown frame")
             return (await self.sandbox.run("true")).text
 
     manager = await start_manager(SUMS)

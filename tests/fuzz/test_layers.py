@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.cache import Cache
-from envserver.sandbox.images.fittings import fit
-from envserver.sandbox.images.forms import unpacked
 from envserver.sandbox.images.image import architecture
 from envserver.sandbox.images.importing import import_image
+from envserver.sandbox.images.init_layer import with_init_layer
+from envserver.sandbox.images.layer_formats import unpacked
 from tests.fuzz.fuzzing import changed, edits, mostly, nested_values, spliced
 from tests.images.making import GZIP, digest, entry, layer, write_layout
 
@@ -55,7 +55,7 @@ def try_import(store, source):
     """Gives the image, or None. What is taken must also be listed without a crash."""
     try:
         image = import_image(store, str(source), "fuzzed", max_mb=4)
-        fit(image, store, root=False)
+        with_init_layer(image, store, root=False)
     except ImageError:
         return None
     return image

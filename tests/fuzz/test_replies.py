@@ -101,7 +101,7 @@ async def test_no_reply_crashes_or_hangs_the_host(fuzz):
         call, pieces, hangs_up = script
         guest = FakeGuest()
         async with await start_sandbox(guest, SandboxLimits(output_kb=1)) as sandbox:
-            sandbox._channel.frozen_s = 0.005
+            sandbox.connection.channel.frozen_s = 0.005
             asking = asyncio.create_task(CALLS[call][0](sandbox))
             playing = asyncio.create_task(play(guest, pieces, hangs_up))
             await asyncio.wait([asking], timeout=PATIENCE_S)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import strategies as st
 
 from envserver.sandbox import SandboxLimits, frames
-from envserver.sandbox.backend import Order
+from envserver.sandbox.backend import LaunchRequest
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.frames import CHUNK_BYTES, HEADER, SPAWN_REQUEST, U32, Origin, Reply, Request
-from envserver.sandbox.starting import DEFAULT_SYSTEM
+from envserver.sandbox.starting import DEFAULT_SPEC
 from tests.fuzz.frames import numbers, packed
 from tests.fuzz.fuzzing import mostly
 from tests.sandbox.support import PATIENCE_S, build_sanitized_guest
@@ -120,15 +120,15 @@ async def converse(channel, batches):
 
 async def test_no_request_corrupts_the_sanitized_guest(fuzz, backend, tmp_path):
     async def check(batches):
-        box = await backend.start(Order(SandboxLimits(), DEFAULT_SYSTEM))
+        handle = await backend.start(LaunchRequest(SandboxLimits(), DEFAULT_SPEC))
         try:
-            await box.boot()
+            await handle.boot()
             async with asyncio.timeout(PATIENCE_S):
-                last_words = await converse(box.channel, batches)
+                last_words = await converse(handle.channel, batches)
             reports = tmp_path.glob("*/*/upper/var/tmp/sanitizer-report*")
             assert not [report.read_text() for report in reports]
         finally:
-            await box.remove()
+            await handle.remove()
         if last_words is None:
             return "served"
         assert REFUSAL in last_words, "The guest died."

@@ -39,8 +39,8 @@ def namespaces(store, tmp_path):
 @pytest.fixture
 def run_in(namespaces):
     async def run_in(image, command, *, root=False):
-        system = SandboxSpec(image, root)
-        async with await start_sandbox(namespaces, SandboxLimits(), system=system) as sandbox:
+        spec = SandboxSpec(image, root)
+        async with await start_sandbox(namespaces, SandboxLimits(), spec=spec) as sandbox:
             return (await sandbox.run(command)).text
 
     return run_in

@@ -58,8 +58,8 @@ def push(address, name, layouts, auth=None):
         listed = []
         for platform, layout in layouts.items():
             for blob in layout.glob("blobs/sha256/*"):
-                place = client.post("/blobs/uploads/").headers["Location"]
-                client.put(f"{place}&digest=sha256:{blob.name}", content=blob.read_bytes())
+                location = client.post("/blobs/uploads/").headers["Location"]
+                client.put(f"{location}&digest=sha256:{blob.name}", content=blob.read_bytes())
             (manifest,) = json.loads((layout / "index.json").read_text())["manifests"]
             content = (layout / "blobs/sha256" / manifest["digest"][7:]).read_bytes()
             put_manifest(manifest["digest"], content)

@@ -19,7 +19,7 @@ import pytest
 from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.errors import ImageError
-from envserver.sandbox.images import forms
+from envserver.sandbox.images import layer_formats
 from envserver.sandbox.images.importing import export_image, import_image
 from envserver.sandbox.images.store import ImageStore
 from tests.command_line import ENVSERVER, run_envserver, variables
@@ -100,7 +100,7 @@ def test_what_leaves_the_root_is_refused(store, add, tmp_path, case):
     # Nor is it unpacked if somebody puts it into a shared store by hand.
     (planted := tmp_path / "planted.tar").write_bytes(layer(*entries))
     with pytest.raises(Exception, match="Could not unpack"):
-        forms.unpacked(planted, store.cache)
+        layer_formats.unpacked(planted, store.cache)
     assert (tmp_path / "canary").read_text() == "canary"
 
 
@@ -261,7 +261,7 @@ async def test_a_hundred_sandboxes_store_their_image_once(store, add, namespaces
     async with contextlib.AsyncExitStack() as stack:
 
         async def start_and_read():
-            sandbox = await start_sandbox(namespaces, SandboxLimits(), system=SandboxSpec(image))
+            sandbox = await start_sandbox(namespaces, SandboxLimits(), spec=SandboxSpec(image))
             await stack.enter_async_context(sandbox)
             assert (await sandbox.run("stat -c %s /large")).text == f"{20 * MIB}\n"
 
@@ -276,15 +276,15 @@ async def test_erofs_layers_are_read_from_a_shared_folder_and_never_unpacked(sto
     need_program("mkfs.erofs", "erofs-utils")
     lower = layer(entry("gone"), entry("d/old"), entry("theirs", content=b"x", owner=42))
     image = add("a", busybox_layer(), lower, layer(entry(".wh.gone"), entry("d/.wh..wh..opq")))
-    forms.write_erofs(image, store)
+    layer_formats.write_erofs(image, store)
     for tar in image.layers:
         tar.write_bytes(b"")  # so nothing can have read them
     mounts = Path("/proc/mounts").read_text()
 
     elsewhere = ImageStore(store.folder, tmp_path / "another machines cache")
     with contextlib.closing(NamespaceBackend(tmp_path / "sandboxes", [], elsewhere)) as backend:
-        system = SandboxSpec(elsewhere.get("a"))
-        async with await start_sandbox(backend, SandboxLimits(), system=system) as sandbox:
+        spec = SandboxSpec(elsewhere.get("a"))
+        async with await start_sandbox(backend, SandboxLimits(), spec=spec) as sandbox:
             result = await sandbox.run("stat -c %u /theirs; ls /d /gone; echo ok >f; cat f")
             assert "erofs" not in Path("/proc/mounts").read_text().replace(mounts, "")
     assert result.stdout == b"42\n/d:\nok\n"

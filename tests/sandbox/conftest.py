@@ -44,11 +44,11 @@ def backend(shared_backend):
 
 @pytest.fixture
 def needs(backend):
-    """Skips the test unless the backend declares this ability. What it lacks, it must refuse."""
+    """Skips the test unless the backend declares this capability. What it lacks, it must refuse."""
 
-    def needs(ability):
-        if ability in backend.lacks:
-            pytest.skip(f"{backend.name} does not offer {ability}")
+    def needs(capability):
+        if capability in backend.lacks:
+            pytest.skip(f"{backend.name} does not offer {capability}")
 
     return needs
 

@@ -15,7 +15,7 @@ import envserver.sandbox
 from envserver.sandbox import SandboxError, SandboxLimits, start_sandbox
 from envserver.sandbox.backends.qemu import VmBackend
 from envserver.sandbox.own_cgroups import own_cgroups
-from envserver.sandbox.starting import DEFAULT_SYSTEM
+from envserver.sandbox.starting import DEFAULT_SPEC
 from tests.programs import missing, need_program
 
 GUEST_SOURCES = sorted(Path(envserver.sandbox.__file__).parent.glob("guest/*.c"))
@@ -34,9 +34,9 @@ class VmOnOwnDisk(VmBackend):
         super().__init__(folder, secrets, images)
         self._disk = disk
 
-    async def start(self, order):
-        system = replace(order.system, image=order.system.image or self._disk)
-        return await super().start(replace(order, system=system))
+    async def start(self, request):
+        spec = replace(request.spec, image=request.spec.image or self._disk)
+        return await super().start(replace(request, spec=spec))
 
 
 class Sandboxes:
@@ -47,9 +47,9 @@ class Sandboxes:
         self._folder = folder
         self._started = []
 
-    async def start(self, *, scratch=False, system=DEFAULT_SYSTEM, disk=None, **limits):
+    async def start(self, *, scratch=False, spec=DEFAULT_SPEC, disk=None, **limits):
         sandbox = await start_sandbox(
-            self._backend, SandboxLimits(**limits), system=system, scratch=scratch, disk=disk
+            self._backend, SandboxLimits(**limits), spec=spec, scratch=scratch, disk=disk
         )
         self._started.append(sandbox)
         return sandbox

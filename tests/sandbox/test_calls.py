@@ -30,7 +30,7 @@ FORBIDDEN = [
 
 @pytest.fixture
 async def interpreters(backend):
-    async def start(system):
+    async def start(spec):
         started.append(await start_sandbox(backend, SandboxLimits(memory_mb=128), scratch=True))
         return started[-1]
 
@@ -39,7 +39,7 @@ async def interpreters(backend):
     interpreters.started = started
     yield interpreters
     await interpreters.close()
-    assert all(sandbox._removal is not None for sandbox in started)
+    assert all(sandbox.connection.is_closed for sandbox in started)
 
 
 async def call(interpreters, source, *, restricted=True):

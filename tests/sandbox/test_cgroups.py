@@ -96,11 +96,11 @@ def test_a_server_alone_in_its_group_moves_to_a_leaf(tmp_path):
     assert (own / SERVER_GROUP / "cgroup.procs").read_text() == "0"
     assert (own / "cgroup.subtree_control").read_text() == "+cpu +memory +pids"
 
-    box = f"{own}/envserver-{tmp_path.name}/7"
+    sandbox = f"{own}/envserver-{tmp_path.name}/7"
     options = cgroups.launcher_options("7", LIMITS)
-    assert [folder for folder, _ in values(options, "--cgroup")] == [box]
-    assert [file for file, _ in values(options, "--join")] == [f"{box}/cgroup.procs"]
-    assert cgroups.memory_events("7") == f"{box}/memory.events"
+    assert [folder for folder, _ in values(options, "--cgroup")] == [sandbox]
+    assert [file for file, _ in values(options, "--join")] == [f"{sandbox}/cgroup.procs"]
+    assert cgroups.memory_events("7") == f"{sandbox}/memory.events"
     assert settings(cgroups) == {
         "memory.max": "67108864",
         "pids.max": "10",

@@ -8,7 +8,6 @@ import random
 import pytest
 
 from envserver.sandbox.limits import KIB, MIB
-from envserver.sandbox.starting import observe_commands
 from tests.sandbox.support import (
     eventually,
     output,
@@ -123,7 +122,7 @@ async def test_a_command_need_not_read_its_input(sandbox):
 
 async def test_output_comes_whole_and_only_its_record_is_abridged(start):
     sandbox, records = await start(output_kb=2), []
-    observe_commands(sandbox, records.append)
+    sandbox.on_command = records.append
     whole = "".join(f"{n}\n" for n in range(400_000))
     result = await sandbox.run("tee /dev/stderr", stdin=whole)
     assert result.stdout == result.stderr == whole.encode()
@@ -340,5 +339,5 @@ async def test_kill_all_ends_processes_and_keeps_files(sandbox):
 async def test_each_run_is_shown_to_the_observer(start):
     seen = []
     sandbox = await start()
-    observe_commands(sandbox, seen.append)
+    sandbox.on_command = seen.append
     assert [await sandbox.run("echo 1"), await sandbox.run("false")] == seen

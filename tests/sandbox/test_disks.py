@@ -31,8 +31,8 @@ async def run_on(backend, disk, command):
         return (await sandbox.run(command)).text
 
 
-async def snapshot(backend, disk, layer, most_bytes=1024 * MIB, sandbox=None):
-    return await take_layer(backend, disk, sandbox, layer, most_bytes)
+async def snapshot(backend, disk, layer, max_bytes=1024 * MIB, sandbox=None):
+    return await take_layer(backend, disk, sandbox, layer, max_bytes)
 
 
 async def test_a_disk_keeps_its_files_but_never_a_forged_guest(backend, tmp_path):

@@ -202,7 +202,7 @@ with ThreadPoolExecutor() as pool, tempfile.NamedTemporaryFile() as file:
     assert await output(sandbox, files) == "750 5\nc\n124\n"
 
 
-async def test_a_system_of_its_own_has_shared_memory_terminals_and_names(sandbox, needs):
+async def test_a_sandbox_with_namespaces_has_shared_memory_terminals_and_names(sandbox, needs):
     needs("images")
     program = """
 import multiprocessing, pty, socket
@@ -216,10 +216,10 @@ pty.openpty()
 
 async def test_on_the_host_a_command_is_not_root(start, backend):
     for root in [False] if "root" in backend.lacks else [False, True]:
-        sandbox, sleep = await start(system=SandboxSpec(root=root)), unique_sleep()
+        sandbox, sleep = await start(spec=SandboxSpec(root=root)), unique_sleep()
         await sandbox.spawn(sleep.split())
         if backend.name in WITH_OWN_KERNEL:  # what runs that kernel, then
-            pids = host_descendants(sandbox._box._launcher._pid)
+            pids = host_descendants(sandbox.connection.handle._launcher._pid)
         else:
             pids = await eventually(functools.partial(host_pids, sleep))
         assert pids

@@ -75,7 +75,7 @@ async def settled(backend, folder, before):
 async def host_processes(backend, sandbox, sleep):
     """Those that must end with a sandbox in which `sleep` runs."""
     if backend.name in WITH_OWN_KERNEL:
-        return host_descendants(sandbox._box._launcher._pid)
+        return host_descendants(sandbox.connection.handle._launcher._pid)
     return await eventually(lambda: host_pids(sleep))
 
 
@@ -97,7 +97,7 @@ async def test_closing_leaves_nothing(backend, tmp_path, scratch):
         assert any_alive(pids)
         assert footprint(tmp_path) - before
     assert not any_alive(pids)
-    assert sandbox._box.channel.fileno() == -1
+    assert sandbox.connection.handle.channel.fileno() == -1
     await settled(backend, tmp_path, before)
 
 

@@ -147,7 +147,7 @@ def host_cpu_s(sandbox, backend):
     if backend.name not in WITH_OWN_KERNEL:
         return 0
     ticks = 0
-    for pid in host_descendants(sandbox._box._launcher._pid):
+    for pid in host_descendants(sandbox.connection.handle._launcher._pid):
         with contextlib.suppress(OSError):
             fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
             ticks += int(fields[11]) + int(fields[12])
@@ -161,7 +161,7 @@ async def test_cpu_is_capped_or_the_backend_says_that_it_is_not(start, shared_ba
         assert "not capped" in backend.enforcement["cpu"].shortfall
         if backend.name not in WITH_OWN_KERNEL:
             assert int(await output(sandbox, "nice")) >= 10
-        pids = host_descendants(sandbox._box._launcher._pid)
+        pids = host_descendants(sandbox.connection.handle._launcher._pid)
         assert max(os.getpriority(os.PRIO_PROCESS, pid) for pid in pids) >= 10
     else:
         # A kernel of the sandbox's own does not know when the host has held it back.

@@ -87,8 +87,8 @@ async def allowing(tmp_path, images):
         stack.callback(backend.close)
 
         async def allowing(*hosts):
-            system = SandboxSpec(allowed_hosts=hosts)
-            sandbox = await start_sandbox(backend, SandboxLimits(), system=system)
+            spec = SandboxSpec(allowed_hosts=hosts)
+            sandbox = await start_sandbox(backend, SandboxLimits(), spec=spec)
             return await stack.enter_async_context(sandbox)
 
         yield allowing
@@ -141,6 +141,19 @@ async def test_a_tunnel_carries_bytes_both_ways_and_half_closes(allowing):
         assert await read_all(stream) == (b"early " + data)[::-1]
 
 
+async def test_a_request_keeps_its_version_headers_and_body_but_not_the_proxys_headers(allowing):
+    async def echo(reader, writer):
+        writer.write(await reader.readuntil(b"body"))
+        writer.close()
+
+    async with await asyncio.start_server(echo, ADDRESS, 0) as server:
+        host = f"{ADDRESS}:{server.sockets[0].getsockname()[1]}"
+        rest = "X-Mine: a\r\nContent-Length: 4\r\n\r\nbody"
+        request = f"POST http://{host}/p?q HTTP/1.0\r\nProxy-Authorization: secret\r\n{rest}"
+        seen = (await ask(await allowing(host), request.encode())).decode()
+    assert seen == f"POST /p?q HTTP/1.0\r\nHost: {host}\r\nConnection: close\r\n{rest}"
+
+
 async def test_a_name_is_judged_by_its_address_and_resolved_once(allowing, names, tmp_path):
     with serving_folder(tmp_path) as (host, requests):
         name = host.replace(ADDRESS, "a.example")
@@ -165,6 +178,8 @@ async def test_a_name_is_judged_by_its_address_and_resolved_once(allowing, names
         b"CONNECT a.example:99999 HTTP/1.1\r\n\r\n",
         b"GET http://[/ HTTP/1.1\r\n\r\n",
         b"GET file:///etc/passwd HTTP/1.1\r\n\r\n",
+        b"GET http://a.example/ HTTP/1.1\r\nHost: a.example\r\nA: b\nHost: b.example\r\n\r\n",
+        b"GET http://a.example/ HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
         b"a" * proxy.MAX_HEAD_BYTES,
     ],
     ids=len,
@@ -176,7 +191,7 @@ async def test_nonsense_is_refused_and_the_proxy_goes_on(allowing, names, reques
     assert names == []
 
 
-async def test_places_are_given_back_and_closing_leaves_no_task(allowing):
+async def test_slots_are_given_back_and_closing_leaves_no_task(allowing):
     with socket.create_server((ADDRESS, 0)) as closed:
         host = f"{ADDRESS}:{closed.getsockname()[1]}"
     before = asyncio.all_tasks()

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from envserver.sandbox import Disk, SandboxLimits, SandboxSpec, pool
+from envserver.sandbox import Disk, Sandbox, SandboxLimits, SandboxSpec, pool
 from envserver.sandbox.folders import remove_tree
 from tests.sandbox.support import eventually, output
 
@@ -12,11 +12,14 @@ from tests.sandbox.support import eventually, output
 async def test_spares_follow_demand_and_none_is_used_twice(backend, tmp_path, monkeypatch):
     if not backend.starts_slowly:
         pytest.skip("it needs no pool")
-    monkeypatch.setattr(pool, "MOST_SPARES", 2)  # on a busy host, more requests make one burst
+    monkeypatch.setattr(pool, "MAX_SPARES", 2)  # on a busy host, more requests make one burst
     spares = pool.Pool(backend, SandboxLimits())
 
+    async def take(name):
+        return Sandbox.started(await spares.take(SandboxSpec(), Disk(tmp_path / name)))
+
     async def use(name):
-        async with await spares.take(SandboxSpec(), Disk(tmp_path / name)) as sandbox:
+        async with await take(name) as sandbox:
             return await output(sandbox, f"echo {name} >>used; cat used")
 
     try:
@@ -25,15 +28,15 @@ async def test_spares_follow_demand_and_none_is_used_twice(backend, tmp_path, mo
         assert await asyncio.gather(use("b"), use("c")) == ["b\n", "c\n"]
         await eventually(lambda: len(spares) == 2)
 
-        (dead, _), (spare, _) = spares._shelves[SandboxSpec()].spares
+        (dead, _), (spare, _) = spares._spares[SandboxSpec()].ready
         await dead.close()
-        async with await spares.take(SandboxSpec(), Disk(tmp_path / "d")) as sandbox:
-            assert sandbox is spare
+        async with await take("d") as sandbox:
+            assert sandbox.connection is spare
             await output(sandbox, "test ! -e used; echo d >used")
         assert await use("d") == "d\nd\n"
 
         await eventually(lambda: len(spares) == 2)
-        monkeypatch.setattr(pool, "MEMORY_S", 0)
+        monkeypatch.setattr(pool, "DEMAND_WINDOW_S", 0)
         await spares.shrink()
         assert len(spares) == 0
     finally:

@@ -183,13 +183,13 @@ async def test_another_episodes_folder_and_terminal_are_out_of_reach(start):
 async def test_it_refuses_to_start_when_a_readable_folder_holds(
     tmp_path, images, monkeypatch, held
 ):
-    place = Path("/usr/share/envserver-absent")
+    location = Path("/usr/share/envserver-absent")
     if held == "envserver":
-        monkeypatch.setattr(access, "OWN_PACKAGE", place)
-    folder, secrets = place if held == "data" else tmp_path, [place] * (held == "tasks")
-    with pytest.raises(SandboxError, match=f"can read /usr, which holds {place}"):
+        monkeypatch.setattr(access, "OWN_PACKAGE", location)
+    folder, secrets = location if held == "data" else tmp_path, [location] * (held == "tasks")
+    with pytest.raises(SandboxError, match=f"can read /usr, which holds {location}"):
         await open_backend("process", folder, images, secrets)
-    assert not place.exists()
+    assert not location.exists()
 
 
 @pytest.mark.slow

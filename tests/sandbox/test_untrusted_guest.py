@@ -39,14 +39,11 @@ class FakeGuest(SandboxHandle):
         self.socket.sendall(first_words)
         self.socket.setblocking(False)
 
-    def require(self, system):
+    def require(self, spec):
         pass
 
-    async def start(self, order):
+    async def start(self, request):
         return self
-
-    def move_disk(self, folder):
-        raise NotImplementedError
 
     async def remove(self):
         self.removed = True
@@ -122,14 +119,14 @@ async def test_frames_may_come_byte_by_byte_and_strays_are_ignored(faked):
 
 async def test_silence_breaks_the_sandbox(faked):
     guest, sandbox = faked
-    sandbox._channel.frozen_s = 0.01
+    sandbox.connection.channel.frozen_s = 0.01
     with pytest.raises(SandboxBrokenError, match="no answer"):
         await guest.answer(sandbox.run("true", timeout_s=0.01))
 
 
 async def test_a_stalled_host_does_not_blame_the_guest(faked):
     guest, sandbox = faked
-    sandbox._channel.frozen_s = 0.01
+    sandbox.connection.channel.frozen_s = 0.01
     asking = asyncio.create_task(sandbox.usage())
     await asyncio.sleep(0)
     assert guest.socket.recv(CHUNK_BYTES), "Its time runs before it has been asked."

@@ -30,12 +30,6 @@ from envserver.sandbox import (
 )
 from envserver.sandbox.calls import Call, PythonProgram
 from envserver.sandbox.stalls import stalled_s
-from envserver.sandbox.starting import (
-    activity_of,
-    has_old_processes,
-    observe_commands,
-    running_part,
-)
 from envserver.sandbox.usage import IDLE, Usage
 from envserver_protocol.replies import StepObservation
 
@@ -82,7 +76,7 @@ class LiveEnvironment:
     def never_ran(self) -> bool:
         """Whether its sandbox was never needed, and so was not started."""
         sandbox = getattr(self.environment, "sandbox", None)
-        return sandbox is not None and running_part(sandbox) is None
+        return sandbox is not None and sandbox.connection is None
 
     def has_changed_attributes(self) -> bool:
         """Whether a new instance, given only the files and `state`, would lack something."""
@@ -93,7 +87,7 @@ class LiveEnvironment:
         self._sandbox = await self._services.sandboxes.start_when_needed(self._sandbox_spec, disk)
         self.faults.sandboxes.add(self._sandbox)
         self.faults.watch_disk(True)
-        observe_commands(self._sandbox, self._commands.append)
+        self._sandbox.on_command = self._commands.append
         self.environment.sandbox = self._sandbox
         self._workspace = Workspace(self._sandbox)
 
@@ -119,7 +113,7 @@ class LiveEnvironment:
     def restore(self, trajectory: Trajectory) -> None:
         """In place of `set_up`, on a disk that has the files already."""
         load_state(self.environment, trajectory)
-        self._rest(has_old_processes(self.environment.sandbox))
+        self._rest(self.environment.sandbox.restored_memory)
         changes = (
             file
             for step in trajectory.steps
@@ -167,7 +161,7 @@ class LiveEnvironment:
 
     async def has_only_files(self) -> bool:
         """Whether it would lose nothing by being stopped."""
-        if (sandbox := running_part(self._sandbox)) is None:
+        if (sandbox := self._sandbox) is None or sandbox.connection is None:
             return True
         if (await sandbox.usage()).processes:
             return False
@@ -245,14 +239,14 @@ class LiveEnvironment:
         """A step that has left the sandbox alone costs no question to it."""
         if self._still is not None and self._is_still():
             return self._still[1], [], True
-        activity = activity_of(self.environment.sandbox)
+        activity = self.environment.sandbox.activity
         # In this order: files that are listed after the last process has ended are final.
         usage, (files, is_complete) = await asyncio.gather(self._usage(), self._changed_files())
         self._still = (activity, usage) if is_complete and not usage.processes else None
         return usage, files, is_complete
 
     def _is_still(self) -> bool:
-        return self._still is not None and self._still[0] == activity_of(self.environment.sandbox)
+        return self._still is not None and self._still[0] == self.environment.sandbox.activity
 
     async def _changed_files(self) -> tuple[list[FileChange], bool]:
         with contextlib.suppress(SandboxBrokenError):

@@ -20,7 +20,6 @@ from envserver.journal.records import Intent, Origin, Ready, Result
 from envserver.sandbox import Disk, SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.limits import KIB, MIB
-from envserver.sandbox.starting import has_old_processes
 
 # A frozen sandbox must not hold up a server that is stopping.
 ANSWER_WITHIN_S = 5
@@ -83,7 +82,7 @@ class EpisodeRunner:
         else:
             live = await self._start_environment()
             live.restore(trajectory)
-            self.losses.processes = lost and not has_old_processes(live.environment.sandbox)
+            self.losses.processes = lost and not live.environment.sandbox.restored_memory
         self.faults.note(trajectory.checkpoint.host_fault)
 
     async def replay(self, trajectory: Trajectory) -> LiveEnvironment:

@@ -6,7 +6,6 @@ from envserver.episodes.background import Background
 from envserver.episodes.host.disk import PROBE_BYTES, HostDisk
 from envserver.sandbox import Sandbox
 from envserver.sandbox.limits import MIB
-from envserver.sandbox.starting import disk_use_of
 from envserver.sandbox.threads import in_thread
 
 DISK_FULL = "The server's disk was full, or took no writes, while the episode ran."
@@ -71,7 +70,7 @@ class Faults:
         if self.reason or self.agent_filled_disk:
             return
         free_before = self._disk.free_bytes
-        sizes = [await disk_use_of(sandbox) for sandbox in list(self.sandboxes)]
+        sizes = [await sandbox.disk_bytes() for sandbox in list(self.sandboxes)]
         used = self.recorded_bytes + sum(sizes)
         # The larger, since the agent may have deleted its files while they were measured.
         free = max(free_before, self._disk.free_bytes)

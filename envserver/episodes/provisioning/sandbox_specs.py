@@ -137,7 +137,7 @@ class SandboxSpecs:
 
     async def _image_of(self, task: Task) -> Image | None:
         if isinstance(task.image, ImageRecipe):
-            self._backend.require_ability("images")
+            self._backend.require_capability("images")
             return await self._recipes.image_of(task.image)
         name = task.image or self.default_image
         return self.images.use(name) if name else None

@@ -20,16 +20,14 @@ from envserver.sandbox import (
     SandboxError,
     SandboxLimits,
     SandboxSpec,
-    start_sandbox,
 )
 from envserver.sandbox.calls import Call, Interpreters, PythonProgram
-from envserver.sandbox.deferred import DeferredSandbox
+from envserver.sandbox.connection import GuestConnection
 from envserver.sandbox.errors import ImageError, LostFilesError, SandboxBrokenError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.pool import Pool
-from envserver.sandbox.running import RunningSandbox
-from envserver.sandbox.starting import give_up, running_part, take_layer
+from envserver.sandbox.starting import launch, take_layer
 from envserver.sandbox.threads import in_thread
 
 PAUSES_BEFORE_RETRIES_S = (0.1, 1.0)
@@ -39,15 +37,15 @@ logger = logging.getLogger(__name__)
 
 class Sandboxes:
     def __init__(
-        self, backend: Backend, limits: SandboxLimits, background: Background, systems: SandboxSpecs
+        self, backend: Backend, limits: SandboxLimits, background: Background, specs: SandboxSpecs
     ) -> None:
         self.backend = backend
         self._limits = limits
         self._background = background
-        self._systems = systems
+        self._specs = specs
         self._pool = Pool(backend, limits)
         self._interpreters = Interpreters(self._start_scratch)
-        self._live: set[RunningSandbox] = set()
+        self._live: set[GuestConnection] = set()
         self._calls = 0
         self._last_start_failed = False
         self.shared_count = 0
@@ -60,59 +58,49 @@ class Sandboxes:
     def warm(self) -> int:
         return len(self._pool) + len(self._interpreters)
 
-    async def start_when_needed(self, system: SandboxSpec, disk: Disk) -> Sandbox:
+    async def start_when_needed(self, spec: SandboxSpec, disk: Disk) -> Sandbox:
         """At once, unless the disk is new and its backend can put files on it beforehand."""
         # A host that can start none must refuse resets, which cost less than episodes.
         if disk.is_new and not disk.layers and not self._last_start_failed:
             try:
-                blank = self.backend.prepare_blank(system, disk)
+                blank = self.backend.prepare_blank(spec, disk)
             except OSError as error:
                 raise SandboxError(f"Could not start a sandbox: {error}.") from error
             if blank is not None:
-                start = functools.partial(self.start, system, disk)
-                return DeferredSandbox(blank, system.limits or self._limits, start)
-        return await self.start(system, disk)
+                start = functools.partial(self._launch_on, spec, disk)
+                return Sandbox.lazy(blank, spec.limits or self._limits, start)
+        return await self.start(spec, disk)
 
-    async def start(self, system: SandboxSpec, disk: Disk) -> RunningSandbox:
+    async def start(self, spec: SandboxSpec, disk: Disk) -> Sandbox:
         """If the agent has left files on which none can start, it gives one that is broken."""
-        try:
-            sandbox = await _with_retries(functools.partial(self._pool.take, system, disk))
-        except SandboxError as error:
-            if isinstance(error, ImageError | LostFilesError) or not (disk.was_used or disk.layers):
-                self._last_start_failed = True
-                raise
-            sandbox = await self._try_beside_a_new_one(system, disk)
-        self._last_start_failed = False
-        self._live.add(sandbox)
-        return sandbox
+        return Sandbox.started(await self._launch_on(spec, disk))
 
     async def remove(self, sandbox: Sandbox) -> None:
         try:
             await sandbox.close()
         finally:
-            self._live.discard(running_part(sandbox))
+            self._live.discard(sandbox.connection)
 
     @asynccontextmanager
-    async def fresh(self, system: SandboxSpec, *, scratch: bool) -> AsyncIterator[Sandbox]:
-        start = functools.partial(start_sandbox, self.backend, self._limits, system=system)
-        sandbox = await _with_retries(functools.partial(start, scratch=scratch))
-        self._live.add(sandbox)
+    async def fresh(self, spec: SandboxSpec, *, scratch: bool) -> AsyncIterator[Sandbox]:
+        guest = await self._launch(spec, self._limits, scratch=scratch)
+        self._live.add(guest)
+        sandbox = Sandbox.started(guest)
         try:
             yield sandbox
         finally:
             self._background.start(self.remove(sandbox))
 
     @asynccontextmanager
-    async def fork(
-        self, system: SandboxSpec, disk: Disk, source: Sandbox
-    ) -> AsyncIterator[Sandbox]:
+    async def fork(self, spec: SandboxSpec, disk: Disk, source: Sandbox) -> AsyncIterator[Sandbox]:
         """On a copy of the files of `source`, which runs on `disk`. It has no process."""
+        self.backend.require_capability("file snapshots")  # here, so that no command is blamed
         folder = self.backend.folder / f"fork-{secrets.token_hex(8)}"
         folder.mkdir()
         sandbox = None
         try:
             await self._copy_files(disk, source, layer := folder / "files")
-            sandbox = await self.start(system, Disk(folder / "disk", [*disk.layers, layer]))
+            sandbox = await self.start(spec, Disk(folder / "disk", [*disk.layers, layer]))
             await sandbox.kill_all()  # some backends copy the memory too
             yield sandbox
         finally:
@@ -120,7 +108,7 @@ class Sandboxes:
 
     @asynccontextmanager
     async def shared(self, loaded: LoadedEnvironment, episodes: int = 1) -> AsyncIterator[Sandbox]:
-        sandbox = await self._start_scratch(await self._systems.shared_spec(loaded), episodes)
+        sandbox = await self._start_scratch(await self._specs.shared_spec(loaded), episodes)
         self.shared_count += 1
         try:
             async with sandbox:
@@ -130,12 +118,12 @@ class Sandboxes:
 
     @asynccontextmanager
     async def call(
-        self, system: SandboxSpec, program: PythonProgram, *, restricted: bool
+        self, spec: SandboxSpec, program: PythonProgram, *, restricted: bool
     ) -> AsyncIterator[Call]:
         self._calls += 1
         try:
             # Not root, and with no network.
-            plain = SandboxSpec(system.image, packages=system.packages, limits=system.limits)
+            plain = SandboxSpec(spec.image, packages=spec.packages, limits=spec.limits)
             async with self._interpreters.call(plain, program, restricted=restricted) as call:
                 yield call
         finally:
@@ -152,13 +140,13 @@ class Sandboxes:
 
     async def _copy_files(self, disk: Disk, source: Sandbox, layer: Path) -> None:
         # With room for a machine's memory, and for a limit that is only polled.
-        most_bytes = 2 * (source.limits.disk_mb + source.limits.memory_mb) * MIB
+        max_bytes = 2 * (source.limits.disk_mb + source.limits.memory_mb) * MIB
         try:
-            await take_layer(self.backend, disk, source, layer, most_bytes)
+            await take_layer(self.backend, disk, source, layer, max_bytes)
         except SandboxError as error:
             await source.usage()  # fails if the host has lost it
             is_full = os.strerror(errno.ENOSPC).lower() in str(error).lower()
-            if is_full or running_part(source) is None:  # then no command can be to blame
+            if is_full or source.connection is None:  # then no command can be to blame
                 raise
             raise SandboxBrokenError(f"Its files cannot be copied. {error}") from error
 
@@ -168,24 +156,40 @@ class Sandboxes:
         await in_thread(remove_tree, folder)
         await in_thread(self.backend.collect_garbage)
 
-    async def _try_beside_a_new_one(self, system: SandboxSpec, disk: Disk) -> RunningSandbox:
-        """If that starts and this still does not, the files are at fault and the host is not."""
-        async with await self._start_scratch(system) as new:
-            try:
-                return await self._pool.take(system, disk)
-            except SandboxError as error:
-                give_up(new, SandboxBrokenError(f"Its files keep it from starting. {error}"))
-                return new
+    async def _launch_on(self, spec: SandboxSpec, disk: Disk) -> GuestConnection:
+        try:
+            guest = await _with_retries(functools.partial(self._pool.take, spec, disk))
+        except SandboxError as error:
+            if isinstance(error, ImageError | LostFilesError) or not (disk.was_used or disk.layers):
+                self._last_start_failed = True
+                raise
+            guest = await self._retry_with_control(spec, disk)
+        self._last_start_failed = False
+        self._live.add(guest)
+        return guest
 
-    async def _start_scratch(self, system: SandboxSpec, episodes: int = 1) -> RunningSandbox:
-        limits = self._limits.times(episodes)
-        return await _with_retries(
-            lambda: start_sandbox(self.backend, limits, system=system, scratch=True)
-        )
+    async def _retry_with_control(self, spec: SandboxSpec, disk: Disk) -> GuestConnection:
+        """If an empty sandbox starts and this still does not, the files are at fault."""
+        control = await self._launch(spec, self._limits, scratch=True)
+        try:
+            return await self._pool.take(spec, disk)
+        except SandboxError as error:
+            control.channel.fail(SandboxBrokenError(f"Its files keep it from starting. {error}"))
+            return control
+        finally:
+            await control.close()
+
+    async def _start_scratch(self, spec: SandboxSpec, episodes: int = 1) -> Sandbox:
+        return Sandbox.started(await self._launch(spec, self._limits.times(episodes), scratch=True))
+
+    async def _launch(
+        self, spec: SandboxSpec, limits: SandboxLimits, *, scratch: bool
+    ) -> GuestConnection:
+        return await _with_retries(lambda: launch(self.backend, limits, spec, scratch=scratch))
 
 
-async def _with_retries(start: Callable[[], Awaitable[RunningSandbox]]) -> RunningSandbox:
-    """A host that is briefly short of something gets time."""
+async def _with_retries(start: Callable[[], Awaitable[GuestConnection]]) -> GuestConnection:
+    """A host that is briefly short of something gets time. tenacity would slow every start."""
     for pause_s in PAUSES_BEFORE_RETRIES_S:
         try:
             return await start()

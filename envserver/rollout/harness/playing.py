@@ -52,7 +52,7 @@ class Played:
 async def install(manager: EpisodeManager, harnesses: Sequence[Harness]) -> None:
     """From now on its sandboxes have them. Raises HarnessError or SandboxError."""
     _refuse_rewards_by_steps(manager.services.rewards)
-    manager.backend.require_ability("network")
+    manager.backend.require_capability("network")
     systems = manager.services.sandbox_specs
     for harness in harnesses:
         if harness.pip or harness.npm:

@@ -22,14 +22,14 @@ class Claims:
         """Those that need not be looked at."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def claim(self, holder: Path) -> str:
-        """The name that `holder` has, or a new one."""
-        if not (holder / CLAIM).exists():
+    def claim(self, owner_folder: Path) -> str:
+        """The name that `owner_folder` has, or a new one."""
+        if not (owner_folder / CLAIM).exists():
             name = secrets.token_hex(8)
-            holder.mkdir(exist_ok=True)
-            (holder / CLAIM).write_text(name)
-            os.link(holder / CLAIM, self._folder / name)
-        return name_in(holder)
+            owner_folder.mkdir(exist_ok=True)
+            (owner_folder / CLAIM).write_text(name)
+            os.link(owner_folder / CLAIM, self._folder / name)
+        return name_in(owner_folder)
 
     def collect(self) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -39,11 +39,11 @@ class Claims:
                         self.release(name)
 
     def release(self, name: str) -> None:
-        """Once its holder has gone."""
+        """Once its owner's folder has gone."""
         if self._release(name):
             (self._folder / name).unlink(missing_ok=True)
         self.in_use.discard(name)
 
 
-def name_in(holder: Path) -> str:
-    return (holder / CLAIM).read_text()
+def name_in(owner_folder: Path) -> str:
+    return (owner_folder / CLAIM).read_text()

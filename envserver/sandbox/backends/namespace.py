@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envserver.sandbox.backend import (
-    NO_DISK_IMAGES,
-    NO_MEMORY_SNAPSHOTS,
     Disk,
     Enforcement,
     LaunchRequest,
@@ -13,8 +11,8 @@ from envserver.sandbox.backend import (
     SandboxSpec,
 )
 from envserver.sandbox.backends.launched import backend as launched
-from envserver.sandbox.backends.launched.box import LaunchedBox
 from envserver.sandbox.backends.launched.copying import copy_folder
+from envserver.sandbox.backends.launched.handle import LaunchedHandle
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.launched.roots import OLDEST_KERNEL, Roots, advice_on
@@ -30,6 +28,10 @@ from envserver.sandbox.threads import in_thread
 
 class NamespaceBackend(launched.LaunchedBackend):
     name = "namespace"
+    isolates = True
+    capabilities = frozenset(
+        {"images", "packages", "root", "network", "file snapshots", "portable snapshots"}
+    )
 
     def __init__(
         self,
@@ -41,9 +43,9 @@ class NamespaceBackend(launched.LaunchedBackend):
         cgroups: Mapping[str, Path] | None = None,
     ) -> None:
         launched.require_linux(OLDEST_KERNEL)
-        self.lacks = {**NO_DISK_IMAGES, **NO_MEMORY_SNAPSHOTS}
         if host_ids().others is None:
-            self.lacks["root"] = GET_A_RANGE
+            self.capabilities -= {"root"}
+            self.remedies = {"root": GET_A_RANGE}
         super().__init__(folder, cgroups)
         with self._closing_on_failure():
             self._roots = Roots(self.folder, [folder, *secrets], images, guest)
@@ -58,14 +60,18 @@ class NamespaceBackend(launched.LaunchedBackend):
             "disk": launched.POLLED_DISK,
         }
 
-    async def start(self, order: LaunchRequest) -> SandboxHandle:
-        root, name, limits = await self._roots.of(order.system), self._new_box_name(), order.limits
-        storage = None if order.scratch and not order.disk else self._storage_for(order, name)
+    async def start(self, request: LaunchRequest) -> SandboxHandle:
+        root, name, limits = (
+            await self._roots.of(request.spec),
+            self._new_sandbox_name(),
+            request.limits,
+        )
+        storage = None if request.scratch and not request.disk else self._storage_for(request, name)
         with launched.released_on_failure(storage):
             launcher = Launcher(
                 [
                     *("--kind", "namespaces"),
-                    *root.options_on(storage, order.disk),
+                    *root.options_on(storage, request.disk),
                     *self._cgroup_options(name, limits),
                     *memory_options(limits, has_storage=storage is not None),
                     *(() if self._has_cgroup("pids") else ("--max-processes", limits.processes)),
@@ -74,17 +80,17 @@ class NamespaceBackend(launched.LaunchedBackend):
                 ]
             )
         events = self._cgroups.memory_events(name)
-        return LaunchedBox(launcher, root.login, storage, events, self._meter)
+        return LaunchedHandle(launcher, root.login, storage, events, self._meter)
 
-    def prepare_blank(self, system: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
+    def prepare_blank(self, spec: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
         """Only the default image's working directory is known to be empty."""
-        if system.image or system.root or not self._has_empty_workdir:
+        if spec.image or spec.root or not self._has_empty_workdir:
             return None
         upper = disk.folder / "upper"
         return BlankWorkdir([disk.folder, upper, upper / AGENT.workdir.lstrip("/")], AGENT)
 
-    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
-        return await in_thread(copy_folder, disk.folder / "upper", layer, most_bytes)
+    async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
+        return await in_thread(copy_folder, disk.folder / "upper", layer, max_bytes)
 
     def shows(self, path: Path) -> bool:
         return self._roots.host.shows(path)

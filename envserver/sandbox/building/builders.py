@@ -54,9 +54,9 @@ async def _proxied_network(build: Build, store: ImageStore, sandboxes: Path) -> 
     from envserver.sandbox.backends.docker.containers import container_of
 
     with contextlib.closing(await open_backend("docker", sandboxes, store)) as backend:
-        system, disk = (
+        spec, disk = (
             SandboxSpec(allowed_hosts=build.allowed_hosts),
             Disk(backend.folder / "network"),
         )
-        async with await start_sandbox(backend, SandboxLimits(), system=system, disk=disk):
+        async with await start_sandbox(backend, SandboxLimits(), spec=spec, disk=disk):
             yield f"container:{container_of(name_in(disk.folder))}"

@@ -14,11 +14,11 @@ from envserver.sandbox.building.dockerfile import Instruction, declared, parse
 from envserver.sandbox.building.request import Build
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.folders import remove_tree
-from envserver.sandbox.images.forms import pack
 from envserver.sandbox.images.image import SYSTEM_PATH, Description, Image, digest_of, hex_of
 from envserver.sandbox.images.importing import import_image
-from envserver.sandbox.images.intake import Intake
+from envserver.sandbox.images.layer_formats import pack
 from envserver.sandbox.images.oci import MAX_LAYERS
+from envserver.sandbox.images.staging import Staging
 from envserver.sandbox.images.store import ImageStore, check_name
 from envserver.sandbox.images.tree import Tree, folder_entry
 from envserver.sandbox.images.writer import LayerWriter
@@ -36,8 +36,8 @@ async def build_in_sandboxes(
     check_name(build.name)
     instructions = parse(read_text(build.dockerfile), build.passed_over)
     with store.writing() as incoming:
-        intake = Intake(store, incoming, build.max_mb)
-        with contextlib.closing(_Builder(build, intake, open_backend)) as builder:
+        staging = Staging(store, incoming, build.max_mb)
+        with contextlib.closing(_Builder(build, staging, open_backend)) as builder:
             for number, instruction in enumerate(instructions, 1):
                 build.report(f"Step {number}/{len(instructions)}: {instruction}")
                 try:
@@ -50,12 +50,12 @@ async def build_in_sandboxes(
 
 class _Builder:
     def __init__(
-        self, build: Build, intake: Intake, open_backend: Callable[[], Awaitable[Backend]]
+        self, build: Build, staging: Staging, open_backend: Callable[[], Awaitable[Backend]]
     ) -> None:
         self.described = Description()
         self._build = build
-        self._intake = intake
-        self._store = intake.store
+        self._staging = staging
+        self._store = staging.store
         self._open_backend = open_backend
         self._backend: Backend | None = None
         self._tree = Tree([])
@@ -120,7 +120,7 @@ class _Builder:
         self._tree.require_folder(self._folder)
         real = self._tree.resolve(self._folder)
         if self._tree.entry(real) is None:
-            with LayerWriter(file := self._intake.new_file(), self._tree) as layer:
+            with LayerWriter(file := self._staging.new_file(), self._tree) as layer:
                 layer.add(folder_entry(real, owner=self._tree.owner(self.described.user or "0")))
             self._stack(self._keep(file))
 
@@ -140,7 +140,7 @@ class _Builder:
             self._tree.owner(f"{user}:{user}" if user.isdecimal() else user),
             int(mode, 8) if mode else None,
         )
-        self._context.write_layer(copy, self._tree, file := self._intake.new_file())
+        self._context.write_layer(copy, self._tree, file := self._staging.new_file())
         self._stack(self._keep(file))
 
     async def _run(self, instruction: Instruction) -> None:
@@ -157,9 +157,7 @@ class _Builder:
     async def _run_in_sandbox(self, command: list[str]) -> str:
         self._backend = self._backend or await self._open_backend()
         is_root = self._tree.owner(self.described.user or "0")[0] == 0
-        system = SandboxSpec(
-            self._store.image_of(self.described), is_root, self._build.allowed_hosts
-        )
+        spec = SandboxSpec(self._store.image_of(self.described), is_root, self._build.allowed_hosts)
         limits = SandboxLimits(
             memory_mb=STEP_MEMORY_MB,
             processes=STEP_PROCESSES,
@@ -167,12 +165,12 @@ class _Builder:
             disk_mb=self._build.max_mb,
             command_s=STEP_S,
         )
-        disk, file = Disk(self._backend.folder / "step"), self._intake.new_file()
+        disk, file = Disk(self._backend.folder / "step"), self._staging.new_file()
         try:
-            async with await start_sandbox(self._backend, limits, system=system, disk=disk) as box:
+            async with await start_sandbox(self._backend, limits, spec=spec, disk=disk) as sandbox:
                 # An image should come with its bytecode.
                 variables = {"PYTHONDONTWRITEBYTECODE": ""} | self._variables
-                result = await box.run(command, cwd=self._folder, env=variables)
+                result = await sandbox.run(command, cwd=self._folder, env=variables)
             for line in result.text.splitlines():
                 self._build.report(f"  {line}")
             if result.exit_code:
@@ -183,8 +181,8 @@ class _Builder:
         return await asyncio.to_thread(self._keep, file)
 
     def _keep(self, file: Path) -> str:
-        layer = self._intake.add_layer(file)
-        self._intake.commit()
+        layer = self._staging.add_layer(file)
+        self._staging.commit()
         return layer
 
     def _stack(self, layer: str) -> None:

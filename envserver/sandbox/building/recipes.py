@@ -13,7 +13,7 @@ from envserver.sandbox.building.request import Build
 from envserver.sandbox.errors import ImageError, SandboxError
 from envserver.sandbox.images.image import Description, Image, digest_of, hex_of
 from envserver.sandbox.images.importing import REGISTRY_PREFIX, add_image, import_image
-from envserver.sandbox.images.intake import DEFAULT_MAX_MB, Intake
+from envserver.sandbox.images.staging import DEFAULT_MAX_MB, Staging
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.images.tree import Tree, folder_entry
 from envserver.sandbox.images.writer import LayerWriter
@@ -48,7 +48,7 @@ class Recipes:
         self._store = store
         self._sandboxes = sandboxes
         self._making: dict[ImageRecipe, asyncio.Task[Image]] = {}
-        self._places = asyncio.Semaphore(BUILDS_AT_ONCE)
+        self._slots = asyncio.Semaphore(BUILDS_AT_ONCE)
 
     async def image_of(self, recipe: ImageRecipe) -> Image:
         """Raises ImageError."""
@@ -70,7 +70,7 @@ class Recipes:
         with contextlib.suppress(ImageError):
             return self._store.use(name)
         try:
-            async with self._places:
+            async with self._slots:
                 await self._fetch_or_build(recipe.folder, name)
         except SandboxError as error:
             subject = recipe.base or f"of {recipe.folder}"
@@ -92,14 +92,14 @@ class Recipes:
         if base.disk:
             raise ImageError(f"{recipe.base} is a disk image, which a task cannot adjust.")
 
-        def describe(intake: Intake) -> Description:
+        def describe(staging: Staging) -> Description:
             tree, below = Tree(base.layers), base.description
             tree.owner(user := recipe.user or below.user or "0")
-            with LayerWriter(file := intake.new_file(), tree) as layer:
+            with LayerWriter(file := staging.new_file(), tree) as layer:
                 for path in map(tree.resolve, recipe.open_folders):
                     if tree.entry(path) is None:
                         layer.add(folder_entry(path, 0o777))
-            layers = (*below.layers, intake.add_layer(file))
+            layers = (*below.layers, staging.add_layer(file))
             changes = {"layers": layers, "user": user, "workdir": recipe.workdir or below.workdir}
             return below.model_copy(update=changes)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envserver.sandbox.images.intake import DEFAULT_MAX_MB
+from envserver.sandbox.images.staging import DEFAULT_MAX_MB
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from envserver.sandbox.engine import engine_errors
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.image import Description, Image, hex_of
 from envserver.sandbox.images.importing import add_image, load_into_engine, read_from_engine
-from envserver.sandbox.images.intake import Intake
+from envserver.sandbox.images.staging import Staging
 from envserver.sandbox.images.store import ImageStore
 
 if TYPE_CHECKING:
@@ -38,11 +38,11 @@ def build_with_docker(
 ) -> Image:
     """It blocks. Raises ImageError. The network is by default the engine's own."""
 
-    def read(intake: Intake) -> Description:
+    def read(staging: Staging) -> Description:
         with tempfile.TemporaryDirectory() as folder:
             dockerfile = Path(folder, "Dockerfile")
             dockerfile.write_text(_with_our_bases(build, store, engine))
-            return read_from_engine(engine, _run(build, dockerfile, engine, network), intake)
+            return read_from_engine(engine, _run(build, dockerfile, engine, network), staging)
 
     return add_image(store, build.name, build.max_mb, read)
 

@@ -12,7 +12,7 @@ from envserver.sandbox.calls.program import ARCHIVE, PythonProgram, archive_of, 
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.frames import Origin
 from envserver.sandbox.process import CompletedCommand, Process
-from envserver.sandbox.running import RunningSandbox
+from envserver.sandbox.sandbox import Sandbox
 from envserver.sandbox.usage import Usage
 
 IDLE_S = START_S = 120.0
@@ -23,9 +23,7 @@ _VARIABLES = {"PYTHONHASHSEED": "0"}
 class Call:
     """One run of a `PythonProgram`, alone under a sandbox's limits."""
 
-    def __init__(
-        self, process: Process, sandbox: RunningSandbox, start_cpu_s: float | None
-    ) -> None:
+    def __init__(self, process: Process, sandbox: Sandbox, start_cpu_s: float | None) -> None:
         """`start_cpu_s` is what a new interpreter took to start. A fork has None."""
         self.process = process
         self._sandbox = sandbox
@@ -43,14 +41,14 @@ class Call:
 
 @dataclass(frozen=True)
 class _Idle:
-    sandbox: RunningSandbox
+    sandbox: Sandbox
     since: float
 
 
 class Interpreters:
     """Different programs never share one, so what has held tests never runs a submission."""
 
-    def __init__(self, start: Callable[[SandboxSpec], Awaitable[RunningSandbox]]) -> None:
+    def __init__(self, start: Callable[[SandboxSpec], Awaitable[Sandbox]]) -> None:
         self._start = start
         self._idle: dict[tuple[SandboxSpec, PythonProgram], list[_Idle]] = defaultdict(list)
         self._cannot_warm: set[tuple[SandboxSpec, PythonProgram]] = set()
@@ -61,20 +59,20 @@ class Interpreters:
 
     @contextlib.asynccontextmanager
     async def call(
-        self, system: SandboxSpec, program: PythonProgram, *, restricted: bool
+        self, spec: SandboxSpec, program: PythonProgram, *, restricted: bool
     ) -> AsyncIterator[Call]:
         """Raises SandboxError. A Python that is missing shows as the call's exit code."""
-        fork = await self._fork(system, program) if restricted else None
-        sandbox = fork._sandbox if fork else await self._install(system, program)
-        can_go_on = False
+        fork = await self._fork(spec, program) if restricted else None
+        sandbox = fork._sandbox if fork else await self._install(spec, program)
+        is_reusable = False
         try:
             call = fork or await _run_once(sandbox, program)
             with contextlib.closing(call.process):
                 yield call
-            can_go_on = fork is not None
+            is_reusable = fork is not None
         finally:
-            if can_go_on:
-                self._idle[system, program].append(_Idle(sandbox, time.monotonic()))
+            if is_reusable:
+                self._idle[spec, program].append(_Idle(sandbox, time.monotonic()))
             else:
                 self._close_soon(sandbox)
 
@@ -88,15 +86,15 @@ class Interpreters:
         self.shrink(0)
         await asyncio.gather(*self._closing, return_exceptions=True)
 
-    async def _fork(self, system: SandboxSpec, program: PythonProgram) -> Call | None:
+    async def _fork(self, spec: SandboxSpec, program: PythonProgram) -> Call | None:
         """None where the image's Python cannot be a warm parent, as when it has no `ctypes`."""
-        idle = self._idle[system, program]
-        while (system, program) not in self._cannot_warm:
+        idle = self._idle[spec, program]
+        while (spec, program) not in self._cannot_warm:
             is_new = not idle
-            sandbox = await self._install(system, program) if is_new else idle.pop().sandbox
+            sandbox = await self._install(spec, program) if is_new else idle.pop().sandbox
             try:
                 if is_new and not await _warm_up(sandbox, program):
-                    self._cannot_warm.add((system, program))
+                    self._cannot_warm.add((spec, program))
                 elif process := await _ask_for_fork(sandbox):
                     return Call(process, sandbox, None)
             except BaseException as error:
@@ -108,8 +106,8 @@ class Interpreters:
                 break
         return None
 
-    async def _install(self, system: SandboxSpec, program: PythonProgram) -> RunningSandbox:
-        sandbox = await self._start(system)
+    async def _install(self, spec: SandboxSpec, program: PythonProgram) -> Sandbox:
+        sandbox = await self._start(spec)
         try:
             await sandbox.write_file(ARCHIVE, archive_of(program.package))
         except BaseException as error:
@@ -119,15 +117,16 @@ class Interpreters:
             raise
         return sandbox
 
-    def _close_soon(self, sandbox: RunningSandbox) -> None:
+    def _close_soon(self, sandbox: Sandbox) -> None:
         closing = asyncio.create_task(sandbox.close())
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
 
 
-async def _ask_for_fork(sandbox: RunningSandbox) -> Process | None:
+async def _ask_for_fork(sandbox: Sandbox) -> Process | None:
     """None if the warm parent has died. The guest first kills the last call's fork."""
-    process = sandbox._start(["call"], streamed=True, origin=Origin.FORK)
+    guest = await sandbox.ensure_started()
+    process = guest.spawn(["call"], streamed=True, origin=Origin.FORK)
     try:
         await process._job.promptly(lambda: process._job.ready)
     except OSError:
@@ -135,9 +134,9 @@ async def _ask_for_fork(sandbox: RunningSandbox) -> Process | None:
     return process
 
 
-async def _run_once(sandbox: RunningSandbox, program: PythonProgram) -> Call:
+async def _run_once(sandbox: Sandbox, program: PythonProgram) -> Call:
     variables = _VARIABLES | {"ENVSERVER_COUNT_CHILDREN": "1"}
-    process = sandbox._start(command_for(program, "run_once"), env=variables, streamed=True)
+    process = await sandbox.spawn(command_for(program, "run_once"), env=variables)
     is_ready = await _is_ready(process)
     call = Call(process, sandbox, (await sandbox.usage()).cpu_s)
     if is_ready:
@@ -145,10 +144,10 @@ async def _run_once(sandbox: RunningSandbox, program: PythonProgram) -> Call:
     return call
 
 
-async def _warm_up(sandbox: RunningSandbox, program: PythonProgram) -> bool:
-    command = command_for(program, "serve")
+async def _warm_up(sandbox: Sandbox, program: PythonProgram) -> bool:
+    guest, command = await sandbox.ensure_started(), command_for(program, "serve")
     return await _is_ready(
-        sandbox._start(command, env=_VARIABLES, streamed=True, origin=Origin.WARM_PARENT)
+        guest.spawn(command, env=_VARIABLES, streamed=True, origin=Origin.WARM_PARENT)
     )
 
 

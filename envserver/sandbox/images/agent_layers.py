@@ -9,8 +9,8 @@ from pathlib import Path
 from envserver.sandbox.errors import ImageError, SandboxError
 from envserver.sandbox.images.image import Description, Image
 from envserver.sandbox.images.importing import add_image
-from envserver.sandbox.images.intake import DEFAULT_MAX_MB, Intake
 from envserver.sandbox.images.packages import hash_for_this_python, install_wheels, write_layer
+from envserver.sandbox.images.staging import DEFAULT_MAX_MB, Staging
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.images.wheels import build_wheels, hide_credentials
 from envserver.sandbox.programs import run_program
@@ -29,7 +29,7 @@ def agent_image(store: ImageStore, pip: Sequence[str], npm: Sequence[str]) -> Im
     with contextlib.suppress(ImageError):
         return store.use(name)
 
-    def read(intake: Intake) -> Description:
+    def read(staging: Staging) -> Description:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch, "root")
             target = root / folder[1:]
@@ -38,8 +38,8 @@ def agent_image(store: ImageStore, pip: Sequence[str], npm: Sequence[str]) -> Im
                 install_wheels(wheels, target, f"import sys; sys.path.insert(0, {folder!r})\n")
             if npm:
                 _install_with_npm(npm, target)
-            write_layer(root, file := intake.new_file())
-        return Description(layers=(intake.add_layer(file),))
+            write_layer(root, file := staging.new_file())
+        return Description(layers=(staging.add_layer(file),))
 
     return store.use(add_image(store, name, DEFAULT_MAX_MB, read).digest)
 

@@ -19,14 +19,14 @@ from envserver.sandbox.images.image import (
     digest_of_file,
     hex_of,
 )
-from envserver.sandbox.images.intake import (
-    DAMAGE,
+from envserver.sandbox.images.overlay import Archive, UnsafeLayerError
+from envserver.sandbox.images.staging import (
+    CORRUPTION_ERRORS,
     SMALLEST_FILE_BYTES,
-    Intake,
+    Staging,
     chunks_of,
     open_decompressed,
 )
-from envserver.sandbox.images.overlay import Archive, UnsafeLayerError
 
 Read = Callable[[str], Iterator[bytes]]
 _MEDIA_TYPE = "application/vnd.oci.image.{}"
@@ -37,7 +37,7 @@ class _Saved(BaseModel):
     layers: list[str] | None = Field(alias="Layers")
 
 
-def read_layout(folder: Path, intake: Intake) -> Description:
+def read_layout(folder: Path, staging: Staging) -> Description:
     def read(name: str) -> Iterator[bytes]:
         file = (folder / name).resolve()
         if not file.is_relative_to(folder.resolve()) or not file.is_file():
@@ -48,18 +48,18 @@ def read_layout(folder: Path, intake: Intake) -> Description:
     if not (folder / "index.json").exists():
         hint = " Use `envserver image build`." if (folder / "Dockerfile").exists() else ""
         raise ImageError(f"{folder} is no OCI layout, since it has no index.json.{hint}")
-    return _read_oci(read, intake)
+    return _read_oci(read, staging)
 
 
-def read_archive(file: Path, intake: Intake) -> Description:
+def read_archive(file: Path, staging: Staging) -> Description:
     """A tar file that is no image is taken for a root file system."""
     try:
         with open_decompressed(file) as content:
-            plain = intake.receive(chunks_of(content), file.name)
+            plain = staging.receive(chunks_of(content), file.name)
         with Archive(plain) as archive:
             members = {}
             for count, member in enumerate(archive, 1):
-                intake.require_room(count * SMALLEST_FILE_BYTES)
+                staging.require_room(count * SMALLEST_FILE_BYTES)
                 members[posixpath.normpath(member.name)] = member
 
             def read(name: str) -> Iterator[bytes]:
@@ -71,28 +71,28 @@ def read_archive(file: Path, intake: Intake) -> Description:
                 yield from chunks_of(content)
 
             if "oci-layout" in members:
-                return _read_oci(read, intake)
+                return _read_oci(read, staging)
             if "manifest.json" in members and not members.keys() & {"bin", "etc", "usr"}:
-                return _read_saved(read, intake)
+                return _read_saved(read, staging)
     except UnsafeLayerError as error:
         raise ImageError(f"{file} is refused: {error}.") from error
-    except (*DAMAGE, OSError) as error:
+    except (*CORRUPTION_ERRORS, OSError) as error:
         if getattr(error, "errno", None):
             raise
         raise ImageError(f"{file} is neither a whole tar file nor a disk image.") from error
     if not members:
         raise ImageError(f"{file} holds no files.")
-    return Description(layers=(intake.add_layer(plain),))
+    return Description(layers=(staging.add_layer(plain),))
 
 
-def _read_oci(read: Read, intake: Intake) -> Description:
+def _read_oci(read: Read, staging: Staging) -> Description:
     def blob(digest: str) -> Iterator[bytes]:
         return read(f"blobs/sha256/{hex_of(digest)}")
 
-    return oci.read_image(oci.read_document(oci.Manifest, read("index.json")), blob, blob, intake)
+    return oci.read_image(oci.read_document(oci.Manifest, read("index.json")), blob, blob, staging)
 
 
-def _read_saved(read: Read, intake: Intake) -> Description:
+def _read_saved(read: Read, staging: Staging) -> Description:
     saved = oci.read_document(RootModel[list[_Saved]], read("manifest.json")).root
     if len(saved) != 1:
         raise ImageError(f"It holds {len(saved)} images. Save the one that you want by itself.")
@@ -100,9 +100,9 @@ def _read_saved(read: Read, intake: Intake) -> Description:
     layers = saved[0].layers or []
 
     def receive(index: int, digest: str) -> None:
-        intake.add_layer(intake.receive(read(layers[index]), "A layer"), digest)
+        staging.add_layer(staging.receive(read(layers[index]), "A layer"), digest)
 
-    return oci.take_layers(configuration, len(layers), receive, intake)
+    return oci.take_layers(configuration, len(layers), receive, staging)
 
 
 def write_archive(file: Path, described: Description, layers: Sequence[Path], tag: str) -> None:

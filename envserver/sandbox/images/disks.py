@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.image import Description, digest_of_file
-from envserver.sandbox.images.intake import Intake
+from envserver.sandbox.images.staging import Staging
 from envserver.sandbox.programs import find_program, run_program
 
 QCOW2_MAGIC = b"QFI\xfb"
@@ -22,17 +22,17 @@ def disk_format(file: Path) -> str | None:
     return "raw" if first_sector[510:] == BOOT_SIGNATURE and not is_compressed else None
 
 
-def read_disk(file: Path, kind: str, intake: Intake) -> Description:
+def read_disk(file: Path, kind: str, staging: Staging) -> Description:
     tool, failure = find_program("qemu-img", "qemu-utils"), f"Could not read {file}"
     source = ["-f", kind, file.absolute()]
     details = json.loads(run_program([tool, "info", "--output=json", *source], failure))
     if "backing-filename" in details or "data-file" in str(details.get("format-specific")):
         raise ImageError(f"{file} refers to another file. Join them with `qemu-img convert` first.")
     measured = run_program([tool, "measure", "--output=json", "-O", "qcow2", *source], failure)
-    intake.require_room(json.loads(measured)["required"])
-    copy = intake.new_file()
+    staging.require_room(json.loads(measured)["required"])
+    copy = staging.new_file()
     run_program([tool, "convert", "-O", "qcow2", *source, copy], failure)
     digest = digest_of_file(copy)
-    if not intake.store.disk_file(digest).exists():  # a running machine may have it open
-        intake.store.move_in(copy, intake.store.disk_file(digest))
+    if not staging.store.disk_file(digest).exists():  # a running machine may have it open
+        staging.store.move_in(copy, staging.store.disk_file(digest))
     return Description(disk=digest)

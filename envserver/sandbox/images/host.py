@@ -9,8 +9,14 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from envserver.sandbox.images.host_mounts import (
+    SYSTEM_FOLDERS,
+    Mount,
+    interpreter,
+    is_shown,
+    plan_mounts,
+)
 from envserver.sandbox.images.image import AGENT_HOME, SYSTEM_PATH, WORKDIR, Login, variables_for
-from envserver.sandbox.images.view import SYSTEM_FOLDERS, Mount, interpreter, is_shown, plan_mounts
 from envserver.sandbox.programs import GUEST_PATH
 
 PATH = f"/opt/envserver/bin:{SYSTEM_PATH}"
@@ -75,39 +81,39 @@ class HostImage:
         self._write_mount_points()
         _undo_umask(folder)
         for temporary in TEMPORARY_FOLDERS:
-            self._place(temporary).chmod(0o1777)
+            self._location(temporary).chmod(0o1777)
 
     def shows(self, path: Path) -> bool:
         return is_shown(path.resolve(), self.mounts)
 
     def source(self, mount: Mount) -> Path:
-        """What is mounted at `mount.path`: the host's own, or an empty stand-in."""
+        """What is mounted at `mount.path`: the host's own, or an empty placeholder."""
         return mount.path if mount.shown else self._covers / str(self.mounts.index(mount))
 
-    def _place(self, path: str | Path) -> Path:
-        placed = self.root / Path(path).relative_to("/")
-        placed.parent.mkdir(parents=True, exist_ok=True)
-        return placed
+    def _location(self, path: str | Path) -> Path:
+        location = self.root / Path(path).relative_to("/")
+        location.parent.mkdir(parents=True, exist_ok=True)
+        return location
 
     def _write_root(self) -> None:
         for folder in [*FOLDERS, *MOUNT_FOLDERS]:
-            self._place(folder).mkdir()
+            self._location(folder).mkdir()
         for path, text in (FILES | dict.fromkeys(MOUNT_FILES, "")).items():
-            self._place(path).write_text(text)
+            self._location(path).write_text(text)
         for file in filter(Path.exists, COPIED_FILES):
-            shutil.copyfile(file, self._place(file))
+            shutil.copyfile(file, self._location(file))
         for copied in filter(Path.is_dir, COPIED_FOLDERS):
             with contextlib.suppress(OSError):  # what this user may not read is left out
-                shutil.copytree(copied, self._place(copied), symlinks=True)
+                shutil.copytree(copied, self._location(copied), symlinks=True)
 
         links = LINKS | {
             f"/opt/envserver/bin/{n}": str(interpreter()) for n in ("python", "python3")
         }
         links |= {str(link): os.readlink(link) for link in SYSTEM_FOLDERS if link.is_symlink()}
         for path, target in links.items():
-            self._place(path).symlink_to(target)
+            self._location(path).symlink_to(target)
         if ALTERNATIVES.is_dir():
-            _copy_links(ALTERNATIVES, self._place(ALTERNATIVES))
+            _copy_links(ALTERNATIVES, self._location(ALTERNATIVES))
 
     def _write_mount_points(self) -> None:
         by_path = {mount.path: mount for mount in self.mounts}
@@ -115,7 +121,7 @@ class HostImage:
             if not mount.shown:
                 empty = self.source(mount)
             elif mount.inside is None:
-                empty = self._place(mount.path)
+                empty = self._location(mount.path)
             else:
                 empty = self.source(by_path[mount.inside]) / mount.path.relative_to(mount.inside)
             if mount.path.is_dir():

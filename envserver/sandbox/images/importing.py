@@ -12,7 +12,7 @@ from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.archives import read_archive, read_layout, write_archive
 from envserver.sandbox.images.disks import disk_format, read_disk
 from envserver.sandbox.images.image import Description, Image, hex_of
-from envserver.sandbox.images.intake import DEFAULT_MAX_MB, Intake
+from envserver.sandbox.images.staging import DEFAULT_MAX_MB, Staging
 from envserver.sandbox.images.store import ImageStore, check_name
 
 if TYPE_CHECKING:
@@ -23,18 +23,18 @@ _LIKE_A_PATH = re.compile(r"[./~].*|.*\.(tar|tgz|gz|xz|zst|qcow2|img|raw)")
 
 
 def import_image(store: ImageStore, source: str, name: str, max_mb: int = DEFAULT_MAX_MB) -> Image:
-    return add_image(store, name, max_mb, lambda intake: _read(source, intake))
+    return add_image(store, name, max_mb, lambda staging: _read(source, staging))
 
 
 def add_image(
-    store: ImageStore, name: str, max_mb: int, read: Callable[[Intake], Description]
+    store: ImageStore, name: str, max_mb: int, read: Callable[[Staging], Description]
 ) -> Image:
     """It blocks. If it raises ImageError, the store is as it was."""
     check_name(name)
     with store.writing() as incoming:
-        intake = Intake(store, incoming, max_mb)
-        description = read(intake)
-        intake.commit()
+        staging = Staging(store, incoming, max_mb)
+        description = read(staging)
+        staging.commit()
         return store.add(description, name)
 
 
@@ -60,10 +60,10 @@ def default_name(source: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", stem).strip("_.-") or "image"
 
 
-def read_from_engine(engine: "APIClient", reference: str, intake: Intake) -> Description:
+def read_from_engine(engine: "APIClient", reference: str, staging: Staging) -> Description:
     with engine_errors(f"Could not get {reference} from the Docker engine", ImageError):
         identity = engine.inspect_image(reference)["Id"]  # a name alone would give all its tags
-        return read_archive(intake.receive(engine.get_image(identity), reference), intake)
+        return read_archive(staging.receive(engine.get_image(identity), reference), staging)
 
 
 def load_into_engine(
@@ -86,19 +86,19 @@ def _tag(key: str) -> str:
     return f"envserver:{key[:32]}"
 
 
-def _read(source: str, intake: Intake) -> Description:
+def _read(source: str, staging: Staging) -> Description:
     if source.startswith(ENGINE_PREFIX):
         with connect_engine() as engine:
-            return read_from_engine(engine, source.removeprefix(ENGINE_PREFIX), intake)
+            return read_from_engine(engine, source.removeprefix(ENGINE_PREFIX), staging)
     path = Path(os.path.expanduser(source))
     if os.path.isdir(path):
-        return read_layout(path, intake)
+        return read_layout(path, staging)
     if os.path.isfile(path):
         kind = disk_format(path)
-        return read_disk(path, kind, intake) if kind else read_archive(path, intake)
+        return read_disk(path, kind, staging) if kind else read_archive(path, staging)
     if _LIKE_A_PATH.fullmatch(source) and not source.startswith(REGISTRY_PREFIX):
         raise ImageError(f"There is no file {source}.")
     # Imported here, so that a server starts without httpx.
     from envserver.sandbox.images.registry import pull
 
-    return pull(source.removeprefix(REGISTRY_PREFIX), intake)
+    return pull(source.removeprefix(REGISTRY_PREFIX), staging)

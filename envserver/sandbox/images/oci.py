@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.image import Description, Digest, architecture, digest_of
-from envserver.sandbox.images.intake import Intake
+from envserver.sandbox.images.staging import Staging
 from envserver_protocol.problems import describe_problems
 
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
@@ -56,7 +56,7 @@ class Configuration(_Platform):
     rootfs: _Layers
 
 
-def read_image(manifest: Manifest, manifests: Fetch, blobs: Fetch, intake: Intake) -> Description:
+def read_image(manifest: Manifest, manifests: Fetch, blobs: Fetch, staging: Staging) -> Description:
     for _ in range(MAX_NESTED_INDEXES):
         if manifest.manifests is not None:
             digest = _choose(manifest.manifests)
@@ -68,13 +68,13 @@ def read_image(manifest: Manifest, manifests: Fetch, blobs: Fetch, intake: Intak
 
     def receive(index: int, content_digest: str) -> None:
         digest = manifest.layers[index].digest
-        intake.add_layer(intake.receive(blobs(digest), "A layer", digest), content_digest)
+        staging.add_layer(staging.receive(blobs(digest), "A layer", digest), content_digest)
 
-    return take_layers(configuration, len(manifest.layers), receive, intake)
+    return take_layers(configuration, len(manifest.layers), receive, staging)
 
 
 def take_layers(
-    configuration: Configuration, count: int, receive: Callable[[int, str], None], intake: Intake
+    configuration: Configuration, count: int, receive: Callable[[int, str], None], staging: Staging
 ) -> Description:
     """`receive` is called for each layer that the store lacks."""
     if str(configuration) != str(_Platform()):
@@ -83,7 +83,7 @@ def take_layers(
     if len(layers) != count:
         raise ImageError(f"Its manifest has {count} layers, and its configuration {len(layers)}.")
     for index, digest in enumerate(layers):
-        if not intake.store.layer_file(digest).exists():
+        if not staging.store.layer_file(digest).exists():
             receive(index, digest)
     settings = configuration.config or _Settings.model_validate({})
     pairs = (text.partition("=") for text in settings.variables or ())

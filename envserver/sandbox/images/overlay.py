@@ -141,12 +141,12 @@ def unpack(tar: Path, top: Path, first_id: int, count: int) -> None:
     def on_disk(number: int) -> int:
         return first_id + (number if 0 <= number < count else NOBODY if count > NOBODY else 0)
 
-    def set_status(place: Path, entry: tarfile.TarInfo) -> None:
-        os.lchown(place, on_disk(entry.uid), on_disk(entry.gid))
+    def set_status(location: Path, entry: tarfile.TarInfo) -> None:
+        os.lchown(location, on_disk(entry.uid), on_disk(entry.gid))
         if not entry.issym():
-            place.chmod(entry.mode & 0o7777)
+            location.chmod(entry.mode & 0o7777)
         with contextlib.suppress(OverflowError, ValueError):
-            os.utime(place, (entry.mtime, entry.mtime), follow_symlinks=False)
+            os.utime(location, (entry.mtime, entry.mtime), follow_symlinks=False)
 
     def make_folder(folder: Path) -> None:
         if not folder.is_dir():
@@ -159,56 +159,58 @@ def unpack(tar: Path, top: Path, first_id: int, count: int) -> None:
     folders = {}
     with Archive(tar) as archive:
         for path, entry in entries(archive):
-            place = top / path
-            make_folder(place.parent)
-            if place.name.startswith(WHITEOUT):
-                _delete_lower(place)
+            location = top / path
+            make_folder(location.parent)
+            if location.name.startswith(WHITEOUT):
+                _delete_lower(location)
             elif entry.isdir():
-                _make_folder(place)
-                folders[place] = entry
-            elif _make_file(archive, entry, place, top):
-                set_status(place, entry)
-    for place, entry in folders.items():  # last, since filling a folder changes its date
-        if place.is_dir() and place.resolve() == top.resolve() / place.relative_to(top):
-            set_status(place, entry)
+                _make_folder(location)
+                folders[location] = entry
+            elif _make_file(archive, entry, location, top):
+                set_status(location, entry)
+    for location, entry in folders.items():  # last, since filling a folder changes its date
+        if location.is_dir() and location.resolve() == top.resolve() / location.relative_to(top):
+            set_status(location, entry)
 
 
-def _clear(place: Path) -> None:
-    if place.is_dir() and not place.is_symlink():
-        shutil.rmtree(place)
+def _clear(location: Path) -> None:
+    if location.is_dir() and not location.is_symlink():
+        shutil.rmtree(location)
     else:
-        place.unlink(missing_ok=True)
+        location.unlink(missing_ok=True)
 
 
-def _make_folder(place: Path) -> None:
-    if place.is_symlink() or not place.is_dir():
-        replaces_another = os.path.lexists(place)
-        _clear(place)
-        place.mkdir()
+def _make_folder(location: Path) -> None:
+    if location.is_symlink() or not location.is_dir():
+        replaces_another = os.path.lexists(location)
+        _clear(location)
+        location.mkdir()
         if replaces_another:
-            os.setxattr(place, OPAQUE_ATTRIBUTE, b"y")
+            os.setxattr(location, OPAQUE_ATTRIBUTE, b"y")
 
 
 def _delete_lower(marker: Path) -> None:
-    place = marker.parent if marker.name == OPAQUE else marker.parent / marker.name[len(WHITEOUT) :]
-    if not os.path.lexists(place):
-        os.mknod(place, stat.S_IFCHR, 0)
-    elif not place.is_symlink() and place.is_dir():
-        os.setxattr(place, OPAQUE_ATTRIBUTE, b"y")
+    location = (
+        marker.parent if marker.name == OPAQUE else marker.parent / marker.name[len(WHITEOUT) :]
+    )
+    if not os.path.lexists(location):
+        os.mknod(location, stat.S_IFCHR, 0)
+    elif not location.is_symlink() and location.is_dir():
+        os.setxattr(location, OPAQUE_ATTRIBUTE, b"y")
 
 
-def _make_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, place: Path, top: Path) -> bool:
+def _make_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, location: Path, top: Path) -> bool:
     """Whether it made a new one. Devices are left out: a sandbox has a /dev of its own."""
-    _clear(place)
+    _clear(location)
     if entry.islnk():
         with contextlib.suppress(FileNotFoundError):  # to a device
-            os.link(top / entry.linkname, place, follow_symlinks=False)
+            os.link(top / entry.linkname, location, follow_symlinks=False)
     elif entry.issym():
-        place.symlink_to(entry.linkname)
+        location.symlink_to(entry.linkname)
     elif entry.isfifo():
-        os.mkfifo(place)
+        os.mkfifo(location)
     elif entry.isreg():
-        archive.makefile(entry, str(place))
+        archive.makefile(entry, str(location))
     return entry.issym() or entry.isfifo() or entry.isreg()
 
 
@@ -222,21 +224,21 @@ def _pack_folder(
 ) -> None:
     if OPAQUE_ATTRIBUTE in os.listxattr(folder) and os.getxattr(folder, OPAQUE_ATTRIBUTE) == b"y":
         archive.addfile(tarfile.TarInfo(prefix + OPAQUE))
-    for place in sorted(folder.iterdir()):
-        entry = archive.gettarinfo(place, prefix + place.name)
-        if entry is None or place.name.startswith(WHITEOUT):  # a socket, or a forged deletion
+    for location in sorted(folder.iterdir()):
+        entry = archive.gettarinfo(location, prefix + location.name)
+        if entry is None or location.name.startswith(WHITEOUT):  # a socket, or a forged deletion
             continue
         entry.uid, entry.gid = in_layer(entry.uid), in_layer(entry.gid)
         entry.uname = entry.gname = ""
         if entry.ischr():
-            archive.addfile(tarfile.TarInfo(prefix + WHITEOUT + place.name))
+            archive.addfile(tarfile.TarInfo(prefix + WHITEOUT + location.name))
         elif entry.isreg():
-            with place.open("rb") as content:
+            with location.open("rb") as content:
                 archive.addfile(entry, content)
         else:
             archive.addfile(entry)
         if entry.isdir():
-            _pack_folder(archive, place, f"{entry.name}/", in_layer)
+            _pack_folder(archive, location, f"{entry.name}/", in_layer)
 
 
 if __name__ == "__main__":

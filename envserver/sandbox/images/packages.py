@@ -23,7 +23,7 @@ from envserver.sandbox.images.image import (
     hex_of,
 )
 from envserver.sandbox.images.importing import add_image
-from envserver.sandbox.images.intake import DEFAULT_MAX_MB, Intake
+from envserver.sandbox.images.staging import DEFAULT_MAX_MB, Staging
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.images.wheels import build_wheels, check_requirements, local_file, run_pip
 
@@ -40,12 +40,12 @@ def packages_image(store: ImageStore, requirements: Sequence[str], base: Path) -
     with contextlib.suppress(ImageError):
         return store.use(name)
 
-    def read(intake: Intake) -> Description:
+    def read(staging: Staging) -> Description:
         with tempfile.TemporaryDirectory() as folder:
             wheels = carried or build_wheels(requirements, base, Path(folder, "wheels"))
             install_wheels(wheels, Path(folder, "root", FOLDER[1:]))
-            write_layer(Path(folder, "root"), file := intake.new_file())
-        return Description(layers=(intake.add_layer(file),))
+            write_layer(Path(folder, "root"), file := staging.new_file())
+        return Description(layers=(staging.add_layer(file),))
 
     return store.use(add_image(store, name, DEFAULT_MAX_MB, read).digest)
 

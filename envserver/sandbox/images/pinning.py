@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from envserver.sandbox.images import host
+from envserver.sandbox.images.host_mounts import interpreter, is_shown, standard_library
 from envserver.sandbox.images.image import SYSTEM_PATH, Description, Image, hex_of
 from envserver.sandbox.images.importing import add_image
-from envserver.sandbox.images.intake import Intake
+from envserver.sandbox.images.staging import Staging
 from envserver.sandbox.images.store import ImageStore
-from envserver.sandbox.images.view import interpreter, is_shown, standard_library
 
 DESCRIPTION = Description(variables={"PATH": host.PATH})
 PROGRAMS = """
@@ -32,9 +32,9 @@ _UNNEEDED = re.compile(r"test|idlelib|turtledemo|ensurepip|config-.*|_test.*\.so
 def pin(
     store: ImageStore, name: str, secrets: Sequence[Path], max_mb: int, *, compact: bool
 ) -> Image:
-    def read(intake: Intake) -> Description:
-        write_host_layer(file := intake.new_file(), secrets, compact=compact)
-        return DESCRIPTION.model_copy(update={"layers": (intake.add_layer(file),)})
+    def read(staging: Staging) -> Description:
+        write_host_layer(file := staging.new_file(), secrets, compact=compact)
+        return DESCRIPTION.model_copy(update={"layers": (staging.add_layer(file),)})
 
     return add_image(store, name, max_mb, read)
 

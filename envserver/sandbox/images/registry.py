@@ -9,7 +9,7 @@ import httpx
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images import oci
 from envserver.sandbox.images.image import Description
-from envserver.sandbox.images.intake import Intake
+from envserver.sandbox.images.staging import Staging
 
 DOCKER_HUB, DOCKER_HUBS_API = "docker.io", "registry-1.docker.io"
 _REFERENCE = re.compile(
@@ -25,7 +25,7 @@ _MANIFESTS = (
 )
 
 
-def pull(reference: str, intake: Intake) -> Description:
+def pull(reference: str, staging: Staging) -> Description:
     parts = _REFERENCE.fullmatch(reference)
     if parts is None:
         raise ImageError(f"{reference!r} is neither a file nor the name of an image in a registry.")
@@ -36,7 +36,7 @@ def pull(reference: str, intake: Intake) -> Description:
         with contextlib.closing(_Repository(host, name)) as repository:
             top = repository.manifest(parts["digest"] or parts["tag"] or "latest")
             manifest = oci.read_document(oci.Manifest, top, parts["digest"])
-            return oci.read_image(manifest, repository.manifest, repository.blob, intake)
+            return oci.read_image(manifest, repository.manifest, repository.blob, staging)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ImageError(f"Could not pull {reference} from {host}: {error}.") from error
 

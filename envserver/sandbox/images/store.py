@@ -8,7 +8,7 @@ Nothing in it depends on the machine or the user, so it can lie in a shared fold
     images/HEX.json   a `Description`
     names/NAME        an image's digest
     steps/HEX         the digest of the layer that a step of a build made
-    fittings/         copies from the cache, so that no machine need read a large image first
+    fittings/         init layers from the cache, so that no machine need read a large image first
 
 Files appear whole, by a rename, and before anything that names them.
 """
@@ -101,11 +101,11 @@ class ImageStore:
             finally:
                 remove_tree(incoming)
 
-    def move_in(self, file: Path, place: Path) -> None:
+    def move_in(self, file: Path, location: Path) -> None:
         with file.open("rb") as content:
             os.fsync(content.fileno())
         file.chmod(0o644)
-        file.replace(place)
+        file.replace(location)
 
     def add(self, description: Description, name: str) -> Image:
         """While `writing`, once its layers are in."""
@@ -193,11 +193,11 @@ class ImageStore:
             if (found := (self.folder / "format").read_text().strip()) != str(FORMAT):
                 raise ImageError(f"{self.folder} has format {found[:20]}. Upgrade envserver.")
 
-    def _write(self, place: Path, content: bytes) -> None:
+    def _write(self, location: Path, content: bytes) -> None:
         descriptor, name = tempfile.mkstemp(dir=self.folder / "incoming")
         with open(descriptor, "wb") as file:
             file.write(content)
-        self.move_in(Path(name), place)
+        self.move_in(Path(name), location)
 
     def _record(self, digest: str) -> Path:
         return self.folder / "images" / f"{hex_of(digest)}.json"

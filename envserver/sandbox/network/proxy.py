@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
+import h11
+
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.frames import CHUNK_BYTES
 from envserver.sandbox.network.rules import Address, AllowList, is_public
@@ -21,7 +23,7 @@ VARIABLES = _SETTINGS | {name.upper(): value for name, value in _SETTINGS.items(
 
 MAX_CONNECTIONS = 32
 MAX_HEAD_BYTES = 64 * 1024
-PATIENCE_S = 30
+TIMEOUT_S = 30
 RELAYED = 0x0C
 """A traffic class for local use. By it a server of ours tells a sandbox's calls from its user's."""
 _TRAFFIC_CLASS = {
@@ -29,10 +31,11 @@ _TRAFFIC_CLASS = {
     6: (socket.IPPROTO_IPV6, socket.IPV6_TCLASS),
 }
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
-_NOT_PASSED_ON = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
+_HOST_HEADER = re.compile(rb"\nhost:", re.IGNORECASE)
+_DROPPED = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 
-class _RefusalError(Exception):
+class _HttpError(Exception):
     def __init__(self, status: str, reason: str) -> None:
         # Tools show only the status line of an answer to CONNECT.
         self.answer = f"HTTP/1.1 {status}: {reason}\r\nConnection: close\r\n\r\n{reason}\n".encode()
@@ -49,11 +52,11 @@ class _Request:
 
 async def serve(listener: Listener, allowed: AllowList) -> None:
     """Until it is cancelled, or the sandbox has gone."""
-    places = asyncio.Semaphore(MAX_CONNECTIONS)
+    slots = asyncio.Semaphore(MAX_CONNECTIONS)
     async with asyncio.TaskGroup() as connections:
-        while await places.acquire() and (inside := await _accept(listener)):
+        while await slots.acquire() and (inside := await _accept(listener)):
             answering = connections.create_task(_answer(inside, allowed))
-            answering.add_done_callback(lambda _: places.release())
+            answering.add_done_callback(lambda _: slots.release())
 
 
 async def _accept(listener: Listener) -> Stream | None:
@@ -69,11 +72,11 @@ async def _accept(listener: Listener) -> Stream | None:
 async def _answer(inside: Stream, allowed: AllowList) -> None:
     with contextlib.closing(inside), contextlib.suppress(OSError, SandboxError):
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(TIMEOUT_S):
                 request = await _read_request(inside)
                 reader, writer = await _connect(request, allowed)
-        except _RefusalError as refusal:
-            await inside.write(refusal.answer)
+        except _HttpError as error:
+            await inside.write(error.answer)
             return
         try:
             if request.is_tunnel:
@@ -86,23 +89,26 @@ async def _answer(inside: Stream, allowed: AllowList) -> None:
 
 async def _read_request(inside: Stream) -> _Request:
     received = b""
-    while b"\r\n\r\n" not in received:
+    while (head_end := received.find(b"\r\n\r\n")) < 0:
         more = await inside.read() if len(received) < MAX_HEAD_BYTES else b""
         if not more:
-            raise _RefusalError("400 Bad Request", "The request's head is unfinished or too long.")
+            raise _HttpError("400 Bad Request", "The request's head is unfinished or too long.")
         received += more
-    head, _, rest = received.partition(b"\r\n\r\n")
-    try:
-        return _parse(head.decode("latin-1"), rest)
-    except ValueError:
-        reason = "This is a proxy. Send it CONNECT, or a whole http:// address."
-        raise _RefusalError("400 Bad Request", reason) from None
+    # h11 requires this header. Simple clients leave it out, and only the target counts here.
+    if not _HOST_HEADER.search(received, 0, head_end):
+        received = received.replace(b"\n", b"\nHost: unused\r\n", 1)
+    http = h11.Connection(h11.SERVER)
+    http.receive_data(received)
+    with contextlib.suppress(h11.RemoteProtocolError, ValueError):
+        if isinstance(head := http.next_event(), h11.Request):
+            return _route(head, http.trailing_data[0])
+    reason = "This is a proxy. Send it a valid CONNECT, or a whole http:// address."
+    raise _HttpError("400 Bad Request", reason)
 
 
-def _parse(head: str, rest: bytes) -> _Request:
-    first_line, *headers = head.split("\r\n")
-    method, target, version = first_line.split(" ")
-    is_tunnel = method == "CONNECT"
+def _route(head: h11.Request, rest: bytes) -> _Request:
+    """Raises ValueError for a target that is not a proxy's."""
+    is_tunnel, target = head.method == b"CONNECT", head.target.decode()
     url = urlsplit(f"//{target}" if is_tunnel else target)
     host = url.hostname or ""
     if not _HOST.fullmatch(host) or not (url.port if is_tunnel else url.scheme == "http"):
@@ -110,14 +116,14 @@ def _parse(head: str, rest: bytes) -> _Request:
     if is_tunnel:
         return _Request(host, url.port or 0, rest, is_tunnel=True)
     path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    # h11 would write HTTP/1.1, and an HTTP/1.0 client could not read the answer to that.
     lines = [
-        f"{method} {path} {version}",
-        f"Host: {url.netloc.rpartition('@')[2]}",
-        "Connection: close",  # the next request may be for another host
-        *(line for line in headers if line.partition(":")[0].lower() not in _NOT_PASSED_ON),
+        b"%s %s HTTP/%s" % (head.method, path.encode(), head.http_version),
+        b"Host: " + url.netloc.rpartition("@")[2].encode(),
+        b"Connection: close",  # the next request may be for another host
+        *(b"%s: %s" % each for each in head.headers.raw_items() if each[0].lower() not in _DROPPED),
     ]
-    opening = "\r\n".join([*lines, "", ""]).encode("latin-1") + rest
-    return _Request(host, url.port or 80, opening, is_tunnel=False)
+    return _Request(host, url.port or 80, b"\r\n".join([*lines, b"", rest]), is_tunnel=False)
 
 
 async def _connect(
@@ -125,22 +131,22 @@ async def _connect(
 ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     host, port = request.host, request.port
     if not allowed.may_look_up(host, port):
-        raise _RefusalError("403 Forbidden", f"{host}:{port} is not in this task's allowed hosts.")
+        raise _HttpError("403 Forbidden", f"{host}:{port} is not in this task's allowed hosts.")
     try:
         found = await in_thread(socket.getaddrinfo, host, port, 0, socket.SOCK_STREAM)
     except (OSError, UnicodeError):
-        raise _RefusalError("502 Bad Gateway", f"{host} could not be resolved.") from None
+        raise _HttpError("502 Bad Gateway", f"{host} could not be resolved.") from None
     addresses = [ip_address(each[4][0]) for each in found]
     addresses = [address for address in addresses if allowed.may_connect(host, address, port)]
     if not addresses:
         reason = f"{host} has a private address, which is not in this task's allowed hosts."
-        raise _RefusalError("403 Forbidden", reason)
+        raise _HttpError("403 Forbidden", reason)
     # To the address that was checked: the name might give another if it were asked again.
     for address in addresses:
         with contextlib.suppress(OSError):
-            async with asyncio.timeout(PATIENCE_S / 3):
+            async with asyncio.timeout(TIMEOUT_S / 3):
                 return await _open(address, port)
-    raise _RefusalError("502 Bad Gateway", f"{host}:{port} does not answer.")
+    raise _HttpError("502 Bad Gateway", f"{host}:{port} does not answer.")
 
 
 async def _open(address: Address, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

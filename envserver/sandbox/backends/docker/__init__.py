@@ -1,4 +1,4 @@
-"""Internal. Containers of a Docker engine, with the guest mounted in as their only program."""
+"""`DockerBackend`: containers of a Docker engine, with the guest mounted as their only program."""
 
 from envserver.sandbox.backends.docker.backend import DockerBackend
 

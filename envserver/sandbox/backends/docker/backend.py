@@ -14,8 +14,6 @@ from typing import Any
 from docker.types import LogConfig, Mount
 
 from envserver.sandbox.backend import (
-    NO_DISK_IMAGES,
-    NO_MEMORY_SNAPSHOTS,
     Backend,
     Disk,
     Enforcement,
@@ -24,8 +22,8 @@ from envserver.sandbox.backend import (
     SandboxSpec,
 )
 from envserver.sandbox.backends.claims import Claims, name_in
-from envserver.sandbox.backends.docker.box import DockerBox
 from envserver.sandbox.backends.docker.containers import Containers
+from envserver.sandbox.backends.docker.handle import DockerHandle
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.cgroups import remove_recorded
 from envserver.sandbox.engine import connect_engine, engine_errors
@@ -33,9 +31,9 @@ from envserver.sandbox.errors import ImageError, SandboxError
 from envserver.sandbox.folders import OwnedFolder
 from envserver.sandbox.ids import ROOTS_CAPABILITIES
 from envserver.sandbox.images import host
-from envserver.sandbox.images.fittings import fit
 from envserver.sandbox.images.image import Description, Image, Login, digest_of, digest_of_file
 from envserver.sandbox.images.importing import import_image, load_into_engine
+from envserver.sandbox.images.init_layer import with_init_layer
 from envserver.sandbox.images.packages import variables_with_packages, with_packages
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB, SandboxLimits
@@ -59,13 +57,15 @@ class _Prepared:
 
 class DockerBackend(Backend):
     name = "docker"
+    isolates = True
+    capabilities = frozenset({"images", "packages", "root", "network", "file snapshots"})
     starts_slowly = True
 
     def __init__(self, folder: Path, secrets: Sequence[Path], images: ImageStore) -> None:
         self._engine = connect_engine()
         self._images = images
         self._prepared = Memo()
-        self._box_numbers = itertools.count(1)
+        self._sandbox_numbers = itertools.count(1)
         self._owned = OwnedFolder(folder, remove_recorded)
         self.folder = self._owned.path
         self._containers = Containers(self._engine, owner=self.folder.name)
@@ -81,23 +81,28 @@ class DockerBackend(Backend):
         self.image_digest = self._default.digest
         self.collect_garbage()
 
-    async def start(self, order: LaunchRequest) -> SandboxHandle:
-        system, disk = order.system, order.disk
-        prepare = functools.partial(self._prepare, system)
-        prepared = await self._prepared.get((system.image, system.root, system.packages), prepare)
+    async def start(self, request: LaunchRequest) -> SandboxHandle:
+        spec, disk = request.spec, request.disk
+        prepare = functools.partial(self._prepare, spec)
+        prepared = await self._prepared.get((spec.image, spec.root, spec.packages), prepare)
         image = prepared.tag
         if disk is not None and disk.layers:
             image = self._containers.image_of(name_in(disk.layers[-1]))
-        holder = disk.folder if disk else self.folder / str(next(self._box_numbers))
-        settings = self._settings(prepared, order.limits) | {"image": image}
-        return DockerBox(
-            self._containers, self._claims, settings, prepared.login, holder, kept=disk is not None
+        owner_folder = disk.folder if disk else self.folder / str(next(self._sandbox_numbers))
+        settings = self._settings(prepared, request.limits) | {"image": image}
+        return DockerHandle(
+            self._containers,
+            self._claims,
+            settings,
+            prepared.login,
+            owner_folder,
+            kept=disk is not None,
         )
 
-    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
+    async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
         container = name_in(disk.folder)
         size = await in_thread(self._containers.written_bytes, container)
-        if size > most_bytes:
+        if size > max_bytes:
             raise SandboxError("Could not copy the sandbox's files (Disk quota exceeded).")
         await in_thread(self._containers.commit, container, self._claims.claim(layer))
         return int(size)
@@ -127,9 +132,9 @@ class DockerBackend(Backend):
         if not self._in_a_machine and os.path.isdir(info["DockerRootDir"]):
             self.other_folders = [Path(info["DockerRootDir"])]
         options = str(info["SecurityOptions"])
-        self.lacks = {**NO_DISK_IMAGES, **NO_MEMORY_SNAPSHOTS}
         if not (self._in_a_machine or "name=userns" in options or "name=rootless" in options):
-            self.lacks["root"] = ROOT_IS_THE_HOSTS
+            self.capabilities -= {"root"}
+            self.remedies = {"root": ROOT_IS_THE_HOSTS}
         cgroup = Enforcement(f"cgroup v{info.get('CgroupVersion', 1)}")
         self.enforcement = {
             "memory": cgroup if info["MemoryLimit"] else launched.POLLED_MEMORY,
@@ -148,18 +153,18 @@ class DockerBackend(Backend):
                 import_image(self._images, IMAGE_ELSEWHERE, IMAGE_ELSEWHERE).digest
             )
 
-    def _prepare(self, system: SandboxSpec) -> _Prepared:
-        image = system.image or self._default
+    def _prepare(self, spec: SandboxSpec) -> _Prepared:
+        image = spec.image or self._default
         if isinstance(image, Image):
-            image = with_packages(image, system.packages)
-            fitted = fit(image, self._images, root=system.root)
-            return _Prepared(self._load(image.digest, fitted.layers), fitted.login)
-        login = host.ROOT if system.root else host.AGENT
-        layer = self.folder / f"host{next(self._box_numbers)}.tar"
+            image = with_packages(image, spec.packages)
+            with_layer = with_init_layer(image, self._images, root=spec.root)
+            return _Prepared(self._load(image.digest, with_layer.layers), with_layer.login)
+        login = host.ROOT if spec.root else host.AGENT
+        layer = self.folder / f"host{next(self._sandbox_numbers)}.tar"
         with tarfile.open(layer, "w") as archive:
             archive.add(image.root, ".", filter=functools.partial(_owned_by, login.user))
         binds = [(image.source(mount), mount.path) for mount in image.mounts]
-        if (packages := system.packages) is None:
+        if (packages := spec.packages) is None:
             return _Prepared(self._load("", [layer]), login, binds)
         login = replace(login, variables=variables_with_packages(login.variables))
         return _Prepared(self._load(packages.digest, [*packages.layers, layer]), login, binds)

@@ -1,4 +1,4 @@
-"""Internal. gVisor, whose own kernel answers the sandbox's system calls.
+"""`GvisorBackend`: gVisor, whose own kernel answers the sandbox's system calls.
 
 The launcher makes the same root as for the namespace backend, and runs `runsc` beside it under the
 sandbox's ids. So writes reach the host's disk at once, and outlive a crash.

@@ -9,15 +9,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envserver.sandbox.backend import (
-    NO_DISK_IMAGES,
     Disk,
     Enforcement,
     LaunchRequest,
     SandboxHandle,
     SandboxSpec,
 )
-from envserver.sandbox.backends.gvisor.box import GvisorBox, Runner
 from envserver.sandbox.backends.gvisor.bundle import RUNNER, write_bundle
+from envserver.sandbox.backends.gvisor.handle import GvisorHandle, Runner
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.namespace import NamespaceBackend
@@ -46,6 +45,7 @@ SHIM_PATH = "/opt/envserver/statx.so"
 
 class GvisorBackend(NamespaceBackend):
     name = "gvisor"
+    capabilities = NamespaceBackend.capabilities | {"memory snapshots"}
     starts_slowly = True
 
     def __init__(
@@ -67,7 +67,6 @@ class GvisorBackend(NamespaceBackend):
             if host_ids().others is None:
                 raise SandboxError(GET_A_RANGE)
             self._adjustments = _write_adjustments(self.folder, is_old=self._is_old)
-        self.lacks = NO_DISK_IMAGES
         self.enforcement = {
             **self.enforcement,
             "memory": MEMORY,
@@ -79,25 +78,25 @@ class GvisorBackend(NamespaceBackend):
         lacking = "This old release's terminals have no Ctrl-C, Ctrl-D or /dev/tty."
         return lacking if self._is_old else ""
 
-    def prepare_blank(self, system: SandboxSpec, disk: Disk) -> None:
+    def prepare_blank(self, spec: SandboxSpec, disk: Disk) -> None:
         """Its files have other owners on the host, and its spares hide its start already."""
 
-    async def start(self, order: LaunchRequest) -> SandboxHandle:
-        root, name = await self._roots.of(order.system, all_ids=True), self._new_box_name()
-        storage, bundle = self._storage_for(order, name), self.folder / f"runsc{name}"
-        memory = _memory_of(order)
+    async def start(self, request: LaunchRequest) -> SandboxHandle:
+        root, name = await self._roots.of(request.spec, all_ids=True), self._new_sandbox_name()
+        storage, bundle = self._storage_for(request, name), self.folder / f"runsc{name}"
+        memory = _memory_of(request)
         container = secrets.token_hex(8)  # its socket's name is shared by the whole host
         line, theirs = socket.socketpair()
         theirs.setblocking(True)
         with theirs, launched.released_on_failure(storage), contextlib.ExitStack() as on_failure:
             on_failure.enter_context(line)
             on_failure.callback(remove_tree, bundle)
-            write_bundle(bundle, root.login, order.limits, memory)
+            write_bundle(bundle, root.login, request.limits, memory)
             options = [
                 *("--kind", "beside", "--box", bundle),
-                *root.options_on(storage, order.disk),
+                *root.options_on(storage, request.disk),
                 *("--layer", self._adjustments),
-                *self._cgroup_options(name, _with_overhead(order.limits)),
+                *self._cgroup_options(name, _with_overhead(request.limits)),
                 *("--", "/bin/sh", "-c", RUNNER, "sh", container, *self._runsc),
             ]
             launcher = Launcher(options, [theirs.fileno()])
@@ -106,9 +105,9 @@ class GvisorBackend(NamespaceBackend):
         out_of_threads = functools.partial(self._cgroups.has_refused_a_process, name)
         runner = Runner(bundle, [*self._runsc, *checkpoint, container], line, out_of_threads)
         events = self._cgroups.memory_events(name)
-        box = GvisorBox(runner, launcher, root.login, storage, events, self._meter)
-        box.has_old_guest = memory is not None
-        return box
+        handle = GvisorHandle(runner, launcher, root.login, storage, events, self._meter)
+        handle.restored_memory = memory is not None
+        return handle
 
     def saves_memory(self, *, processes: int, unlinked_bytes: int) -> bool:
         # A checkpoint fails on a deleted file that is still open, and takes the sandbox with it.
@@ -131,9 +130,9 @@ def _write_adjustments(folder: Path, *, is_old: bool) -> Path:
     for path, content in files.items():
         (layer / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         (layer / path[1:]).write_bytes(content)
-    for place in (layer, *layer.rglob("*")):
-        place.chmod(0o755)
-        host_ids().give(place)
+    for location in (layer, *layer.rglob("*")):
+        location.chmod(0o755)
+        host_ids().give(location)
     return layer
 
 
@@ -144,8 +143,8 @@ def _with_overhead(limits: SandboxLimits) -> SandboxLimits:
     return limits.model_copy(update={"memory_mb": memory_mb, "processes": processes})
 
 
-def _memory_of(order: LaunchRequest) -> Path | None:
-    if order.disk is None or not order.disk.is_new or not order.disk.layers:
+def _memory_of(request: LaunchRequest) -> Path | None:
+    if request.disk is None or not request.disk.is_new or not request.disk.layers:
         return None
-    memory = order.disk.layers[-1].with_suffix(".memory")
+    memory = request.disk.layers[-1].with_suffix(".memory")
     return memory if memory.exists() else None

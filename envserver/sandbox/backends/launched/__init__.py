@@ -1,1 +1,5 @@
-"""What the backends share that start their boxes through our launcher."""
+"""What the backends share that start their sandboxes through our launcher.
+
+`LaunchedBackend` and `LaunchedHandle` are their bases, `Launcher` is the process, and `Cgroups`
+holds the limits.
+"""

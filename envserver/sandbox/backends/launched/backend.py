@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from envserver.sandbox.backend import Backend, Enforcement, LaunchRequest
-from envserver.sandbox.backends.launched.box import Storage
 from envserver.sandbox.backends.launched.cgroups import Cgroups, remove_recorded
+from envserver.sandbox.backends.launched.handle import Storage
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import OwnedFolder
 from envserver.sandbox.limits import SandboxLimits
@@ -30,7 +30,7 @@ UNCAPPED_CPU = Enforcement("low priority", "Use is not capped.")
 
 class LaunchedBackend(Backend):
     def __init__(self, folder: Path, cgroups: Mapping[str, Path] | None) -> None:
-        self._box_numbers = itertools.count(1)
+        self._sandbox_numbers = itertools.count(1)
         self._owned = OwnedFolder(folder, remove_recorded)
         self.folder = self._owned.path
         with self._closing_on_failure():
@@ -49,25 +49,25 @@ class LaunchedBackend(Backend):
             LaunchedBackend.close(self)
             raise
 
-    def _new_box_name(self) -> str:
-        return str(next(self._box_numbers))
+    def _new_sandbox_name(self) -> str:
+        return str(next(self._sandbox_numbers))
 
-    def _storage_for(self, order: LaunchRequest, box: str) -> Storage:
-        folder = order.disk.folder if order.disk else self.folder / box
-        return Storage(folder, kept=order.disk is not None)
+    def _storage_for(self, request: LaunchRequest, sandbox: str) -> Storage:
+        folder = request.disk.folder if request.disk else self.folder / sandbox
+        return Storage(folder, kept=request.disk is not None)
 
-    def _cgroup_options(self, box: str, limits: SandboxLimits) -> list[Word]:
-        stand_in: list[Word] = [] if self._has_cgroup("cpu") else ["--nice", LOW_PRIORITY]
-        return [*self._cgroups.launcher_options(box, limits), *stand_in]
+    def _cgroup_options(self, sandbox: str, limits: SandboxLimits) -> list[Word]:
+        fallback: list[Word] = [] if self._has_cgroup("cpu") else ["--nice", LOW_PRIORITY]
+        return [*self._cgroups.launcher_options(sandbox, limits), *fallback]
 
     def _has_cgroup(self, controller: str) -> bool:
         return controller in self._cgroups.parents
 
-    def _by_cgroup(self, controller: str, stand_in: Enforcement) -> Enforcement:
+    def _by_cgroup(self, controller: str, fallback: Enforcement) -> Enforcement:
         if parent := self._cgroups.parents.get(controller):
             return Enforcement(f"cgroup v{parent.version}")
-        shortfall = stand_in.shortfall and f"{stand_in.shortfall} {GET_CGROUPS}"
-        return Enforcement(stand_in.how, shortfall)
+        shortfall = fallback.shortfall and f"{fallback.shortfall} {GET_CGROUPS}"
+        return Enforcement(fallback.how, shortfall)
 
 
 @contextlib.contextmanager

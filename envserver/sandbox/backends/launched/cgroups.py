@@ -45,20 +45,20 @@ class Cgroups:
             if parent is not None and _claim(parent, controller):
                 self.parents[controller] = parent
         # Version 1 refuses a quota above that of a group higher up.
-        self._most_cpus = cpu_quota(own["cpu"]) if "cpu" in own else math.inf
+        self._max_cpus = cpu_quota(own["cpu"]) if "cpu" in own else math.inf
 
-    def launcher_options(self, box: str, limits: SandboxLimits) -> list[str]:
-        cpus = min(limits.cpus, self._most_cpus)
+    def launcher_options(self, sandbox: str, limits: SandboxLimits) -> list[str]:
+        cpus = min(limits.cpus, self._max_cpus)
         options = []
         for parent in dict.fromkeys(self.parents.values()):
             # `tasks` moves one thread, which spares version 1 a machine-wide lock.
             members = "tasks" if parent.version == 1 else "cgroup.procs"
-            options += ["--cgroup", f"{parent.folder}/{box}"]
-            options += ["--join", f"{parent.folder}/{box}/{members}"]
+            options += ["--cgroup", f"{parent.folder}/{sandbox}"]
+            options += ["--join", f"{parent.folder}/{sandbox}/{members}"]
         for controller, parent in self.parents.items():
             for file, value in _settings(controller, parent.version, limits, cpus).items():
                 if file not in SWAP_FILES or (parent.folder / file).exists():
-                    options += ["--set", f"{parent.folder}/{box}/{file}", str(value)]
+                    options += ["--set", f"{parent.folder}/{sandbox}/{file}", str(value)]
         return options
 
     def remove(self) -> None:
@@ -66,16 +66,18 @@ class Cgroups:
         for parent in self.parents.values():
             _remove_with_children(parent.folder)
 
-    def memory_events(self, box: str) -> str | None:
-        """The file that counts a box's `oom_kill`s."""
+    def memory_events(self, sandbox: str) -> str | None:
+        """The file that counts a sandbox's `oom_kill`s."""
         if parent := self.parents.get("memory"):
             name = "memory.oom_control" if parent.version == 1 else "memory.events"
-            return f"{parent.folder}/{box}/{name}"
+            return f"{parent.folder}/{sandbox}/{name}"
         return None
 
-    def has_refused_a_process(self, box: str) -> bool:
+    def has_refused_a_process(self, sandbox: str) -> bool:
         with contextlib.suppress(KeyError, OSError):
-            return (self.parents["pids"].folder / box / "pids.events").read_text().split()[1] != "0"
+            return (self.parents["pids"].folder / sandbox / "pids.events").read_text().split()[
+                1
+            ] != "0"
         return False
 
 
@@ -87,9 +89,9 @@ def remove_recorded(record_in: Path) -> None:
 
 
 def _remove_with_children(parent: Path) -> None:
-    patience = time.monotonic() + 5  # a dead server's sandboxes may still be on their way out
+    deadline = time.monotonic() + 5  # a dead server's sandboxes may still be on their way out
     for group in [*filter(Path.is_dir, parent.glob("*")), parent]:
-        while group.exists() and time.monotonic() < patience:
+        while group.exists() and time.monotonic() < deadline:
             try:
                 group.rmdir()
             except OSError:

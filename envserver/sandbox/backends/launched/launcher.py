@@ -26,7 +26,7 @@ class Launcher:
             for copy in copies:
                 stack.callback(os.close, copy)
             try:
-                # In its own session: Ctrl-C must reach the server alone, which stops each box.
+                # In its own session: Ctrl-C must reach the server alone, which stops each one.
                 self._pid = os.posix_spawn(
                     LAUNCHER,
                     ["envserver-launcher", "--pass", str(len(passed)), *map(str, options)],

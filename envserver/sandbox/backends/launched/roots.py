@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envserver.sandbox.backend import Disk, SandboxSpec
-from envserver.sandbox.backends.launched.box import Storage
+from envserver.sandbox.backends.launched.handle import Storage
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images import host
-from envserver.sandbox.images.fittings import fit
-from envserver.sandbox.images.forms import erofs_to_mount, unpacked
 from envserver.sandbox.images.image import AGENT_HOME, Image, Login
+from envserver.sandbox.images.init_layer import with_init_layer
+from envserver.sandbox.images.layer_formats import erofs_to_mount, unpacked
 from envserver.sandbox.images.packages import variables_with_packages, with_packages
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.programs import GUEST_PATH, Word
@@ -64,33 +64,33 @@ class Roots:
         self._guest.chmod(0o755)
         host_ids().give(self._guest, *(folder / "image").rglob("*"))
 
-    async def of(self, system: SandboxSpec, *, all_ids: bool = False) -> Root:
+    async def of(self, spec: SandboxSpec, *, all_ids: bool = False) -> Root:
         """The first time for an image, it waits until that is unpacked."""
-        if system.image is not None:
-            image = with_packages(system.image, system.packages)
-            prepare = functools.partial(self.of_image, image, root=system.root)
-            return await self._prepared.get((image, system.root), prepare)
-        root = self._of_host(system.root, all_ids or system.root)
-        if system.packages is None:
+        if spec.image is not None:
+            image = with_packages(spec.image, spec.packages)
+            prepare = functools.partial(self.of_image, image, root=spec.root)
+            return await self._prepared.get((image, spec.root), prepare)
+        root = self._of_host(spec.root, all_ids or spec.root)
+        if spec.packages is None:
             return root
         options: list[Word] = []
-        for file in system.packages.layers:
+        for file in spec.packages.layers:
             unpack = functools.partial(unpacked, file, self._images.cache)
-            options += ["--layer", await self._prepared.get((system.packages, file), unpack)]
+            options += ["--layer", await self._prepared.get((spec.packages, file), unpack)]
         login = replace(root.login, variables=variables_with_packages(root.login.variables))
         return Root(login, [*options, *root.options], root.first_options)
 
     def of_image(self, image: Image, *, root: bool) -> Root:
         """It blocks."""
-        fitted, cache = fit(image, self._images, root=root), self._images.cache
+        prepared, cache = with_init_layer(image, self._images, root=root), self._images.cache
         options: list[Word] = []
-        for layer in reversed(fitted.layers):
+        for layer in reversed(prepared.layers):
             if erofs := erofs_to_mount(layer, cache):
                 (mounted := self._folder / f"erofs-{layer.stem}").mkdir(exist_ok=True)
                 options += ["--erofs", erofs, mounted, "--layer", mounted]
             else:
                 options += ["--layer", unpacked(layer, cache)]
-        return Root(fitted.login, [*options, *self._login_options(fitted.login, all_ids=True)])
+        return Root(prepared.login, [*options, *self._login_options(prepared.login, all_ids=True)])
 
     def _of_host(self, root: bool, all_ids: bool) -> Root:
         login = host.ROOT if root else host.AGENT

@@ -1,4 +1,4 @@
-"""Internal. Landlock, seccomp and resource limits, for hosts that forbid user namespaces."""
+"""`ProcessBackend`: Landlock, seccomp and resource limits, for hosts without user namespaces."""
 
 from envserver.sandbox.backends.process.backend import ProcessBackend
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images import host
+from envserver.sandbox.images.host_mounts import OWN_PACKAGE, Mount, interpreter, plan_mounts
 from envserver.sandbox.images.image import SYSTEM_PATH
-from envserver.sandbox.images.view import OWN_PACKAGE, Mount, interpreter, plan_mounts
 
 # They hold nothing secret, and everyday programs fail without them.
 SETTINGS = [
@@ -76,8 +76,8 @@ def _reachable_python() -> Path:
     python = interpreter()
     if os.geteuid() != 0 or all(above.stat().st_mode & stat.S_IXOTH for above in python.parents):
         return python
-    if systems := shutil.which("python3", path=SYSTEM_PATH):
-        return Path(systems)
+    if found := shutil.which("python3", path=SYSTEM_PATH):
+        return Path(found)
     raise SandboxError(
         f"Only root can reach {python}. Install the system's: `apt install python3`."
     )

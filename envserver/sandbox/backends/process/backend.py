@@ -10,19 +10,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envserver.sandbox.backend import (
-    NO_DISK_IMAGES,
-    NO_MEMORY_SNAPSHOTS,
     Disk,
     LaunchRequest,
     SandboxHandle,
 )
 from envserver.sandbox.backends.launched import backend as launched
-from envserver.sandbox.backends.launched.box import LaunchedBox
 from envserver.sandbox.backends.launched.copying import copy_folder
+from envserver.sandbox.backends.launched.handle import LaunchedHandle
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.process.access import Access
-from envserver.sandbox.backends.process.yards import OUTSIDE, Yard, Yards
+from envserver.sandbox.backends.process.storage import OUTSIDE, ProcessStorage, StorageFolders
 from envserver.sandbox.errors import LostFilesError, SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import host_ids
@@ -50,11 +48,9 @@ NEEDS_NAMESPACES = "Use a backend with namespaces of its own, such as namespace 
 class ProcessBackend(launched.LaunchedBackend):
     name = "process"
     other_folders = (OUTSIDE,) if os.geteuid() == 0 else ()
-    lacks = {  # noqa: RUF012
-        **dict.fromkeys(("images", "root", "network"), NEEDS_NAMESPACES),
-        **NO_DISK_IMAGES,
-        **NO_MEMORY_SNAPSHOTS,
-    }
+    isolates = True
+    capabilities = frozenset({"packages", "file snapshots", "portable snapshots"})
+    remedies = dict.fromkeys(("images", "root", "network"), NEEDS_NAMESPACES)
 
     def __init__(
         self,
@@ -69,7 +65,7 @@ class ProcessBackend(launched.LaunchedBackend):
         self._access = Access([folder, *secrets])
         super().__init__(folder, cgroups)
         with self._closing_on_failure():
-            self._yards = Yards(folder / "process-claims")
+            self._folders = StorageFolders(folder / "process-claims")
             self._guest = self._install_guest()
         self._unpacked = Memo()
         self._meter = DiskMeter(in_namespace=False)
@@ -81,19 +77,21 @@ class ProcessBackend(launched.LaunchedBackend):
             "disk": launched.POLLED_DISK,
         }
 
-    async def start(self, order: LaunchRequest) -> SandboxHandle:
-        name, limits = self._new_box_name(), order.limits
-        packages = await self._packages_for(order.system.packages)
-        holder = self._storage_for(order, name)
-        yard = self._yards.open(holder.folder, kept=holder.kept)
-        with launched.released_on_failure(yard):
-            if not yard.files.exists():
-                if order.disk is not None and order.disk.was_used:
-                    raise LostFilesError(f"The sandbox's files in {yard.files} have been deleted.")
-                await self._fill(yard, order.disk)
+    async def start(self, request: LaunchRequest) -> SandboxHandle:
+        name, limits = self._new_sandbox_name(), request.limits
+        packages = await self._packages_for(request.spec.packages)
+        owner = self._storage_for(request, name)
+        storage = self._folders.open(owner.folder, kept=owner.kept)
+        with launched.released_on_failure(storage):
+            if not storage.files.exists():
+                if request.disk is not None and request.disk.was_used:
+                    raise LostFilesError(
+                        f"The sandbox's files in {storage.files} have been deleted."
+                    )
+                await self._fill(storage, request.disk)
             launcher = Launcher(
                 [
-                    *("--kind", "landlock", "--folder", yard.files, "--user", host_ids().user),
+                    *("--kind", "landlock", "--folder", storage.files, "--user", host_ids().user),
                     *self._access.options,
                     *(("--read", packages) if packages else ()),
                     *self._cgroup_options(name, limits),
@@ -103,31 +101,33 @@ class ProcessBackend(launched.LaunchedBackend):
                 ]
             )
         events = self._cgroups.memory_events(name)
-        return LaunchedBox(launcher, _login_in(yard.files, packages), yard, events, self._meter)
+        return LaunchedHandle(
+            launcher, _login_in(storage.files, packages), storage, events, self._meter
+        )
 
-    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
-        files = self._yards.open(disk.folder, kept=True).files
-        return await in_thread(_copy, files, layer, most_bytes)
+    async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
+        files = self._folders.open(disk.folder, kept=True).files
+        return await in_thread(_copy, files, layer, max_bytes)
 
     def files_of(self, disk: Disk) -> list[Path]:
-        return [disk.folder, *self._yards.outside_of(disk.folder)]
+        return [disk.folder, *self._folders.outside_of(disk.folder)]
 
     def shows(self, path: Path) -> bool:
         return self._access.readable_folder_of(path) is not None
 
     def collect_garbage(self) -> None:
-        self._yards.collect()
+        self._folders.collect()
 
     def close(self) -> None:
         super().close()
-        self._yards.collect()
+        self._folders.collect()
 
     def _install_guest(self) -> Path:
         """Where the sandboxes' user can run it, whatever the mode of our own folders."""
-        yard = self._yards.open(self.folder / "program", kept=True)
-        yard.files.mkdir()
-        yard.files.chmod(0o755)
-        guest = Path(shutil.copyfile(GUEST, yard.files / "guest"))
+        storage = self._folders.open(self.folder / "program", kept=True)
+        storage.files.mkdir()
+        storage.files.chmod(0o755)
+        guest = Path(shutil.copyfile(GUEST, storage.files / "guest"))
         guest.chmod(0o755)
         return guest
 
@@ -137,7 +137,7 @@ class ProcessBackend(launched.LaunchedBackend):
             return None
 
         def unpack() -> Path:
-            files = self._yards.open(self.folder / hex_of(packages.digest), kept=True).files
+            files = self._folders.open(self.folder / hex_of(packages.digest), kept=True).files
             files.mkdir(exist_ok=True)
             files.chmod(0o755)
             extract = ["tar", "--no-same-owner", "-xpf", packages.layers[0], "-C", files]
@@ -146,20 +146,20 @@ class ProcessBackend(launched.LaunchedBackend):
 
         return await self._unpacked.get(packages, unpack)
 
-    async def _fill(self, yard: Yard, disk: Disk | None) -> None:
+    async def _fill(self, storage: ProcessStorage, disk: Disk | None) -> None:
         if disk is not None and disk.layers:  # each is a whole copy
-            unfinished = yard.files.with_suffix(".unfinished")
+            unfinished = storage.files.with_suffix(".unfinished")
             await in_thread(_copy_anew, disk.layers[-1], unfinished)
-            unfinished.rename(yard.files)
+            unfinished.rename(storage.files)
             return
         for name in ("workspace", "home", "tmp", "bin"):
-            (yard.files / name).mkdir(parents=True)
+            (storage.files / name).mkdir(parents=True)
         for name in ("python", "python3"):
-            (yard.files / "bin" / name).symlink_to(self._access.python)
+            (storage.files / "bin" / name).symlink_to(self._access.python)
         # Else Python would find the host's packages, which can be listed but not read.
         settings = f"home = {self._access.python.parent}\ninclude-system-site-packages = false\n"
-        (yard.files / "pyvenv.cfg").write_text(settings)
-        host_ids().give(yard.files, *yard.files.iterdir())
+        (storage.files / "pyvenv.cfg").write_text(settings)
+        host_ids().give(storage.files, *storage.files.iterdir())
 
     def _polled_limits(self, limits: SandboxLimits) -> list[Word]:
         return [
@@ -178,8 +178,8 @@ def _login_in(files: Path, packages: Path | None) -> Login:
     return Login(host_ids().user, host_ids().group, f"{files}/workspace", variables)
 
 
-def _copy(source: Path, copy: Path, most_bytes: int) -> int:
-    return copy_folder(source, copy, most_bytes, in_namespace=False)
+def _copy(source: Path, copy: Path, max_bytes: int) -> int:
+    return copy_folder(source, copy, max_bytes, in_namespace=False)
 
 
 def _copy_anew(layer: Path, copy: Path) -> None:

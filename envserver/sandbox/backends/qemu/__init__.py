@@ -1,4 +1,4 @@
-"""Internal. Virtual machines under QEMU. Each starts from the saved state of a booted one."""
+"""`MicrovmBackend` and `VmBackend`: QEMU machines, each started from a booted one's saved state."""
 
 from envserver.sandbox.backends.qemu.backend import MicrovmBackend, VmBackend
 

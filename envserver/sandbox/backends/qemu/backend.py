@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envserver.sandbox.backend import (
-    NO_DISK_IMAGES,
     Disk,
     Enforcement,
     LaunchRequest,
@@ -15,7 +14,7 @@ from envserver.sandbox.backend import (
 )
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.roots import OLDEST_KERNEL, Roots, advice_on
-from envserver.sandbox.backends.qemu.box import IDENTITY, MachineBox, copy_disk
+from envserver.sandbox.backends.qemu.handle import IDENTITY, MachineHandle, copy_disk
 from envserver.sandbox.backends.qemu.hardware import qemu
 from envserver.sandbox.backends.qemu.machine import DISK, MEMORY, Machine
 from envserver.sandbox.backends.qemu.templates import Template, Templates
@@ -35,7 +34,10 @@ OWN_MEMORY_MB, OWN_THREADS = 1024, 256
 class MicrovmBackend(launched.LaunchedBackend):
     name = "microvm"
     board = "microvm"
-    lacks = NO_DISK_IMAGES
+    isolates = True
+    capabilities = frozenset(
+        {"images", "packages", "root", "network", "file snapshots", "memory snapshots"}
+    )
     starts_slowly = True
 
     def __init__(self, folder: Path, secrets: Sequence[Path], images: ImageStore) -> None:
@@ -63,18 +65,22 @@ class MicrovmBackend(launched.LaunchedBackend):
             return "Machines run on KVM."
         return "No machine boots on KVM here, so they are emulated, and programs run much slower."
 
-    async def start(self, order: LaunchRequest) -> SandboxHandle:
-        name, limits, template = self._new_box_name(), order.limits, await self._template(order)
-        storage = self._storage_for(order, name)
+    async def start(self, request: LaunchRequest) -> SandboxHandle:
+        name, limits, template = (
+            self._new_sandbox_name(),
+            request.limits,
+            await self._template(request),
+        )
+        storage = self._storage_for(request, name)
         with launched.released_on_failure(storage):
             is_new = not (storage.folder / DISK).exists()
-            layer = order.disk.layers[-1] if order.disk and order.disk.layers else None
+            layer = request.disk.layers[-1] if request.disk and request.disk.layers else None
             if is_new:
                 await in_thread(copy_disk, layer or template.folder, storage.folder, math.inf)
-            goes_on = is_new and layer is not None and _fits(layer, template)
-            # A system of the user's own has the template's disk mounted, and no other.
+            restores_memory = is_new and layer is not None and _fits(layer, template)
+            # The user's own OS has the template's disk mounted, and no other.
             is_fresh = (is_new and layer is None) or not template.hardware.boots_itself
-            source = layer if goes_on else template.folder if is_fresh else None
+            source = layer if restores_memory else template.folder if is_fresh else None
             outer = {
                 "memory_mb": template.hardware.memory_mb + OWN_MEMORY_MB,
                 "processes": OWN_THREADS,
@@ -84,12 +90,12 @@ class MicrovmBackend(launched.LaunchedBackend):
             machine = Machine(
                 template.hardware, storage.folder, options, state=state, is_kept=storage.kept
             )
-        box = MachineBox(machine, template, storage, limits)
-        box.has_old_guest = goes_on
-        return box
+        handle = MachineHandle(machine, template, storage, limits)
+        handle.restored_memory = restores_memory
+        return handle
 
-    async def copy_layer(self, disk: Disk, layer: Path, most_bytes: int) -> int:
-        return await in_thread(copy_disk, disk.folder, layer, most_bytes)
+    async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
+        return await in_thread(copy_disk, disk.folder, layer, max_bytes)
 
     def saves_memory(self, *, processes: int, unlinked_bytes: int) -> bool:
         return True  # some of a running machine's files are only there
@@ -97,13 +103,13 @@ class MicrovmBackend(launched.LaunchedBackend):
     def advice(self, failure: SandboxError) -> str:
         return advice_on(failure) if "file system" in str(failure) else ""
 
-    async def _template(self, order: LaunchRequest) -> Template:
-        system, limits = order.system, order.limits
+    async def _template(self, request: LaunchRequest) -> Template:
+        spec, limits = request.spec, request.limits
         default = functools.partial(compact_image, self._images)
-        image = system.image or await self._made.get("default", default)
-        image = with_packages(image, system.packages)
-        key = (image, system.root, limits.memory_mb, math.ceil(limits.cpus), limits.disk_mb)
-        make = functools.partial(self._templates.make, image, system.root, limits)
+        image = spec.image or await self._made.get("default", default)
+        image = with_packages(image, spec.packages)
+        key = (image, spec.root, limits.memory_mb, math.ceil(limits.cpus), limits.disk_mb)
+        make = functools.partial(self._templates.make, image, spec.root, limits)
         return await self._made.get(key, make)
 
 
@@ -112,7 +118,7 @@ class VmBackend(MicrovmBackend):
 
     name = "vm"
     board = "q35"
-    lacks = {}  # noqa: RUF012
+    capabilities = MicrovmBackend.capabilities | {"disk images"}
 
     def __init__(self, folder: Path, secrets: Sequence[Path], images: ImageStore) -> None:
         super().__init__(folder, secrets, images)

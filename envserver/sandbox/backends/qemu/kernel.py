@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envserver.sandbox.errors import SandboxError
-from envserver.sandbox.images.intake import open_decompressed
+from envserver.sandbox.images.staging import open_decompressed
 from envserver.sandbox.programs import GUEST, GUEST_PATH, MACHINE
 
 VARIABLE = "ENVSERVER_KERNEL"

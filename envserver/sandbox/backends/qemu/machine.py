@@ -1,4 +1,4 @@
-"""One QEMU process, its monitor, and the port on which `machine/main.c` takes orders."""
+"""One QEMU process, its monitor, and the port on which `machine/main.c` takes commands."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ from envserver.sandbox.programs import Word
 DISK, MEMORY = "disk.qcow2", "memory"
 # When its channel closes, a machine writes its files out and turns itself off.
 TURN_OFF_WITHIN_MS = 15_000
-PATIENCE_S = 120
+TIMEOUT_S = 120
 POLL_S = 0.005
 MAX_LINE_BYTES = 64 * 1024
 
@@ -57,22 +57,22 @@ class Machine:
 
     def wait_until_up(self, within_s: float) -> None:
         with self._explaining("did not start"):
-            self._monitor.settimeout(PATIENCE_S)
+            self._monitor.settimeout(TIMEOUT_S)
             self._ask("qmp_capabilities")
             if self._is_restoring:
                 self._wait_while(lambda: self._ask("query-status")["status"] == "inmigrate")
-                self.go_on()
+                self.resume()
             else:
                 self._read_ok(within_s)
 
-    def order(self, line: str) -> None:
+    def send_command(self, line: str) -> None:
         with self._explaining("did not answer"):
             self._control.sendall(line.encode() + b"\n")
-            self._read_ok(PATIENCE_S)
+            self._read_ok(TIMEOUT_S)
 
     def save_and_halt(self, state: Path) -> None:
         """Its disk then goes with that state, and can be copied."""
-        self.order("sync")
+        self.send_command("sync")
         with self._explaining("could not be saved"), state.open("wb") as file:
             self._ask("stop")
             self._ask("migrate-set-parameters", {"max-bandwidth": 2**40})
@@ -80,11 +80,11 @@ class Machine:
             self._ask("migrate", {"uri": "fd:state"})
             self._wait_while(self._is_migrating)
 
-    def go_on(self) -> None:
+    def resume(self) -> None:
         with self._explaining("did not go on"):
             self._ask("cont")
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        self.order(f"wake {seconds} {nanoseconds} {secrets.token_hex(32)}")
+        self.send_command(f"wake {seconds} {nanoseconds} {secrets.token_hex(32)}")
 
     def has_stopped_itself(self) -> bool:
         """For one that has gone: whether QEMU said that the system inside was the cause."""
@@ -93,7 +93,7 @@ class Machine:
             return b'"guest": true' in self._replies.read(MAX_LINE_BYTES)
         return False
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         """Frees a thread that waits for it."""
         for each in (self._control, self._monitor):
             with contextlib.suppress(OSError):
@@ -126,7 +126,7 @@ class Machine:
         return bool(report["status"] != "completed")
 
     def _wait_while(self, is_under_way: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while is_under_way():
             if time.monotonic() > deadline:
                 raise TimeoutError("timed out")

@@ -20,7 +20,7 @@ from envserver.sandbox.programs import (
 )
 
 MACHINE_PATH = "/opt/envserver/machine"
-# What a system of the user's own must run as root at each boot.
+# What the user's own OS must run as root at each boot.
 START_LINE = f"tar -xf /dev/vdb -C / && {MACHINE_PATH}"
 CLOUD_INIT = {
     "meta-data": "instance-id: envserver\nlocal-hostname: sandbox\n",

@@ -28,7 +28,7 @@ from envserver.sandbox.images.image import (
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.programs import GUEST, MACHINE
 
-# Beside `memory_mb`: for our kernel, and for a system of the user's own.
+# Beside `memory_mb`: for our kernel, and for the user's own OS.
 KERNEL_MB, SYSTEM_MB = 160, 512
 # On a KVM that works, ours boots within a second or two.
 KVM_BOOT_S, BOOT_S, OWN_BOOT_S = 15, 180, 900

@@ -26,10 +26,10 @@ async def test_what_a_backend_lacks_is_refused_with_a_way_to_get_it(backend, sta
         "root": SandboxSpec(root=True),
         "network": SandboxSpec(allowed_hosts=("example.invalid",)),
     }
-    assert backend.lacks.keys() <= {*asking, "memory snapshots"}
-    for ability in backend.lacks.keys() & asking:
-        with pytest.raises(SandboxError, match=rf"{backend.name} .* not offer {ability}\. \w"):
-            await start(system=asking[ability])
+    assert backend.lacks.keys() <= {*asking, "memory snapshots", "portable snapshots"}
+    for capability in backend.lacks.keys() & asking:
+        with pytest.raises(SandboxError, match=rf"{backend.name} .* not offer {capability}\. \w"):
+            await start(spec=asking[capability])
 
 
 async def test_an_image_with_no_python_and_no_bash_runs_commands(
@@ -45,7 +45,7 @@ async def test_an_image_with_no_python_and_no_bash_runs_commands(
     layout = write_layout(
         tmp_path, busybox_layer(), lower, upper, Env=["A=b c"], WorkingDir="/app", Entrypoint=["no"]
     )
-    sandbox = await start(system=SandboxSpec(import_image(images, str(layout), "busybox")))
+    sandbox = await start(spec=SandboxSpec(import_image(images, str(layout), "busybox")))
     assert (sandbox.workdir, sandbox.shell) == ("/app", "sh")
     await sandbox.write_file("mine", "mine\n")
     commands = "id -u; echo $A; cat given mine; ls /d/[on]??; touch ~/a /tmp/a; ! ls /gone /usr/lib"
@@ -54,7 +54,7 @@ async def test_an_image_with_no_python_and_no_bash_runs_commands(
 
 async def test_root_inside_can_give_files_away_and_become_others(start, needs):
     needs("root")
-    sandbox = await start(system=SandboxSpec(root=True))
+    sandbox = await start(spec=SandboxSpec(root=True))
     await output(sandbox, "touch /etc/a; chown 42:65534 /etc/a; chmod 600 /etc/a; echo x >/etc/a")
     assert await output(sandbox, "id -u; stat -c %u:%g /etc/a") == "0\n42:65534\n"
     become = "import os\nos.setgroups([7]); os.setuid(100); print(os.access('/etc/a', os.R_OK))"
@@ -65,7 +65,7 @@ async def test_root_inside_is_still_confined(start, backend, needs):
     needs("root")
     if backend.name == "vm":
         pytest.skip("in a user's own system, the machine is the only boundary")
-    sandbox = await start(system=SandboxSpec(root=True))
+    sandbox = await start(spec=SandboxSpec(root=True))
     await sandbox.run("kill -9 $PPID; echo x >/proc/$PPID/fd/1")
     for command in (
         "head -c 1 /proc/$PPID/environ /proc/$PPID/mem",
@@ -80,7 +80,7 @@ async def test_only_the_listed_host_is_reached(start, needs, tmp_path):
     needs("network")
     (tmp_path / "page").write_text("the page")
     with serving_folder(tmp_path) as (listed, _), serving_folder(tmp_path) as (other, requests):
-        sandbox = await start(system=SandboxSpec(allowed_hosts=(listed,)))
+        sandbox = await start(spec=SandboxSpec(allowed_hosts=(listed,)))
         assert await output(sandbox, python(FETCH, listed, other)) == "200 True\n403 False\n"
         assert (await sandbox.run(f": </dev/tcp/{listed.replace(':', '/')}")).exit_code != 0
         assert requests == []

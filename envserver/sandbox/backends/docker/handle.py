@@ -20,7 +20,7 @@ from envserver.sandbox.threads import in_thread
 PIECE_HEADER = struct.Struct(">BxxxI")
 
 
-class DockerBox(SandboxHandle):
+class DockerHandle(SandboxHandle):
     needs_disk_polling = True
 
     def __init__(
@@ -29,19 +29,19 @@ class DockerBox(SandboxHandle):
         claims: Claims,
         settings: Mapping[str, Any],
         login: Login,
-        holder: Path,
+        owner_folder: Path,
         *,
         kept: bool,
     ) -> None:
         self.login = login
         self._containers = containers
         self._claims = claims
-        self._holder = holder
+        self._owner_folder = owner_folder
         self._kept = kept
         self._header = b""
         self._left_of_piece = 0
-        history = {"is_new": Disk(holder).is_new, "was_used": Disk(holder).was_used}
-        self._claim = claims.claim(holder)
+        history = {"is_new": Disk(owner_folder).is_new, "was_used": Disk(owner_folder).was_used}
+        self._claim = claims.claim(owner_folder)
         claims.in_use.add(self._claim)
         self._starting = in_thread(lambda: containers.start(self._claim, settings, **history))
 
@@ -69,7 +69,7 @@ class DockerBox(SandboxHandle):
         return await in_thread(self._containers.written_bytes, self._claim)
 
     def move_disk(self, folder: Path) -> None:
-        self._holder = self._holder.rename(folder)
+        self._owner_folder = self._owner_folder.rename(folder)
 
     async def remove(self) -> None:
         await asyncio.sleep(0)  # the event loop lets go of the socket first
@@ -83,5 +83,5 @@ class DockerBox(SandboxHandle):
             self._containers.stop(self._claim)
             self._claims.in_use.discard(self._claim)
         else:
-            remove_tree(self._holder)
+            remove_tree(self._owner_folder)
             self._claims.release(self._claim)

@@ -11,8 +11,8 @@ from envserver.sandbox.folders import flush_tree
 from envserver.sandbox.ids import RANGE, UNUSED_ID, as_owner, host_ids
 from envserver.sandbox.images import overlay
 from envserver.sandbox.images.cache import Cache
-from envserver.sandbox.images.fittings import fittings_folder
 from envserver.sandbox.images.image import Image
+from envserver.sandbox.images.init_layer import init_layer_folder
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.programs import LAUNCHER, find_program, run_program
 
@@ -53,11 +53,11 @@ def write_erofs(image: Image, store: ImageStore) -> None:
                 run_program([mkfs, "-zlz4", file, files], "Could not write an EROFS layer")
                 store.move_in(file, layer.with_suffix(".erofs"))
         for root in (False, True):
-            fittings = fittings_folder(image, store, root=root)
-            if not fittings.is_relative_to(store.folder):
-                copy = shutil.copytree(fittings, incoming / "fittings")
+            init_layer = init_layer_folder(image, store, root=root)
+            if not init_layer.is_relative_to(store.folder):
+                copy = shutil.copytree(init_layer, incoming / "fittings")
                 flush_tree(copy)
-                copy.rename(store.folder / "fittings" / fittings.parent.name)
+                copy.rename(store.folder / "fittings" / init_layer.parent.name)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from envserver.sandbox.backends.launched.box import LaunchedBox, Storage
+from envserver.sandbox.backends.launched.handle import LaunchedHandle, Storage
 from envserver.sandbox.backends.qemu.machine import DISK, MEMORY, Machine
 from envserver.sandbox.backends.qemu.templates import Template, boot_s
 from envserver.sandbox.errors import SandboxError
@@ -16,7 +16,7 @@ from envserver.sandbox.threads import in_thread
 IDENTITY = "identity"
 
 
-class MachineBox(LaunchedBox):
+class MachineHandle(LaunchedHandle):
     def __init__(
         self, machine: Machine, template: Template, storage: Storage, limits: SandboxLimits
     ) -> None:
@@ -24,49 +24,49 @@ class MachineBox(LaunchedBox):
         self._machine = machine
         self._template = template
         self._limits = limits
-        self._talking: asyncio.Future[Any] | None = None
+        self._pending: asyncio.Future[Any] | None = None
 
     async def boot(self) -> None:
-        self._talking = in_thread(self._start_guest)
-        await asyncio.shield(self._talking)
+        self._pending = in_thread(self._start_guest)
+        await asyncio.shield(self._pending)
 
     def died_from_inside(self) -> bool:
         return self._machine.has_stopped_itself()
 
-    async def save_layer(self, layer: Path, most_bytes: int) -> int:
-        self._talking = saving = in_thread(self._save, layer, most_bytes)
+    async def save_layer(self, layer: Path, max_bytes: int) -> int:
+        self._pending = saving = in_thread(self._save, layer, max_bytes)
         return await saving
 
     async def remove(self) -> None:
-        self._machine.hang_up()
-        if self._talking is not None:
+        self._machine.disconnect()
+        if self._pending is not None:
             with contextlib.suppress(SandboxError, OSError):
-                await self._talking
+                await self._pending
         await super().remove()
         self._machine.close()
 
     def _start_guest(self) -> None:
         self._machine.wait_until_up(boot_s(self._template.hardware))
-        if not self.has_old_guest:
+        if not self.restored_memory:
             login, limits = self.login, self._limits
             sizes = f"{limits.memory_mb * MIB} {limits.processes} {limits.shm_mb * MIB}"
-            self._machine.order(f"start {login.user} {login.group} {sizes} {login.workdir}")
+            self._machine.send_command(f"start {login.user} {login.group} {sizes} {login.workdir}")
 
-    def _save(self, layer: Path, most_bytes: int) -> int:
+    def _save(self, layer: Path, max_bytes: int) -> int:
         assert self._storage is not None
         layer.mkdir()
         (layer / IDENTITY).write_text(self._template.identity)
         try:
             self._machine.save_and_halt(layer / MEMORY)
             size = (layer / MEMORY).stat().st_size
-            return size + copy_disk(self._storage.folder, layer, most_bytes - size)
+            return size + copy_disk(self._storage.folder, layer, max_bytes - size)
         finally:
-            self._machine.go_on()
+            self._machine.resume()
 
 
-def copy_disk(source: Path, folder: Path, most_bytes: float) -> int:
+def copy_disk(source: Path, folder: Path, max_bytes: float) -> int:
     size = (source / DISK).stat().st_size
-    if size > most_bytes:
+    if size > max_bytes:
         raise SandboxError("Could not copy the sandbox's files (Disk quota exceeded).")
     folder.mkdir(exist_ok=True)
     unfinished = shutil.copyfile(source / DISK, folder / "disk.unfinished")

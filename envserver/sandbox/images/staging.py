@@ -18,10 +18,17 @@ from envserver.sandbox.limits import MIB
 DEFAULT_MAX_MB = 32 * 1024
 SMALLEST_FILE_BYTES = 4096
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, ValueError)
+CORRUPTION_ERRORS = (
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    gzip.BadGzipFile,
+    ValueError,
+)
 
 
-class Intake:
+class Staging:
     """For one image. Its methods raise ImageError."""
 
     def __init__(self, store: ImageStore, incoming: Path, max_mb: int) -> None:
@@ -52,7 +59,7 @@ class Intake:
             self._check(plain)
         except UnsafeLayerError as error:
             raise ImageError(f"{subject} is refused: {error}.") from error
-        except (*DAMAGE, OSError) as error:
+        except (*CORRUPTION_ERRORS, OSError) as error:
             if getattr(error, "errno", None):
                 raise
             raise ImageError(f"{subject} is not a whole tar file ({error}).") from error

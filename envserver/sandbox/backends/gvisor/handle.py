@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envserver.sandbox.backends.gvisor.bundle import link_files
-from envserver.sandbox.backends.launched.box import LaunchedBox, Storage
 from envserver.sandbox.backends.launched.copying import copy_folder
+from envserver.sandbox.backends.launched.handle import LaunchedHandle, Storage
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.folders import remove_tree
@@ -32,7 +32,7 @@ class Runner:
     ran_out_of_threads: Callable[[], bool]
 
 
-class GvisorBox(LaunchedBox):
+class GvisorHandle(LaunchedHandle):
     def __init__(
         self,
         runner: Runner,
@@ -56,10 +56,10 @@ class GvisorBox(LaunchedBox):
         """Commands can keep a checkpoint from being taken, or fork until gVisor itself cannot."""
         return self._was_saved or self._runner.ran_out_of_threads()
 
-    async def save_layer(self, layer: Path, most_bytes: int) -> int:
-        return await in_thread(self._save, layer, most_bytes)
+    async def save_layer(self, layer: Path, max_bytes: int) -> int:
+        return await in_thread(self._save, layer, max_bytes)
 
-    def _save(self, layer: Path, most_bytes: int) -> int:
+    def _save(self, layer: Path, max_bytes: int) -> int:
         assert self._storage is not None
         bundle, line = self._runner.bundle, self._runner.line
         remove_tree(memory := bundle / "memory")
@@ -72,7 +72,7 @@ class GvisorBox(LaunchedBox):
             line.recv(1)
             host_ids().give(memory, *memory.iterdir())
             size = sum(file.stat().st_size for file in memory.iterdir())
-            size += copy_folder(self._storage.files, layer, most_bytes - size)
+            size += copy_folder(self._storage.files, layer, max_bytes - size)
             link_files(memory, layer.with_suffix(".memory"))
         finally:
             with contextlib.suppress(OSError):  # its next user learns that it has gone

@@ -1,4 +1,4 @@
-"""A box that a launcher keeps."""
+"""A sandbox that a launcher keeps."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from envserver.sandbox.threads import in_thread
 
 
 class Storage:
-    """The folder that a box writes to."""
+    """The folder that a sandbox writes to."""
 
     def __init__(self, folder: Path, *, kept: bool) -> None:
         self.folder = folder
@@ -39,7 +39,7 @@ class Storage:
         remove_tree(self.folder / "work")
 
 
-class LaunchedBox(SandboxHandle):
+class LaunchedHandle(SandboxHandle):
     def __init__(
         self,
         launcher: Launcher,

@@ -1,4 +1,4 @@
-"""The thin layer that makes any image a sandbox's root, and who logs in to it."""
+"""The init layer, which adds mount points and a home to any image, and the user who logs in."""
 
 import functools
 import json
@@ -25,25 +25,25 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Fitted:
+class PreparedImage:
     layers: tuple[Path, ...]
     login: Login
 
 
-def fit(image: Image, store: ImageStore, *, root: bool) -> Fitted:
+def with_init_layer(image: Image, store: ImageStore, *, root: bool) -> PreparedImage:
     """It blocks, the first time for as long as the image takes to list."""
-    folder = fittings_folder(image, store, root=root)
+    folder = init_layer_folder(image, store, root=root)
     login = Login(**json.loads((folder / "login.json").read_text()))
     layer = folder / "layer.tar"
     if folder.is_relative_to(store.folder):  # what is made of it is named after its cache entry
         copy = functools.partial(_copy_layer, layer)
         layer = store.cache.get(hex_of(image.digest), f"copied{_kind(root)}", copy) / "layer.tar"
-    # An overlay takes a layer only once. Its highest place is the one that counts.
+    # An overlay takes a layer only once. Its highest position is the one that counts.
     layers = reversed(dict.fromkeys(reversed(image.layers)))
-    return Fitted((*layers, layer), login)
+    return PreparedImage((*layers, layer), login)
 
 
-def fittings_folder(image: Image, store: ImageStore, *, root: bool) -> Path:
+def init_layer_folder(image: Image, store: ImageStore, *, root: bool) -> Path:
     shared = store.folder / "fittings" / f"{hex_of(image.digest)}-{_kind(root)}"
     if shared.exists():
         return shared
