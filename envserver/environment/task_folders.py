@@ -54,8 +54,8 @@ def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
                 record.cells["split"] = splits[file]
         records += found
     for file in filter(_is_of_another_type, visible):
-        error = TaskFileError(f"{folder / file}: is not a {FILE_TYPES} file")
-        records.append(Record(Place(folder / file), {"split": split_in(file)}, error))
+        problem = TaskFileError(f"{folder / file}: is not a {FILE_TYPES} file")
+        records.append(Record(Place(folder / file), {"split": split_in(file)}, problem))
     return records
 
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from envserver.lake.location import open_journal
+from envserver.lake import Lake
 from envserver_client import trl
 from tests.coding.playing import Player, tasks_in
 from tests.coding.replies import ROWS, replies
@@ -82,7 +82,7 @@ def test_by_run(tmp_path, tasks_for, sample, options, stride):
     finally:
         engine.shutdown()
     assert ran.returncode == 0, ran.stderr
-    journal = open_journal(tmp_path)
-    episodes = [journal.read(each.stem) for each in journal.files()]
-    rewards = {each.start.task_id: each.end.score.reward for each in episodes}
+    with Lake(tmp_path) as lake:  # `run` plays an unscored episode again
+        scored = lake.sql("SELECT task_id, reward FROM episodes WHERE reward IS NOT NULL")
+    rewards = {row["task_id"]: row["reward"] for row in scored}
     assert_right(chosen, [rewards[f"r{number}"] for number in range(len(chosen))])
