@@ -4,7 +4,7 @@ PYTHON ?= python3
 WORKERS ?= 3
 BIN := .venv/bin
 ifeq ($(ALL),1)
-  EXTRAS := dev,all
+  EXTRAS := dev,all,openenv
   TEST_OPTIONS := --slow
 else
   EXTRAS := dev
@@ -40,7 +40,7 @@ benchmark: .venv/installed-dev,peers
 # Pins the newest versions that work together.
 pins:
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --editable '.[dev,all]'
+	$(BIN)/pip install --editable '.[dev,all,openenv]'
 	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools \
 		| sed 's/+.*//' > constraints.txt
 

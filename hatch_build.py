@@ -19,13 +19,13 @@ PROGRAMS = {
         *(SANDBOX / f"guest/{name}.c" for name in SHARED_WITH_LAUNCHER),
     ],
     "machine": sorted(SANDBOX.glob("machine/*.c")),
-    "statx.so": [SANDBOX / "shims/statx.c"],
 }
+LIBRARIES = {"statx.so": SANDBOX / "shims/statx.c"}
 PROJECT_FILES = ("pyproject.toml", "hatch_build.py", "constraints.txt", "README.md", "LICENSE")
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-Os", "-s", "-Wall", "-Wextra"]
 STATIC = ["-static"]
 # With no C library of its own, so that it loads beside any.
-SHARED = ["-shared", "-fPIC", "-nostdlib"]
+SHARED = ["-shared", "-nostdlib"]
 MACHINE = platform.machine().replace("arm64", "aarch64")
 ZIG = [sys.executable, "-m", "ziglang", "cc", "-target", f"{MACHINE}-linux-musl"]
 
@@ -48,20 +48,29 @@ def system_compiler() -> list[str] | None:
     return None
 
 
+def compile_library(compiler: list[str], source: Path, output: Path) -> None:
+    """In two steps, since `-nostdlib` makes Zig leave out the C library's headers too."""
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = Path(folder, "library.o")
+        subprocess.run([*compiler, "-fPIC", "-c", source, "-o", compiled], check=True)
+        subprocess.run([*compiler, *SHARED, compiled, "-o", output], check=True)
+
+
 class CompilePrograms(BuildHookInterface):
     def dependencies(self) -> list[str]:
-        return [] if system_compiler() else ["ziglang"]
+        return [] if system_compiler() else ["ziglang>=0.17,<0.18"]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        compiler = system_compiler() or ZIG
         # A warning stops a developer's build, but a newer compiler's should not stop an install.
         strictness = ["-Werror"] if version == "editable" else []
-        (SANDBOX / "bin").mkdir(exist_ok=True)
+        compiler = [*(system_compiler() or ZIG), *FLAGS, *strictness]
+        built = SANDBOX / "bin"
+        built.mkdir(exist_ok=True)
         for name, sources in PROGRAMS.items():
-            output = SANDBOX / "bin" / name
-            flags = [*FLAGS, *(SHARED if output.suffix == ".so" else STATIC), *strictness]
-            subprocess.run([*compiler, *flags, *sources, "-o", output], check=True)
-            build_data["artifacts"].append(f"/envserver/sandbox/bin/{name}")
+            subprocess.run([*compiler, *STATIC, *sources, "-o", built / name], check=True)
+        for name, source in LIBRARIES.items():
+            compile_library(compiler, source, built / name)
+        build_data["artifacts"] += [f"/envserver/sandbox/bin/{n}" for n in PROGRAMS | LIBRARIES]
         if version != "editable":  # `envserver push` rebuilds the project from these
             for name in PROJECT_FILES:
                 build_data["force_include"][name] = f"envserver_hub/project/{name}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from envserver.authoring import *  # noqa: F403
 else:
-    # On first use, so that a client, which needs only `protocol`, does not load the sandboxes.
+    # On first use, so that importing one submodule does not load all the others.
     def __getattr__(name):
         authoring = importlib.import_module("envserver.authoring")
         if name != "__all__" and name not in authoring.__all__:

@@ -1,6 +1,5 @@
 """Gathers the public names that `envserver` hands out."""
 
-from envserver.curriculum import Curriculum
 from envserver.environment.agent import Agent
 from envserver.environment.base import Environment, SharedSandbox
 from envserver.environment.errors import GradingError, SetupError, ToolError
@@ -11,6 +10,7 @@ from envserver.sandbox import CompletedCommand, Process, Sandbox, SandboxBrokenE
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.calls import Call, PythonProgram
 from envserver.tasks.source import Row, TaskFileError, TaskSource
+from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.results import CommandResult, Image, ToolResult
 

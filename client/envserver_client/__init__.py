@@ -1,7 +1,10 @@
-"""Clients for envserver, and for any other OpenEnv server.
+"""Clients for envserver, and for any other OpenEnv server. They work without the server installed.
 
+`Env` and `AsyncEnv` play any environment, and `CodingEnv` and its like add typed tools.
 `envserver_client.gym` and `envserver_client.trl` adapt them. Other submodules are internal.
 """
+
+from typing import TYPE_CHECKING
 
 from envserver_client.browser import AsyncBrowserEnv, BrowserEnv
 from envserver_client.coding import AsyncCodingEnv, CodingEnv
@@ -20,6 +23,18 @@ from envserver_client.office import AsyncOfficeEnv, OfficeEnv
 from envserver_client.research import AsyncResearchEnv, ResearchEnv
 from envserver_client.results import StepResult, ToolStep
 
+if TYPE_CHECKING:
+    from envserver_protocol.curriculum import Curriculum
+else:
+    # On first use, since pydantic takes longer to import than all the rest.
+    def __getattr__(name):
+        if name != "Curriculum":
+            raise AttributeError(f"module 'envserver_client' has no attribute {name!r}")
+        from envserver_protocol.curriculum import Curriculum
+
+        return Curriculum
+
+
 __all__ = [
     "AccessDeniedError",
     "AsyncBrowserEnv",
@@ -32,6 +47,7 @@ __all__ = [
     "CapacityError",
     "ClientError",
     "CodingEnv",
+    "Curriculum",
     "Env",
     "EpisodeLostError",
     "MlopsEnv",

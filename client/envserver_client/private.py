@@ -23,6 +23,7 @@ from functools import cache
 from pathlib import Path
 
 from envserver_client.errors import RequestError, UnreachableError
+from envserver_client.extras import has_server
 from envserver_client.server import Server
 from envserver_protocol.owners import Offer, ServeRequest, is_same_user
 
@@ -100,6 +101,11 @@ class PrivateServer:
     def _join(self) -> socket.socket:
         if sys.platform != "linux":
             raise UnreachableError("A private server needs Linux. Pass the URL of one that has it.")
+        if not has_server():
+            raise UnreachableError(
+                "A private server needs the distribution envserver, and only its client is "
+                "installed. Pass a server's URL, or in envserver's folder, run: pip install ."
+            )
         # If another user holds the shared name, this process gets a server to itself.
         lifeline = self._join_at(_shared_name()) or self._join_at(_name_for(secrets.token_hex()))
         if lifeline is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from envserver_client.errors import AccessDeniedError, UnreachableError
+from envserver_client.extras import require
 from envserver_client.server import Server
 
 if TYPE_CHECKING:
@@ -62,6 +63,10 @@ class Space:
             await asyncio.sleep(pause_s := min(pause_s * 1.5, LONGEST_POLL_S))
 
     def _look_up(self) -> tuple[Server, str]:
+        try:
+            require("huggingface_hub", "hub")
+        except ImportError as error:
+            raise UnreachableError(f"{self.name} names a Space. {error}") from error
         # Imported here, because it is slow to load.
         from huggingface_hub import HfApi, errors, get_token
 
@@ -88,12 +93,15 @@ class Space:
 
 def visibility_of(info: "SpaceInfo", hub: "HfApi") -> str:
     """The Hub also calls a protected Space `private`, though anyone can reach its server."""
+    # Older releases of huggingface_hub have this attribute only if the Hub sent it.
+    named: str | None = getattr(info, "visibility", None)
     if not info.private:
-        return "public" if info.visibility in (None, "private") else str(info.visibility)
-    if info.visibility is None:
+        return "public" if named is None or named == "private" else named
+    if named is None:
         info = hub.space_info(info.id, expand=["visibility"], timeout=ASK_WITHIN_S)
+        named = getattr(info, "visibility", None)
     # A Hub that names none even when asked has only the two.
-    return info.visibility or "private"
+    return named or "private"
 
 
 async def _answers(server: Server) -> bool:

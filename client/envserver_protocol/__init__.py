@@ -1,5 +1,5 @@
 """What the server and its clients share. It is internal, and imports only pydantic.
 
 `Reset` and `CallTool` are requests on the wire, `Reply` answers them, and `EnvserverError` is the
-root of all errors.
+root of all errors. `Curriculum` chooses tasks, for `envserver run` and for trainers.
 """

@@ -11,9 +11,9 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
 from envserver.rollout import ChatModel
 from envserver.rollout.harness.definition import load_harnesses
+from envserver.rollout.harness.library import make_openenv_importable
 from envserver.rollout.policy import Policy
 from envserver.rollout.script_policy import Noop, Oracle
-from envserver_client.extras import require
 from envserver_protocol.errors import EnvserverError
 
 if TYPE_CHECKING:
@@ -120,10 +120,7 @@ def _script(choice: Choice, load: Callable[[], LoadedEnvironment]) -> Policy:
 
 def _harness_policy(choice: Choice, model: str) -> "HarnessPolicy":
     harnesses = load_harnesses(choice.harnesses or [], choice.command)
-    try:
-        require("openenv", "openenv")
-    except ImportError as error:
-        raise EnvserverError(str(error)) from error
+    make_openenv_importable()
     from envserver.rollout.harness.policy import HarnessPolicy
 
     sampling = read_sampling(choice.sampling)

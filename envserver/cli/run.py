@@ -17,7 +17,6 @@ from envserver.cli.options import DEFAULT_DATA, option
 from envserver.cli.output import counted, print_json, progress_bar, say, warn
 from envserver.cli.run_report import print_summary
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
-from envserver.curriculum import Curriculum
 from envserver.environment.loading import LoadedEnvironment, name_of
 from envserver.environment.task import version_of
 from envserver.episodes.host.data_folder import prepare_data_folder
@@ -31,6 +30,7 @@ from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
 from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
 from envserver_client import AsyncEnv
+from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
 
 # How long a half-finished conversation waits for the command to be given again.

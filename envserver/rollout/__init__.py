@@ -2,7 +2,7 @@
 
 from envserver.rollout.chat_model import ChatModel
 from envserver.rollout.groups import rollouts
-from envserver.rollout.harness.settings import harness_sessions
+from envserver.rollout.harness.training import harness_sessions
 from envserver.rollout.policy import Rollout
 
 __all__ = ["ChatModel", "Rollout", "harness_sessions", "rollouts"]

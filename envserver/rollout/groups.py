@@ -6,7 +6,6 @@ import os
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
-from envserver.curriculum import Curriculum
 from envserver.rollout.chat_model import ChatModel
 from envserver.rollout.plans import plan_on
 from envserver.rollout.policy import Rollout
@@ -15,6 +14,7 @@ from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv
 from envserver_client.target import Tasks, portable
+from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
 
 CONCURRENCY = 32

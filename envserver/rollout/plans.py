@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from envserver.curriculum import Curriculum
 from envserver.rollout.policy import Rollout
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv
+from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
 
 

@@ -63,6 +63,9 @@ class HubSpace(HubRepository):
         raise PushError(f"{self.name} is not running after an hour. Look at {self.url}")
 
     def print_log(self, report: Callable[[str], None], *, build: bool) -> None:
+        if not hasattr(self._api, "fetch_space_logs"):  # as beside transformers 4
+            report(f"  This huggingface_hub is too old to fetch the log. Read it at {self.url}")
+            return
         with contextlib.suppress(PushError), self._explaining("Reading its log"):
             for line in list(self._api.fetch_space_logs(self.name, build=build))[-LOG_LINES:]:
                 report(f"  {line.rstrip()}")

@@ -1,6 +1,5 @@
 """The steps of a push. Nothing reaches the Hub until the Space's own files have passed."""
 
-import importlib.util
 import json
 import os
 import subprocess
@@ -14,6 +13,7 @@ from huggingface_hub import get_token
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, is_success
+from envserver.rollout.harness.library import openenv_folder
 from envserver_client import AccessDeniedError, ClientError, Env
 from envserver_hub.errors import PushError
 from envserver_hub.hub import HubSpace
@@ -42,11 +42,7 @@ class Publication:
 
 
 def publish(loaded: LoadedEnvironment, publication: Publication, report: Report) -> dict[str, str]:
-    """Raises PushError."""
-    if importlib.util.find_spec("openenv") is None:
-        raise PushError(
-            "This needs OpenEnv's validator. In envserver's folder, run: pip install '.[openenv]'"
-        )
+    """Raises EnvserverError."""
     if OWN_TOKEN in publication.variables:
         raise PushError(f"Anyone can read a Space's variables. Give {OWN_TOKEN} as a --secret.")
     if OWN_TOKEN in publication.secrets and not publication.public:
@@ -82,14 +78,11 @@ class _Copy:
     def prove(self) -> None:
         options = [f"--backend={self._backend()}"]
         options += [f"--count={self.publication.count}"] if self.publication.count else []
-        for title, command in {
-            "envserver check": ["envserver", "check", *self.arguments, *options],
-            "openenv validate": ["openenv.cli", "validate", "."],
-        }.items():
-            self.report(f"Running `{title}`.")
-            if (ended := self._run(command)).returncode:
-                self.report(ended.stdout.rstrip())
-                raise PushError(f"`{title}` failed, so nothing was published.")
+        library = openenv_folder()
+        self._require("envserver check", ["envserver", "check", *self.arguments, *options])
+        paths = filter(None, [library, os.environ.get("PYTHONPATH")])
+        variables = {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+        self._require("openenv validate", ["openenv.cli", "validate", "."], variables)
 
     def play_on(self, space: HubSpace, task: Task) -> None:
         """The reference solution, which fails if the Space lacks a program that it needs."""
@@ -110,6 +103,14 @@ class _Copy:
                 f"reward there. {outcome.get('explanation') or ''} Try it at {space.url}"
             )
         self.report(f"The solution of {task.id!r} earned its reward there.")
+
+    def _require(
+        self, title: str, command: Sequence[str], more: Mapping[str, str] | None = None
+    ) -> None:
+        self.report(f"Running `{title}`.")
+        if (ended := self._run(command, more)).returncode:
+            self.report(ended.stdout.rstrip())
+            raise PushError(f"`{title}` failed, so nothing was published.")
 
     def _backend(self) -> str:
         """The Space's own, under which commands meet more limits."""

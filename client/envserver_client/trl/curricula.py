@@ -18,7 +18,7 @@ from envserver_client.trl.tasks import digest_of
 from envserver_client.trl.trainer import Caller
 
 if TYPE_CHECKING:
-    from envserver.curriculum import Curriculum
+    from envserver_protocol.curriculum import Curriculum
 
 # Batches, which a trainer reads again for each step that it takes on them.
 UNANSWERED_READS_TO_WARN = 500

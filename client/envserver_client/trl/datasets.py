@@ -17,7 +17,7 @@ from envserver_client.trl.tasks import digest_of
 if TYPE_CHECKING:
     from datasets import Dataset
 
-    from envserver.curriculum import Curriculum
+    from envserver_protocol.curriculum import Curriculum
 
 
 def dataset(

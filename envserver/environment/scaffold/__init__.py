@@ -4,13 +4,12 @@ import keyword
 import re
 from pathlib import Path
 from string import Template
+from symtable import symtable
 
-import envserver.authoring
 from envserver.environment.errors import DefinitionError
 from envserver.environment.folders import problem_with_name
 
 TEMPLATES = Path(__file__).parent
-_TAKEN = {*envserver.authoring.__all__, "Question", "TASKS", *keyword.kwlist}
 
 
 def write_scaffold(folder: Path) -> list[Path]:
@@ -32,6 +31,12 @@ def write_scaffold(folder: Path) -> list[Path]:
 
 def rendered(file_name: str, name: str) -> str:
     class_name = "".join(word.capitalize() for word in re.split("[_-]", name))
-    class_name += "Env" if class_name in _TAKEN else ""
+    class_name += "Env" if class_name in _taken_names() else ""
     template = Template((TEMPLATES / f"{file_name}.txt").read_text(encoding="utf-8"))
     return template.substitute(name=name, class_name=class_name)
+
+
+def _taken_names() -> set[str]:
+    """Python's keywords, and what the environment's template imports or defines."""
+    source = (TEMPLATES / "environment.py.txt").read_text(encoding="utf-8").replace("$", "")
+    return {*symtable(source, "environment.py", "exec").get_identifiers(), *keyword.kwlist}
