@@ -10,13 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.acceptance.virtual_environments import install, install_with_uv
+from tests.acceptance.virtual_environments import commit_of_work_tree, install, install_with_uv
 from tests.command_line import ENVSERVER, served
 from tests.programs import missing, need_program
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-PROJECT = Path(__file__).parents[2]
 NOBODY = 65534
 
 OLD_CLIENT = """
@@ -31,6 +30,28 @@ with GenericEnvClient(base_url=sys.argv[1]).sync() as env:
     assert env.state()["step_count"] == 2
 """
 
+LIGHT_CLIENT = """
+import sys
+from envserver_client import CodingEnv, Curriculum, UnreachableError, trl
+
+with CodingEnv(sys.argv[1]) as env:
+    env.reset(seed=0)
+    print(env.bash("ls").result.text.strip(), env.submit().reward)
+curriculum = Curriculum()
+curriculum.offer({"task": 2})
+print(curriculum.level)
+for attempt in (
+    lambda: CodingEnv().reset(),
+    lambda: CodingEnv("me/my-space").reset(),
+    lambda: __import__("envserver_client.gym"),
+    lambda: trl.dataset("coding", sys.argv[1]),
+):
+    try:
+        attempt()
+    except (UnreachableError, ImportError) as error:
+        print(error)
+"""
+
 
 @pytest.fixture
 def elsewhere():
@@ -42,16 +63,26 @@ def elsewhere():
 
 @pytest.fixture
 def repository(elsewhere):
-    """The work tree as a commit, with nothing that was built."""
-    git, copy = need_program("git"), elsewhere / "repository"
-    names = subprocess.check_output([git, "ls-files", "-zco", "--exclude-standard"], cwd=PROJECT)
-    for name in filter(lambda name: (PROJECT / name).is_file(), os.fsdecode(names).split("\0")):
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(PROJECT / name, copy / name)
-    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for arguments in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "Copy"]):
-        subprocess.run([git, *arguments], cwd=copy, check=True)
-    return copy
+    return commit_of_work_tree(elsewhere / "repository")
+
+
+@pytest.fixture
+def no_compiler(elsewhere, monkeypatch):
+    """`no_compiler()` leaves only these programs on the search path."""
+
+    def hide():
+        (elsewhere / "bin").mkdir()
+        for name in ("diff", "git", "sh", "uname"):
+            (elsewhere / "bin" / name).symlink_to(need_program(name))
+        monkeypatch.setenv("PATH", str(elsewhere / "bin"))
+
+    return hide
+
+
+def newest_python(folder):
+    micromamba = [need_program("micromamba"), "create", "--quiet", "--yes", "--prefix", folder]
+    subprocess.run([*micromamba, "--channel", "conda-forge", "python"], check=True)
+    return folder / "bin/python"
 
 
 def wheel_of(repository):
@@ -64,15 +95,28 @@ def git_url_of(repository):
 
 
 @pytest.mark.parametrize(
-    "package_of", [wheel_of, pytest.param(git_url_of, marks=pytest.mark.exhaustive)]
+    ("package_of", "has_compiler", "is_newest"),
+    [
+        (wheel_of, True, False),
+        pytest.param(git_url_of, True, False, marks=pytest.mark.exhaustive),
+        pytest.param(git_url_of, False, False, marks=pytest.mark.exhaustive),
+        pytest.param(wheel_of, False, True, marks=pytest.mark.exhaustive),
+        pytest.param(git_url_of, True, True, marks=pytest.mark.exhaustive),
+    ],
 )
-def test_an_installed_copy_plays_episodes_for_any_user(elsewhere, repository, package_of):
+def test_an_installed_copy_plays_episodes_for_any_user(
+    elsewhere, repository, no_compiler, package_of, has_compiler, is_newest
+):
     users, python = [os.geteuid()], sys.executable
     if users == [0]:
         # Root's own Python may be in a folder that others cannot enter.
         users, python = [0, NOBODY], "/usr/bin/python3"
         if not os.path.exists(python):
             missing("an ordinary user needs /usr/bin/python3 (package python3-venv)")
+    if is_newest:
+        python = newest_python(elsewhere / "python")
+    if not has_compiler:
+        no_compiler()
     programs = install(elsewhere / "venv", package_of(repository), python)
     shutil.rmtree(repository)
     assert list(elsewhere.glob("venv/lib/*/site-packages/envserver/py.typed"))
@@ -80,6 +124,7 @@ def test_an_installed_copy_plays_episodes_for_any_user(elsewhere, repository, pa
     for name, command in {"installed": [programs / "envserver"], "checkout": ENVSERVER}.items():
         subprocess.run([*command, "push", "coding", "--out", name], cwd=elsewhere, check=True)
     subprocess.run(["diff", "-r", "installed", "checkout"], cwd=elsewhere, check=True)
+    assert (elsewhere / "installed/envserver/client/envserver_protocol/requests.py").exists()
 
     for user in users:
         home = elsewhere / f"home-{user}"
@@ -94,6 +139,27 @@ def test_an_installed_copy_plays_episodes_for_any_user(elsewhere, repository, pa
         )
         report = json.loads(output)
         assert (report["episodes"], report["mean_reward"], report["unscored"]) == (5, 1, 0)
+
+
+def test_the_client_alone_is_small_and_plays(elsewhere, repository, no_compiler, tmp_path):
+    with served(tmp_path, "coding") as server:
+        no_compiler()
+        programs = install(elsewhere / "venv", repository / "client")
+        # From the clone's top, where a folder is named `envserver`.
+        output = subprocess.check_output(
+            [programs / "python", "-c", LIGHT_CLIENT, server.url], cwd=repository, text=True
+        )
+    listing, level, private, space, gym, trl = output.splitlines()
+    assert (listing, level) == ("solution.py 0.0", "2")
+    assert private.endswith("run: pip install .")
+    for message, extra in {space: "hub", gym: "gym", trl: "trl"}.items():
+        assert message.endswith(f"pip install './client[{extra}]'")
+
+    (packages,) = elsewhere.glob("venv/lib/*/site-packages")
+    (wheel,) = packages.glob("envserver_client-*/WHEEL")
+    assert "Tag: py3-none-any" in wheel.read_text()
+    subprocess.run([programs / "python", "-m", "compileall", "-q", packages], check=True)
+    assert sum(file.stat().st_size for file in packages.rglob("*")) < 30e6
 
 
 @pytest.mark.exhaustive

@@ -1,7 +1,27 @@
 """Installs a package where it cannot disturb the project's own. This needs a package index."""
 
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+from tests.programs import need_program
+
+PROJECT = Path(__file__).parents[2]
+
+
+def commit_of_work_tree(copy):
+    """With nothing that was built."""
+    git = need_program("git")
+    names = subprocess.check_output([git, "ls-files", "-zco", "--exclude-standard"], cwd=PROJECT)
+    for name in filter(lambda name: (PROJECT / name).is_file(), os.fsdecode(names).split("\0")):
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, copy / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for arguments in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "Copy"]):
+        subprocess.run([git, *arguments], cwd=copy, check=True)
+    return copy
 
 
 def install(folder, requirement, python=sys.executable):

@@ -1,16 +1,14 @@
 import contextlib
-import importlib.util
 import json
 
 import pytest
 
+from envserver.rollout.harness.library import make_openenv_importable
 from tests.harness.engine import Engine
-from tests.programs import missing
 
 
 def pytest_runtest_setup():
-    if importlib.util.find_spec("openenv") is None:
-        missing("OpenEnv is not installed; `make test ALL=1` installs it")
+    make_openenv_importable()
 
 
 @pytest.fixture

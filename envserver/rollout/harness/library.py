@@ -41,7 +41,7 @@ def openenv_folder() -> Path | None:
 
 def make_openenv_importable() -> None:
     """Raises EnvserverError."""
-    if folder := openenv_folder():
+    if (folder := openenv_folder()) and str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
 
 
