@@ -13,7 +13,7 @@ from huggingface_hub import get_token
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, is_success
-from envserver.rollout.harness.library import openenv_folder
+from envserver.rollout.harness.library import make_openenv_importable
 from envserver_client import AccessDeniedError, ClientError, Env
 from envserver_hub.errors import PushError
 from envserver_hub.hub import HubSpace
@@ -76,13 +76,17 @@ class _Copy:
     report: Report
 
     def prove(self) -> None:
+        make_openenv_importable()  # so that a failed download does not wait for the check
         options = [f"--backend={self._backend()}"]
         options += [f"--count={self.publication.count}"] if self.publication.count else []
-        library = openenv_folder()
-        self._require("envserver check", ["envserver", "check", *self.arguments, *options])
-        paths = filter(None, [library, os.environ.get("PYTHONPATH")])
-        variables = {"PYTHONPATH": os.pathsep.join(map(str, paths))}
-        self._require("openenv validate", ["openenv.cli", "validate", "."], variables)
+        for title, command in {
+            "envserver check": ["envserver", "check", *self.arguments, *options],
+            "openenv validate": ["envserver_hub.validator", "."],
+        }.items():
+            self.report(f"Running `{title}`.")
+            if (ended := self._run(command)).returncode:
+                self.report(ended.stdout.rstrip())
+                raise PushError(f"`{title}` failed, so nothing was published.")
 
     def play_on(self, space: HubSpace, task: Task) -> None:
         """The reference solution, which fails if the Space lacks a program that it needs."""
@@ -103,14 +107,6 @@ class _Copy:
                 f"reward there. {outcome.get('explanation') or ''} Try it at {space.url}"
             )
         self.report(f"The solution of {task.id!r} earned its reward there.")
-
-    def _require(
-        self, title: str, command: Sequence[str], more: Mapping[str, str] | None = None
-    ) -> None:
-        self.report(f"Running `{title}`.")
-        if (ended := self._run(command, more)).returncode:
-            self.report(ended.stdout.rstrip())
-            raise PushError(f"`{title}` failed, so nothing was published.")
 
     def _backend(self) -> str:
         """The Space's own, under which commands meet more limits."""

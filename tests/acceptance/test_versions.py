@@ -20,7 +20,7 @@ WITH_LOWEST_VERSIONS = (
     "tests/harness/test_capture.py::test_last_messages_can_be_left_ungraded",
     "tests/harness/test_recording.py",
     "tests/hub/test_data_sets.py::test_shards_are_joined_and_splits_come_from_their_names",
-    "tests/hub/test_push.py::test_nothing_is_uploaded_unless_the_copy_passes",
+    "tests/hub/test_push.py::test_a_copy_that_passes_is_uploaded",
     "tests/hub/test_visibility.py",
     "tests/lake/test_reports.py",
     "tests/server/test_http.py",

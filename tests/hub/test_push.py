@@ -150,6 +150,12 @@ def test_the_client_package_takes_any_signature(envserver, folder, tmp_path):
     assert printed == "(None, 1, []) ('x', 'y', [2])\n"
 
 
+def test_a_copy_that_passes_is_uploaded(envserver, hub, folder):
+    result = envserver("push", folder, "--count=1")
+    assert "Running `openenv validate`." in result.stderr
+    assert (result.returncode, len(hub.repositories)) == (0, 1), result.stderr
+
+
 @pytest.mark.parametrize("fault", ["a file that is left out", "the manifest"])
 def test_nothing_is_uploaded_unless_the_copy_passes(envserver, hub, folder, fault):
     if fault == "a file that is left out":

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from openenv.core.harness import TrainingTrace
 from openenv.core.harness.capture.contract import to_training_trace
 from openenv.core.harness.capture.export import export_session
 from openenv.core.harness.capture.graph import TurnNode
+from openenv.core.harness.training import TrainingTrace
 
 from envserver.journal.messages import Message
 from envserver.rollout.harness.conversation import (

@@ -45,7 +45,9 @@ def harness_sessions(
     # TRL imports the library itself, and must see the same classes, so our own copy will not do.
     if importlib.util.find_spec("openenv") is None:
         raise ModuleNotFoundError(
-            f"This needs openenv. Run: pip install --no-deps 'openenv=={SERIES}.*'", name="openenv"
+            "This needs openenv. Beside vLLM, run: pip install fastmcp && "
+            f"pip install --no-deps 'openenv=={SERIES}.*'",
+            name="openenv",
         )
     harnesses = load_harnesses([harness] if isinstance(harness, str) else harness, command)
     choice = TaskChoice(os.fspath(tasks) if tasks else None, columns or {}, holdout)
