@@ -113,7 +113,8 @@ def _app(hub):
         if body["organization"] != "me":
             return JSONResponse({"error": "You don't have the rights"}, 403)
         status = 409 if name in hub.repositories else 200
-        hub.repositories.setdefault(name, Repository(body["visibility"] == "private"))
+        is_private = body.get("private", body.get("visibility") == "private")
+        hub.repositories.setdefault(name, Repository(is_private))
         return JSONResponse({"url": f"{hub.url}/{body['type']}s/{name}"}, status)
 
     @app.get("/api/spaces/{owner}/{name}")
