@@ -81,7 +81,7 @@ def no_compiler(elsewhere, monkeypatch):
 
 def newest_python(folder):
     micromamba = [need_program("micromamba"), "create", "--quiet", "--yes", "--prefix", folder]
-    subprocess.run([*micromamba, "--channel", "conda-forge", "python"], check=True)
+    subprocess.run([*micromamba, "--channel", "conda-forge", "python", "pip"], check=True)
     return folder / "bin/python"
 
 
@@ -113,11 +113,12 @@ def test_an_installed_copy_plays_episodes_for_any_user(
         users, python = [0, NOBODY], "/usr/bin/python3"
         if not os.path.exists(python):
             missing("an ordinary user needs /usr/bin/python3 (package python3-venv)")
-    if is_newest:
-        python = newest_python(elsewhere / "python")
+    package, python_with_pip = package_of(repository), sys.executable
+    if is_newest:  # our own pip may be too old to run on it
+        python = python_with_pip = newest_python(elsewhere / "python")
     if not has_compiler:
         no_compiler()
-    programs = install(elsewhere / "venv", package_of(repository), python)
+    programs = install(elsewhere / "venv", package, python, python_with_pip)
     shutil.rmtree(repository)
     assert list(elsewhere.glob("venv/lib/*/site-packages/envserver/py.typed"))
     # The copy that a Space carries is the same from a wheel as from a checkout.

@@ -24,9 +24,9 @@ def commit_of_work_tree(copy):
     return copy
 
 
-def install(folder, requirement, python=sys.executable):
+def install(folder, requirement, python=sys.executable, python_with_pip=sys.executable):
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    pip = [python_with_pip, "-m", "pip", "--python", folder / "bin/python"]
     subprocess.run([*pip, "install", "--quiet", "--no-compile", requirement], check=True)
     return folder / "bin"
 
