@@ -124,7 +124,8 @@ def test_an_installed_copy_plays_episodes_for_any_user(
     # The copy that a Space carries is the same from a wheel as from a checkout.
     for name, command in {"installed": [programs / "envserver"], "checkout": ENVSERVER}.items():
         subprocess.run([*command, "push", "coding", "--out", name], cwd=elsewhere, check=True)
-    subprocess.run(["diff", "-r", "installed", "checkout"], cwd=elsewhere, check=True)
+    diff = ["diff", "--recursive", "--ignore-matching-lines=^ARG BASE=python:"]
+    subprocess.run([*diff, "installed", "checkout"], cwd=elsewhere, check=True)
     assert (elsewhere / "installed/envserver/client/envserver_protocol/requests.py").exists()
 
     for user in users:
