@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from envserver.sandbox.programs import LAUNCHER, Word
 
@@ -27,12 +28,11 @@ class Launcher:
                 stack.callback(os.close, copy)
             try:
                 # In its own session: Ctrl-C must reach the server alone, which stops each box.
-                self._pid = os.posix_spawn(
+                self._pid = _spawn_in_session(
                     LAUNCHER,
                     ["envserver-launcher", "--pass", str(len(passed)), *map(str, options)],
                     {},
                     file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(copies)],
-                    setsid=True,
                 )
             except OSError:
                 self.channel.close()
@@ -42,3 +42,10 @@ class Launcher:
         """Once the channel is closed. It blocks."""
         with contextlib.suppress(ChildProcessError):
             os.waitpid(self._pid, 0)
+
+
+def _spawn_in_session(*arguments: Any, **options: Any) -> int:
+    try:
+        return os.posix_spawn(*arguments, **options, setsid=True)
+    except NotImplementedError:  # as in conda's Python; the launcher then starts its own session
+        return os.posix_spawn(*arguments, **options)
