@@ -1,6 +1,5 @@
 """The steps of a push. Nothing reaches the Hub until the Space's own files have passed."""
 
-import importlib.util
 import json
 import os
 import subprocess
@@ -14,6 +13,7 @@ from huggingface_hub import get_token
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, is_success
+from envserver.rollout.harness.library import make_openenv_importable
 from envserver_client import AccessDeniedError, ClientError, Env
 from envserver_hub.errors import PushError
 from envserver_hub.hub import HubSpace
@@ -42,11 +42,7 @@ class Publication:
 
 
 def publish(loaded: LoadedEnvironment, publication: Publication, report: Report) -> dict[str, str]:
-    """Raises PushError."""
-    if importlib.util.find_spec("openenv") is None:
-        raise PushError(
-            "This needs OpenEnv's validator. In envserver's folder, run: pip install '.[openenv]'"
-        )
+    """Raises EnvserverError."""
     if OWN_TOKEN in publication.variables:
         raise PushError(f"Anyone can read a Space's variables. Give {OWN_TOKEN} as a --secret.")
     if OWN_TOKEN in publication.secrets and not publication.public:
@@ -80,11 +76,12 @@ class _Copy:
     report: Report
 
     def prove(self) -> None:
+        make_openenv_importable()  # so that a failed download does not wait for the check
         options = [f"--backend={self._backend()}"]
         options += [f"--count={self.publication.count}"] if self.publication.count else []
         for title, command in {
             "envserver check": ["envserver", "check", *self.arguments, *options],
-            "openenv validate": ["openenv.cli", "validate", "."],
+            "openenv validate": ["envserver_hub.validator", "."],
         }.items():
             self.report(f"Running `{title}`.")
             if (ended := self._run(command)).returncode:
