@@ -234,7 +234,7 @@ class Connection:
         return self._link
 
     async def _with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Every step passes through here, and tenacity would add about 30 µs to each."""
+        """Every step passes through here, so it is a plain loop."""
         closings, pause_s, deadline = self._closings, FIRST_PAUSE_S, None
         while True:
             began = time.monotonic()

@@ -17,6 +17,7 @@ from envserver_client.errors import (
 )
 from envserver_client.results import Fields
 from envserver_protocol.addresses import is_loopback
+from envserver_protocol.text import encodable
 
 if TYPE_CHECKING:
     import httpx
@@ -169,8 +170,7 @@ def encode(message: object) -> str:
         text = json.dumps(message, ensure_ascii=False, allow_nan=False, default=_plain)
     except (TypeError, ValueError, RecursionError) as error:
         raise RequestError(f"This cannot be sent as JSON: {error}.") from error
-    # A model can emit half a surrogate pair, which no socket takes.
-    return text.encode(errors="replace").decode()
+    return encodable(text, escape=False)
 
 
 def decode(message: str | bytes) -> Any:

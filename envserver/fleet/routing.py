@@ -105,10 +105,7 @@ class Router:
 
 
 async def with_retries(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Tries again while it raises UnavailableError, as when an episode is between two nodes.
-
-    Every proxied step passes through here, and tenacity would add about 30 µs to each.
-    """
+    """Tries again while it raises UnavailableError, as when an episode is between two nodes."""
     pause_s, deadline = FIRST_PAUSE_S, None
     while True:
         try:

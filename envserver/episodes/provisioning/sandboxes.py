@@ -189,7 +189,7 @@ class Sandboxes:
 
 
 async def _with_retries(start: Callable[[], Awaitable[GuestConnection]]) -> GuestConnection:
-    """A host that is briefly short of something gets time. tenacity would slow every start."""
+    """A host that is briefly short of something gets time."""
     for pause_s in PAUSES_BEFORE_RETRIES_S:
         try:
             return await start()
