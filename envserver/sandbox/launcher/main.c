@@ -135,8 +135,9 @@ int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "copy")) return copy_layer(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "tsc")) return print_tsc_rate();
     if (argc > 2 && !strcmp(argv[1], "relay")) return relay(argv + 2);
-    setsid(); // not every Python can do so for us; if it has, this fails
     read_plan(argv + 1);
+    // `Launcher` passes this option, and not every Python lets it start our session.
+    if (find_option("--pass")) setsid();
     int first_closed = FIRST_PASSED + number_of("--pass", 0);
     if (syscall(CLOSE_RANGE, first_closed, ~0u, 0) < 0) // an older Docker profile refuses it
         for (int fd = sysconf(_SC_OPEN_MAX); fd >= first_closed; fd--) close(fd);
