@@ -1,4 +1,8 @@
-"""Everything that an environment needs. Names in submodules are internal."""
+"""Everything that an environment needs. Names in submodules are internal.
+
+An `Environment` plays a `Task`, and its `verify` gives a `Score`. Its tools use a `Sandbox`, and a
+reference solution acts through an `Agent`.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

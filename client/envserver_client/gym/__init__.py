@@ -1,6 +1,9 @@
 """Importing this registers `envserver/Coding-v0`, and the like for each known environment.
 
 `envserver/Env-v0` plays whichever environment its `url` serves.
+
+`gymnasium.make` gives a `GymEnv`, and `make_vec` a `GymVectorEnv`. Their spaces are `AnyText` and
+`ToolCalls`.
 """
 
 from importlib.metadata import entry_points

@@ -5,6 +5,9 @@ GRPOTrainer(
     environment_factory=trl.environment("coding"),
     train_dataset=trl.dataset("coding"),
 )
+
+`environment` gives a `Factory`, which makes each `Rollout` that TRL holds. A `Play` is a rollout's
+episode.
 """
 
 from envserver_client.trl.datasets import dataset

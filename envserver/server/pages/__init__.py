@@ -1,4 +1,7 @@
-"""What the playground and the viewer share: their look, their escaping and their headers."""
+"""What the playground and the viewer share: their look, their escaping and their headers.
+
+`Templates` renders a page.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
