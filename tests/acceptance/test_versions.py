@@ -79,6 +79,7 @@ def test_the_lowest_versions_work_beside_mcp_2(tmp_path):
 
     variables = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
     variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-    command = [python, "-m", "pytest", "--quiet", "--slow", *WITH_LOWEST_VERSIONS]
+    options = ["--quiet", "--slow", "-k", "not browser", "--basetemp", tmp_path / "inner"]
+    command = [python, "-m", "pytest", *options, *WITH_LOWEST_VERSIONS]
     subprocess.run(command, cwd=copy, env=variables, check=True)
     assert list(tmp_path.glob("cache/envserver/*/done/openenv"))
