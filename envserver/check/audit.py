@@ -99,7 +99,8 @@ class Auditor:
                 raise self._reject_as_flaky(name, first, again)
             rewards.append(again.reward or 0)
         self._outputs = self._files_written_in(first) | watch.written
-        await self._try_restoring(first, is_steady=max(rewards) - min(rewards) < NOISE)
+        is_steady = len(rewards) > 1 and max(rewards) - min(rewards) < NOISE
+        await self._try_restoring(first, is_steady=is_steady)
 
     async def _try_restoring(self, usual: Outcome, *, is_steady: bool) -> None:
         """A reward that varies anyway, as a timed one does, need only be a success."""

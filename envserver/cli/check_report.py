@@ -9,7 +9,6 @@ from envserver.check.audit import Finding
 from envserver.check.soundness import SoundnessReport
 from envserver.cli.output import counted, printable, say
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import version_of
 
 REPORT, SOUND = "report.md", "sound.json"
 MOST_WARNINGS_PRINTED = 10
@@ -39,7 +38,7 @@ def print_report(report: SoundnessReport) -> None:
 
 
 def write_report(report: SoundnessReport, loaded: LoadedEnvironment, out: Path) -> None:
-    versions = {audit.task.id: version_of(audit.task) for audit in report.sound}
+    versions = {audit.task.id: loaded.catalog.version_of(audit.task) for audit in report.sound}
     loaded.choice.write_list(out / SOUND, versions)
     passed = Counter(trial for audit in report.audits for trial in audit.trials)
     lines = [

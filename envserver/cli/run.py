@@ -127,10 +127,19 @@ def run(
             address, secret, backend_name = server
             connect = functools.partial(AsyncEnv, address, token=secret, environment=name_of(name))
             plan = await plan_on(connect(), selection, curriculum)
-            grading = (name, url) if url else (_grading_of(load(), limits), image, shaping)
             planned = Run(
-                connect, policy, plan, selection, group, concurrency, retries, grading, vary_tools
+                connect,
+                policy,
+                plan,
+                selection,
+                group,
+                concurrency,
+                retries,
+                (name, url),
+                vary_tools,
             )
+            if continues and not url:
+                planned = _with_own_grading(planned, load(), limits, (image, shaping), data)
             progress = None
             if continues:
                 version = await connect()._grading_version() if url else None
@@ -208,6 +217,17 @@ async def _play(planned: Run, progress: Progress | None) -> list[list[Outcome]]:
     return groups
 
 
-def _grading_of(loaded: LoadedEnvironment, limits: Limits) -> object:
-    tests = [version_of(task, whole_paths=True) for task in loaded.catalog.across_splits().values()]
-    return loaded.name, loaded.definition.version, tests, limits
+def _with_own_grading(
+    planned: Run, loaded: LoadedEnvironment, limits: Limits, more: tuple[object, ...], data: Path
+) -> Run:
+    """So that a change of tests or limits starts the run over.
+
+    Release 0.1.0 named a progress file by versions with whole paths, and had no `client_mb`.
+    """
+    bounds = limits.model_dump(exclude={"client_mb"})
+    for version in (version_of, loaded.catalog.version_of):
+        tests = list(map(version, loaded.catalog.across_splits().values()))
+        grading = ((loaded.name, loaded.definition.version, tests, bounds), *more)
+        if _file_of(planned := replace(planned, grading=grading), data).exists():
+            break
+    return planned

@@ -3,13 +3,15 @@
 import contextlib
 import difflib
 import itertools
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError, UnknownTaskError
-from envserver.environment.task import Task, TaskQuery, has_version
+from envserver.environment.task import Task, TaskQuery, version_of
 from envserver.tasks.source import TaskFileError, TaskSource
 
 
@@ -21,9 +23,14 @@ class Catalog:
         environment: type[Environment[Any]],
         source: TaskSource | None,
         only: Mapping[str, str] | None = None,
+        folder: Path | None = None,
     ) -> None:
-        """`only` has the version of each task to keep, by id."""
+        """`only` has the version of each task to keep, by id. `folder` is the environment's."""
         self.source = source
+        self._roots = [
+            *(_spellings_of_folder(Path(source.path)) if source else ()),
+            *filter(None, [folder]),
+        ]
         self._only = only
         self._environment = environment
         self._loaded: dict[tuple[str, int | None], Sequence[Task]] = {}
@@ -47,6 +54,14 @@ class Catalog:
         if not self.splits:
             splits = ", ".join(environment.splits)
             raise DefinitionError(f"{environment.__name__} has no task in any split ({splits}).")
+
+    def version_of(self, task: Task) -> str:
+        """It stays the same when the tasks' folder or the environment's is moved."""
+        return version_of(task, self._roots)
+
+    def has_version(self, task: Task, stored: str | None) -> bool:
+        """Release 0.1.0 stored versions with whole paths."""
+        return stored == self.version_of(task) or stored == version_of(task)
 
     @property
     def left_out(self) -> Mapping[str, str]:
@@ -129,7 +144,7 @@ class Catalog:
                 raise DefinitionError(f"{name}.tasks must return a list of Task objects.")
             tasks = [task for task in offered if self._fits(task, split, level)]
             if self._only is not None:
-                tasks = [task for task in tasks if has_version(task, self._only.get(task.id))]
+                tasks = [task for task in tasks if self.has_version(task, self._only.get(task.id))]
             for task_id, count in Counter(task.id for task in tasks).most_common(1):
                 if count > 1:
                     name = self._environment.__name__
@@ -141,3 +156,8 @@ class Catalog:
         # A parser that forgets `row.split` must not put the user's test rows in training.
         own = task.split or (self.source.splits.get(task.id) if self.source else None)
         return own in (None, split) and (level is None or task.level in (None, level))
+
+
+def _spellings_of_folder(source: Path) -> list[Path]:
+    folder = source if source.is_dir() else source.parent
+    return [folder, Path(os.path.abspath(folder)), folder.resolve()]

@@ -22,6 +22,7 @@ from envserver_protocol.addresses import MANIFEST
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.problems import describe_problems
 
+PACKAGE_PREFIX = "envserver_folder_"
 # The first environment also answers at the root, where these are its routes.
 ROUTES = """annotate close finish health list_environments mcp member metadata metrics num_tasks
     place reset schema share snapshot splits state stats step supersede task task_range
@@ -129,7 +130,7 @@ def _explain(error: Exception) -> str:
 
 def _package_for(folder: Path) -> str:
     """A name of its own, since every folder has an `environment.py`."""
-    name = f"envserver_folder_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
+    name = f"{PACKAGE_PREFIX}{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
     if name not in sys.modules:
         spec = ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = [str(folder)]

@@ -46,7 +46,8 @@ class LoadedEnvironment:
         self.tools = self._chosen(self._tool_sets[0])
         self.tool_descriptions = [tool.description for tool in self.tools.values()]
         self.choice = (source or TaskChoice()).through_list()
-        self.catalog = Catalog(definition, self.choice.open(definition.task_sets), self.choice.only)
+        tasks = self.choice.open(definition.task_sets)
+        self.catalog = Catalog(definition, tasks, self.choice.only, folder)
 
     def class_for(self, task: Task) -> type[Environment[Any]]:
         """The one that sets up, grades and solves it."""

@@ -1,8 +1,8 @@
 """A task, and the question that an environment answers with a list of them."""
 
 import hashlib
-import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -89,27 +89,24 @@ def is_success(task: Task, outcome: float) -> bool:
     return reaches(outcome, success_at(task))
 
 
-def version_of(task: Task, *, whole_paths: bool = False) -> str:
+def version_of(task: Task, roots: Sequence[Path] = ()) -> str:
     """Defaults are left out, so that a later release's new fields change no version.
 
-    A file of this machine counts only by its name, so that its folder can move.
+    A path below one of `roots` counts from there, so that those folders can move.
     """
-    given = _comparable(task.model_dump(exclude_defaults=True), whole_paths)
+    given = _comparable(task.model_dump(exclude_defaults=True), roots)
     return hashlib.sha256(to_json(given, bytes_mode="hex", fallback=str)).hexdigest()[:16]
 
 
-def has_version(task: Task, stored: str | None) -> bool:
-    """Release 0.1.0 stored versions with whole paths."""
-    return stored == version_of(task) or stored == version_of(task, whole_paths=True)
-
-
-def _comparable(value: object, whole_paths: bool) -> object:
+def _comparable(value: object, roots: Sequence[Path]) -> object:
     if isinstance(value, dict):
-        return {key: _comparable(item, whole_paths) for key, item in value.items()}
+        return {key: _comparable(item, roots) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        items = [_comparable(item, whole_paths) for item in value]
+        items = [_comparable(item, roots) for item in value]
         # A set's order differs from one process to the next.
         return items if isinstance(value, list | tuple) else sorted(items, key=repr)
-    if isinstance(value, Path) and not whole_paths and os.path.exists(value):
-        return value.name
+    if isinstance(value, Path):
+        return next(
+            (value.relative_to(root) for root in roots if value.is_relative_to(root)), value
+        )
     return value

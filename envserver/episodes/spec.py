@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, has_version
+from envserver.environment.task import Task
 from envserver.environment.tools import Tool
 from envserver.environment.variety import shown_as
 from envserver.episodes.errors import ResumeError, StartError
@@ -140,7 +140,7 @@ def task_of(loaded: LoadedEnvironment, start: Start) -> Task:
     """The task of an earlier episode, if it is still the same. Raises ResumeError."""
     if (start.environment, start.environment_version) == (loaded.name, loaded.definition.version):
         for task in loaded.catalog.candidates(start.task_id, start.split, start.level):
-            if has_version(task, start.task_version):
+            if loaded.catalog.has_version(task, start.task_version):
                 return task
     raise ResumeError(
         f"The episode is of {start.environment} {start.environment_version}, task "

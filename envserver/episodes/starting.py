@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from envserver.environment.base import Environment
-from envserver.environment.task import success_at, version_of
+from envserver.environment.task import success_at
 from envserver.episodes.blame import unscored_ending
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import DamagedError, ExpiredError, StartError, StorageError
@@ -141,7 +141,7 @@ class EpisodeStarter:
             environment=spec.loaded.name,
             environment_version=spec.loaded.definition.version,
             task_id=task.id,
-            task_version=version_of(task),
+            task_version=spec.loaded.catalog.version_of(task),
             split=spec.split,
             level=spec.level,
             seed=spec.seed,

@@ -8,7 +8,6 @@ from fastapi import APIRouter
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from envserver.environment.task import version_of
 from envserver.episodes.sessions.registry import Sessions
 from envserver_protocol.replies import ResetObservation, State, StepObservation, ToolsObservation
 from envserver_protocol.requests import Action
@@ -46,7 +45,7 @@ def description_routes(sessions: Sessions, environment_names: list[str]) -> APIR
     @functools.cache
     def grading() -> dict[str, str]:
         """One hash of all the tasks and the reward settings. A continued run compares it."""
-        tasks = sorted(map(version_of, loaded.catalog.across_splits().values()))
+        tasks = sorted(map(loaded.catalog.version_of, loaded.catalog.across_splits().values()))
         deciding = [loaded.definition.version, tasks, sessions.manager.services.rewards]
         return {"version": hashlib.sha256(to_json(deciding)).hexdigest()[:16]}
 

@@ -5,12 +5,15 @@ import hashlib
 import inspect
 import json
 import pickle
+import threading
+import types
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
 
 from envserver.environment.base import Environment
+from envserver.environment.folders import PACKAGE_PREFIX
 from envserver.episodes.errors import ResumeError
 from envserver.journal import Trajectory
 from envserver.sandbox.limits import MIB
@@ -19,6 +22,9 @@ from envserver.sandbox.limits import MIB
 _GIVEN = ("task", "seed", "sandbox", "fresh_sandbox", "fresh_call", "shared", "state")
 # They are read after every step. Larger ones count as changed.
 MOST_COMPARED_BYTES = MIB
+# Pickle cannot look into them, and they keep nothing from one step to the next.
+_STATELESS = (type, types.ModuleType, type(threading.Lock()), type(threading.RLock()))
+_OWN_PACKAGES = ("envserver", "envserver_protocol", "envserver_client")
 
 
 def dump_state(environment: Environment[Any]) -> dict[str, Any] | None:
@@ -42,21 +48,33 @@ def attributes_digest(environment: Environment[Any]) -> object:
 
     A `cached_property` is left out, since a new instance computes it again.
     """
+    plain = object.__getstate__(environment)
+    slots = plain[1] if isinstance(plain, tuple) else {}
     own = {
         name: value
-        for name, value in vars(environment).items()
+        for name, value in (vars(environment) | slots).items()
         if name not in _GIVEN
         and not isinstance(getattr(type(environment), name, None), functools.cached_property)
     }
+    if unsaved := _unsaved_parts(environment.state):
+        own["state"] = unsaved
     if not own:
         return None
     given = [environment, *(getattr(environment, name, None) for name in _GIVEN)]
     digest = _BoundedDigest()
     try:
         _AnyPickler(digest, given).dump(own)
-    except Exception:  # too large, too deep, or an object's own code has failed
+    except Exception:  # too large, too deep, or closed to pickle, as a generator or a database is
         return object()
     return digest.hash.digest()
+
+
+def _unsaved_parts(state: BaseModel | None) -> dict[str, object]:
+    """Its private attributes and excluded fields, which `dump_state` leaves out."""
+    if not isinstance(state, BaseModel):
+        return {}
+    excluded = (name for name, field in type(state).model_fields.items() if field.exclude)
+    return {name: getattr(state, name) for name in excluded} | (state.__pydantic_private__ or {})
 
 
 class _BoundedDigest:
@@ -72,7 +90,7 @@ class _BoundedDigest:
 
 
 class _AnyPickler(pickle.Pickler):
-    """What pickle cannot look into, such as a lock or a function, counts by its identity."""
+    """A lock, a class or a function counts by its identity, and a closure also by its cells."""
 
     def __init__(self, file: _BoundedDigest, given: list[object]) -> None:
         super().__init__(file, protocol=4)
@@ -81,12 +99,12 @@ class _AnyPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if value is int:
             return NotImplemented
-        try:
-            if not (id(value) in self._given or inspect.isroutine(value) or inspect.isclass(value)):
-                return value.__reduce_ex__(4)
-        except TypeError:
-            pass
-        return int, (id(value),)
+        if id(value) in self._given or isinstance(value, _STATELESS):
+            return int, (id(value),)
+        if inspect.isroutine(value):
+            cells = getattr(value, "__closure__", None) or ()
+            return int, (id(value),), [cell.cell_contents for cell in cells]
+        return value.__reduce_ex__(4)
 
 
 def _model_named(name: str, definition: type) -> type[BaseModel]:
@@ -97,11 +115,19 @@ def _model_named(name: str, definition: type) -> type[BaseModel]:
     path = name.split(".")
     packages = {each.__module__.partition(".")[0] for each in definition.__mro__}
 
-    def fit(model: type[BaseModel]) -> tuple[bool, int]:
+    def fit(model: type[BaseModel]) -> tuple[bool, bool, int]:
         own = _name(model).split(".")
-        return own[0] in packages, sum(own[-n:] == path[-n:] for n in range(1, len(path) + 1))
+        # A folder's package is named after the folder's path, which another folder may now have.
+        has_stayed = own == path and not name.startswith(PACKAGE_PREFIX)
+        common = sum(own[-n:] == path[-n:] for n in range(1, len(path) + 1))
+        return has_stayed, own[0] in packages, common
 
-    named = [model for model in _subclasses(BaseModel) if model.__name__ == path[-1]]
+    named = [
+        model
+        for model in _subclasses(BaseModel)
+        if model.__name__ == path[-1]
+        and (_name(model) == name or model.__module__.partition(".")[0] not in _OWN_PACKAGES)
+    ]
     best = max(map(fit, named), default=None)
     fitting = [model for model in named if fit(model) == best]
     if len(set(map(_name, fitting))) != 1:

@@ -122,6 +122,11 @@ class LiveEnvironment:
         )
         self._workspace.go_on_from(self.environment.task.files, {file.path for file in changes})
 
+    def correct_state(self, trajectory: Trajectory) -> None:
+        """After a replay, which may have drawn other values than those that the model has seen."""
+        if dump_state(self.environment) != trajectory.checkpoint.state:
+            load_state(self.environment, trajectory)
+
     async def before_step(self) -> None:
         self.faults.watch_disk(True)
         self._stalled_before_step_s = stalled_s()

@@ -76,7 +76,7 @@ class EpisodeRunner:
         if manifest is not None:
             self.directory.set_manifest(None)
         if self.replays or self.directory.needs_set_up:
-            await self.replay(trajectory)
+            (await self.replay(trajectory)).correct_state(trajectory)
             self.directory.needs_set_up = False
             self.losses.replayed_processes = lost and self.spec.definition.restore != "replay"
         else:
