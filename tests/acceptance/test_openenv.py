@@ -18,9 +18,9 @@ if importlib.util.find_spec("openenv") is None:
 
 from openenv.core import GenericEnvClient
 from openenv.core.mcp_client import MCPToolClient
-from openenv.validation.graders.manager import basic as graders
-from openenv.validation.manager.collector import collect_runtime_evidence
-from openenv.validation.manager.contracts import RuntimePlan
+from openenv.validation.graders.runtime import basic as graders
+from openenv.validation.runtime.collector import collect_runtime_evidence
+from openenv.validation.runtime.contracts import RuntimePlan
 
 PROJECT = Path(__file__).parents[2]
 

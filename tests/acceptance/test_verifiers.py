@@ -111,7 +111,7 @@ def test_verifiers_plays_coding_episodes(run_in_venv, model, tmp_path):
             "client": {"base_url": model.url, "api_key_var": "NO_KEY"},
             "env": {
                 "taskset": {"id": "openenv", "base_url": server.url, "resets": resets},
-                # The default manager is a hosted one, which it reaches through a tunnel.
+                # The default runtime is a hosted one, which it reaches through a tunnel.
                 "player": {"runtime": {"type": "subprocess"}, "harness": {"id": "null"}},
             },
             "run": {"name": "run"},
