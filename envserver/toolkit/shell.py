@@ -5,43 +5,44 @@ over through a file, which therefore also survives with the sandbox's other file
 """
 
 import signal
-import string
 
 from envserver import CompletedCommand, Sandbox
 
-# Unlike `$(compgen -v)`, this starts no process.
-_VARIABLES = " ".join(f'"${{!{first}@}}"' for first in f"{string.ascii_letters}_")
-# Those that bash keeps up itself, and those of this module.
+# The variables that bash keeps up itself, and those of this module.
 _NOT_SAVED = """
-    BASH|BASHOPTS|BASHPID|BASH_AL*|BASH_ARG*|BASH_CMDS|BASH_COMMAND|BASH_EXE*|BASH_LINENO|BASH_MONO*|
-    BASH_REMATCH|BASH_SOURCE|BASH_SUBSHELL|BASH_VERS*|COMP_WORDBREAKS|DIRSTACK|EPOCHREALTIME|
-    EPOCHSECONDS|EUID|FUNCNAME|GROUPS|HISTCMD|LINENO|OLDPWD|PIPESTATUS|PPID|PWD|RANDOM|SECONDS|
-    SHELLOPTS|SHLVL|SRANDOM|UID|_|__shell_*|__was|__pwd|__oldpwd
+    BASH BASHOPTS BASHPID BASH_AL* BASH_ARG* BASH_CMDS BASH_COMMAND BASH_EXE* BASH_LINENO BASH_MONO*
+    BASH_REMATCH BASH_SOURCE BASH_SUBSHELL BASH_VERS* COMP_WORDBREAKS DIRSTACK EPOCHREALTIME
+    EPOCHSECONDS EUID FUNCNAME GROUPS HISTCMD LINENO OLDPWD PIPESTATUS PPID PWD RANDOM SECONDS
+    SHELLOPTS SHLVL SRANDOM UID _ __shell_* __was __pwd __oldpwd
 """
+
+
+def _list_variables(kind: str, array: str, but: str = "") -> str:
+    """Through a file, since `$(compgen)` starts a process, and a loop in bash takes as long."""
+    return f"""
+        builtin shopt -s extglob;
+        {{ builtin compgen -{kind} -X '@({"|".join(but.split())})'; builtin echo !; }}
+            1<>"$__shell_state-names";
+        IFS=$'\\n' builtin read -r -d ! -a {array} <"$__shell_state-names";
+    """
+
 
 # Functions come before the aliases and options that would change how they are read. A limit is
 # kept as a soft one, which a later command can lift. `set -e` is not kept: it would have ended
 # the shell that had it. The file is overwritten in place, since truncating makes ext4 flush it,
 # and `return` hides its old end.
 _SAVE_STATE = rf"""
-    __shell_options=$SHELLOPTS; builtin set +aeuvx; builtin unset -f exit;
-    [[ $__shell_saved || $BASHPID != "$$" ]] || {{
+    __shell_options=$SHELLOPTS __shell_shopts=$BASHOPTS; builtin set +aeuvx; builtin unset -f exit;
+    [[ $BASHPID != "$$" ]] || {{
         builtin echo builtin shopt -s extglob;
         builtin declare -f;
-        __shell_names=();
-        for __shell_name in "${{__shell_given[@]}}"; do
-            case $__shell_name in {_NOT_SAVED}) ;; *) __shell_names+=("$__shell_name"); esac;
-        done;
-        builtin echo builtin unset -v "${{__shell_names[@]}}";
-        __shell_names=();
-        for __shell_name in {_VARIABLES}; do
-            case $__shell_name in {_NOT_SAVED}) ;; *) __shell_names+=("$__shell_name"); esac;
-        done;
+        builtin echo builtin unset -v "${{__shell_given[@]}}";
+        {_list_variables("v", "__shell_names", but=_NOT_SAVED)}
         builtin declare -p "${{__shell_names[@]}}";
         builtin declare -Ap; builtin alias -p;
         builtin printf '__was=%q __pwd=%q __oldpwd=%q\n' "$__shell_workdir" "$PWD" "$OLDPWD";
         builtin printf '__shell_options=%q __shell_shopts=%q __shell_status=%q\n'
-            "$__shell_options" "$BASHOPTS" "$__shell_status";
+            "$__shell_options" "$__shell_shopts" "$__shell_status";
         for __shell_name in "${{DIRSTACK[@]:1}}"; do
             builtin printf '__shell_stack=(%q "${{__shell_stack[@]}}")\n' "$__shell_name";
         done;
@@ -56,12 +57,13 @@ _SAVE_STATE = rf"""
 
 # On the process backend, a fork's folders have other paths than its parent's.
 _LOAD_STATE = f"""
-    __shell_given=({_VARIABLES}); __shell_shopts=$BASHOPTS:expand_aliases;
-    __shell_options=$SHELLOPTS;
+    __shell_options=$SHELLOPTS __shell_shopts=$BASHOPTS:expand_aliases;
+    {_list_variables("e", "__shell_given", but="OLDPWD PWD SHLVL _")}
     source "$__shell_state";
     builtin hash -r;
     if [[ $__was && $__was != "$__shell_workdir" ]]; then
-        for __shell_name in {_VARIABLES}; do
+        {_list_variables("v", "__shell_names")}
+        for __shell_name in "${{__shell_names[@]}}"; do
             __shell_value=${{!__shell_name//"${{__was%/*}}"/"${{__shell_workdir%/*}}"}};
             [[ $__shell_name == __was || $__shell_value == "${{!__shell_name}}" ]] ||
                 builtin printf -v "$__shell_name" %s "$__shell_value";
@@ -79,7 +81,9 @@ _LOAD_STATE = f"""
         builtin shopt -so ${{__shell_options//:/ }}; builtin shopt -s ${{__shell_shopts//:/ }}";
 """
 
-_SAVE = '{ __shell_status=$?; builtin eval "$__shell_save"; } 2>/dev/null'
+_SAVE = """{
+    __shell_status=$?; [[ ${__shell_saved-} ]] || builtin eval "$__shell_save";
+} 2>/dev/null"""
 
 # The command comes on standard input: arguments are limited in size, and `pkill -f` matches them.
 # If it sets an EXIT trap of its own, the state is saved at `exit`, or where `set -e` ends it.

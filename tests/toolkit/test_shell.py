@@ -33,6 +33,8 @@ from tests.toolkit.test_tools import player, start  # noqa: F401
         ("cd /usr; cd /tmp", "cd -", "/usr"),
         ("pushd /usr; pushd /tmp", "dirs; popd", "/tmp /usr /workspace\n/usr /workspace"),
         ("(exit 4)", "echo $?", "4"),
+        ("exit 3", "echo $?", "3"),
+        ("shopt -u extglob", "shopt -q extglob || echo off", "off"),
         ("a=1; exit 3", "echo $a", "1"),
         ("trap 'echo bye' EXIT; a=1; exit 3", "echo $a", "1"),
         ("trap 'echo bye' EXIT; a=1; (a=2; exit); a=3", "echo $a", "3"),
