@@ -99,7 +99,8 @@ class Episode:
         self._is_leaving = False
         """Whether it is to be released as soon as it can."""
         self._turn = asyncio.Lock()
-        self._interruption = Interruption()
+        self._interruption = Interruption(self._require_here)
+        """It raises UnavailableError if the episode is being released."""
         self._history = StepHistory(services.journal, self.start.trajectory_id)
         self._lost_steps = trajectory.lost_steps
         self._log = log
@@ -310,7 +311,7 @@ class Episode:
     ) -> tuple[StepObservation, float] | None:
         """With its reward. None if the episode came to its end before the action could begin."""
         try:
-            async with self._until_interrupted():
+            async with self._interruption:
                 await (await self._wake()).before_step()
         except CutShortError:
             return None
@@ -320,7 +321,7 @@ class Episode:
             self.steps += 1
             self._history.forget()
             try:
-                async with self._until_interrupted():
+                async with self._interruption:
                     await step.run()
             except CutShortError:
                 step.observation = cut_off(action, self._pending_end)
@@ -342,10 +343,10 @@ class Episode:
 
     async def _grade(self, runner: EpisodeRunner, pending: End) -> None:
         try:
-            async with self._until_interrupted():
+            async with self._interruption:
                 live = await self._wake()
             with self._lifecycle.during(State.GRADING):
-                async with self._until_interrupted():
+                async with self._interruption:
                     runner.note_untold_losses(self.steps)
                     ending = await graded(runner, live, pending)
                 await self._close(ending, pending.step)
@@ -406,16 +407,6 @@ class Episode:
             finally:
                 self.last_used = time.monotonic()
 
-    @contextlib.asynccontextmanager
-    async def _until_interrupted(self) -> AsyncIterator[None]:
-        """It then raises CutShortError, or UnavailableError if the episode is being released."""
-        try:
-            async with self._interruption.allowed():
-                yield
-        except CutShortError:
-            self._require_here()
-            raise
-
     def _require_here(self) -> None:
         if self.has_left and self.end is None:
             raise UnavailableError(STOPPING)
@@ -430,7 +421,7 @@ class Episode:
         if self.runner is not None and self._pending_end is None:
             async with self._ending_on_failure(lambda: False):
                 with contextlib.suppress(CutShortError):
-                    async with self._until_interrupted():
+                    async with self._interruption:
                         await (self._wake() if self.runner.replays else self.runner.verify_files())
 
     async def _past_steps(self) -> list[PastStep]:

@@ -1,8 +1,8 @@
 """Lets one task cut short what another is waiting for."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import Callable
+from typing import Any
 
 
 class CutShortError(Exception):
@@ -10,24 +10,25 @@ class CutShortError(Exception):
 
 
 class Interruption:
-    def __init__(self) -> None:
+    """`async with` it raises CutShortError when it is triggered, unless `check` raises first."""
+
+    def __init__(self, check: Callable[[], None]) -> None:
+        self._check = check
         self._scope: asyncio.Timeout | None = None
 
     def trigger(self) -> None:
-        """Nothing happens unless a task is within `allowed`."""
+        """Nothing happens unless a task is within it."""
         if self._scope is not None and not self._scope.expired():
             self._scope.reschedule(0)
 
-    @contextlib.asynccontextmanager
-    async def allowed(self) -> AsyncIterator[None]:
-        """Raises CutShortError when it is triggered."""
-        self._scope = scope = asyncio.timeout(None)
+    async def __aenter__(self) -> None:
+        self._scope = await asyncio.timeout(None).__aenter__()
+
+    async def __aexit__(self, *raised: Any) -> None:
+        scope, self._scope = self._scope, None
+        assert scope is not None
         try:
-            async with scope:
-                yield
+            await scope.__aexit__(*raised)
         except TimeoutError:
-            if scope.expired():
-                raise CutShortError from None
-            raise
-        finally:
-            self._scope = None
+            self._check()
+            raise CutShortError from None

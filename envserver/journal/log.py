@@ -24,12 +24,15 @@ class EpisodeLog:
 
     def append(self, record: Record) -> None:
         # Opened each time: thousands of episodes would otherwise hold as many descriptors.
-        with self._explaining():
-            file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
+            file = os.open(str(self._path), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
             try:
                 _write(file, record)
             finally:
                 os.close(file)
+        except OSError:
+            with self._explaining():  # only now, since every step passes through here twice
+                raise
 
     def amend(self, record: Amendment) -> None:
         """The episode may have ended, and its file may be moving to the lake or have gone."""

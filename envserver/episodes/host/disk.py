@@ -24,7 +24,7 @@ class HostDisk:
         self.watchers: set[Callable[[], None]] = set()
         """Called again and again while it is full."""
         self._folder = folder
-        self._folders = [folder, *others]
+        self._folders = list(map(str, [folder, *others]))
         self._reserve: IO[bytes] | None = None
 
     @property
@@ -72,7 +72,7 @@ class HostDisk:
         return file
 
 
-def _free_bytes(folder: Path) -> int:
+def _free_bytes(folder: str) -> int:
     try:
         status = os.statvfs(folder)
     except OSError:

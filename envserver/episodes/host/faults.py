@@ -3,7 +3,7 @@
 import asyncio
 
 from envserver.episodes.background import Background
-from envserver.episodes.host.disk import PROBE_BYTES, HostDisk
+from envserver.episodes.host.disk import FULL_BYTES, PROBE_BYTES, HostDisk
 from envserver.sandbox import Sandbox
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.threads import in_thread
@@ -48,11 +48,15 @@ class Faults:
 
     async def check_disk(self, *outputs: str) -> bool:
         """After work that printed these. Says whether the disk may have failed it."""
-        async with self._checking:  # the watch may be half way through a check
-            is_full = self._disk.is_full
-            is_suspect = self._disk.free_bytes < PROBE_BYTES  # a write may have failed unseen
-            if not (is_suspect or any(words in text for text in outputs for words in SYMPTOMS)):
-                return False
+        free, text = self._disk.free_bytes, "".join(outputs)
+        is_suspect = free < PROBE_BYTES  # a write may have failed unseen
+        if not (is_suspect or any(map(text.__contains__, SYMPTOMS))):
+            if self._checking.locked():  # the watch is half way through a check
+                async with self._checking:
+                    pass
+            return False
+        is_full = free < FULL_BYTES
+        async with self._checking:
             await self._find_who_is_to_blame(is_full)
         if is_full:
             self._disk.release_reserve()
