@@ -3,11 +3,11 @@
 import asyncio
 import hashlib
 import random
-import shutil
 
 import pytest
 
 from envserver.toolkit.screen import COLUMNS, ROWS, Screen
+from tests.programs import need_program
 from tests.toolkit.test_tools import player, start  # noqa: F401
 
 # ruff: noqa: F811
@@ -138,8 +138,8 @@ async def test_a_curses_program_is_drawn_and_gets_its_keys(player):
     assert "right" not in await shows(player, "q")
 
 
-@pytest.mark.skipif(not shutil.which("vim"), reason="vim is not installed")
 async def test_vim_edits_a_file(player):
+    need_program("vim")
     await player.bash("printf 'one  two\\n' >f")
     assert "one  two\n~\n~" in await shows(player, "vim -u NONE -N f", '"f"')
     await shows(player, "o\tthree\x1b:wq")
@@ -174,7 +174,7 @@ def test_a_new_screen_is_not_joined_to_half_a_wrapped_line():
     assert draw(screen, "\r\n\x1b[H\x1b[2Jafter").take_news() == "after"
 
 
-@pytest.mark.skipif(not shutil.which("less"), reason="needs less")
 async def test_a_pager_skips_no_line(player):
+    need_program("less")
     await shows(player, "seq 1001 1200 >n; less n", "1039")
     assert "1040" in await shows(player, " ", "1078")
