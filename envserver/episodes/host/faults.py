@@ -48,9 +48,9 @@ class Faults:
 
     async def check_disk(self, *outputs: str) -> bool:
         """After work that printed these. Says whether the disk may have failed it."""
-        free, text = self._disk.free_bytes, "".join(outputs)
+        free = self._disk.free_bytes
         is_suspect = free < PROBE_BYTES  # a write may have failed unseen
-        if not (is_suspect or any(map(text.__contains__, SYMPTOMS))):
+        if not (is_suspect or any(words in text for text in outputs for words in SYMPTOMS)):
             if self._checking.locked():  # the watch is half way through a check
                 async with self._checking:
                     pass

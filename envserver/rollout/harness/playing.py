@@ -53,11 +53,11 @@ async def install(manager: EpisodeManager, harnesses: Sequence[Harness]) -> None
     """From now on its sandboxes have them. Raises HarnessError or SandboxError."""
     _refuse_rewards_by_steps(manager.services.rewards)
     manager.backend.require_capability("network")
-    systems = manager.services.sandbox_specs
+    sandbox_specs = manager.services.sandbox_specs
     for harness in harnesses:
         if harness.pip or harness.npm:
-            systems.add_layer(
-                await in_thread(agent_image, systems.images, harness.pip, harness.npm)
+            sandbox_specs.add_layer(
+                await in_thread(agent_image, sandbox_specs.images, harness.pip, harness.npm)
             )
 
 
