@@ -92,11 +92,14 @@ async def test_a_job_that_fails_between_steps_is_remembered_over_a_restart(small
     host = await small()
     player, idle = await host.reset(resume_key="k"), await host.reset()
     await idle.do("bash", command="echo 7 > total")
-    await player.do("bash", command="(until [ -e go ]; do sleep 0.02; done; echo 6 > total) &")
-    berth = player.session._episode.runner
+    job = "(until [ -e go ]; do sleep 0.02; done; echo 6 > total; touch tried) &"
+    await player.do("bash", command=job)
+    runner = player.session._episode.runner
     with filled(host.data):
-        await berth.live.environment.sandbox.run("touch go")
-        await eventually(lambda: berth.faults.reason)
+        await runner.live.environment.sandbox.run(
+            "touch go; until [ -e tried ]; do sleep 0.02; done"
+        )
+        await eventually(lambda: runner.faults.reason)
     assert (await idle.call("submit")).reward == 0
     with pytest.raises(StorageError, match="No fork"):
         await player.session.snapshot()

@@ -53,6 +53,9 @@ def test_sft_has_successes_once_and_no_test_split(export, planted):
 def test_the_best_of_equals_is_not_one_that_broke_off(tmp_path):
     data, tasks = tmp_path / "data", write_tasks(tmp_path / "tasks.json")
     with served(data, "coding", "--tasks", tasks) as server, Env(server.url) as env:
+        env.reset(task_id="easy", seed=0, labels={"run": "first"})
+        env.call("write_file", path="solution.py", content=RIGHT)
+        assert env.call("submit", answer='<tool_call>{"name": "subm').reward == 1
         whole = play(env, "easy", write(RIGHT))
         env.reset(task_id="easy", seed=0, labels={"run": "first"})
         env.call("write_file", path="solution.py", content=RIGHT)

@@ -22,6 +22,7 @@ ABOUT = ("trajectory_id", "environment", "task_id", "model", "reward", "weight")
 
 _FOR_TESTING = "regexp_matches(coalesce(split, ''), '(?i)(^|[^a-z])(test|val|dev|eval|held|hold)')"
 _IN_EVALUATION = f"{label('phase')} IS NOT DISTINCT FROM 'eval'"
+_WRITTEN = "(SELECT sum(length(arguments)) FROM steps WHERE trajectory_id = chosen.trajectory_id)"
 
 
 class Options(BaseModel):
@@ -61,11 +62,13 @@ class Source:
     def distinct_episodes(self, condition: str, *more: str) -> Iterator[Row]:
         """Of those that made the same calls on a task, only the best."""
         # A rollout that breaks off in a garbled call is short too, and may pass as it stands.
-        best = "reward DESC NULLS LAST, has_submitted DESC, steps, trajectory_id"
+        # Its text is then submitted as a last message, which makes its arguments longer.
+        best = "reward DESC NULLS LAST, has_submitted DESC, steps, written, trajectory_id"
         needed = f"{', '.join(ABOUT)}, result, steps, calls_hash, sketch, seed, run, group_id"
         query = f"""
             SELECT {needed}, variety, parent_id, parent_steps,
-                list_contains(tools_used, 'submit') AS has_submitted
+                list_contains(tools_used, 'submit') AS has_submitted,
+                {_WRITTEN if self.options.best else 0} AS written
             FROM chosen WHERE {condition}
         """
         keys = [GROUP] * self.options.best + ["environment, task_id, result, calls_hash, variety"]
