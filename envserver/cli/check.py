@@ -57,7 +57,7 @@ def check(
     each cheat must earn none, and the starting sandbox must not hold the solution or the tests.
     """
     limits = options.read_limits(limit)
-    loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses)
+    loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
     resets = Selection(task_ids or (), split, level, count, seed).resets(loaded.catalog)
     folder = _make_folder(out, data)
 

@@ -71,7 +71,8 @@ Columns = Annotated[
     list[str] | None,
     option(
         "--map",
-        "Read a field from another column of --tasks. ignore=COLUMN does without one.",
+        "Read a field from another column, or from a path such as a.b[0] inside one. "
+        "ignore=COLUMN does without one.",
         metavar="FIELD=COLUMN",
     ),
 ]
@@ -100,21 +101,27 @@ def load_with_tasks(
     holdout: float,
     variables: Sequence[str] | None = None,
     addresses: Sequence[str] | None = None,
+    data: Path = DEFAULT_DATA,
 ) -> LoadedEnvironment:
     if tasks is None:
         if columns or holdout:
             raise EnvserverError("--map and --holdout apply to a file. Give one with --tasks.")
         return load_environment(name)
     source = tasks.removeprefix(f"{name}=").removeprefix(f"{name_of(name)}=")
+    permitted = variables or (), addresses or ()
+    choice = TaskChoice(source, read_columns(columns), holdout, *permitted, data=data)
+    loaded = load_environment(name, choice)
+    for note in loaded.catalog.notes():
+        warn(note)
+    return loaded
+
+
+def read_columns(columns: Sequence[str] | None) -> dict[str, str]:
     mapping = read_pairs(columns, "--map", "FIELD=COLUMN")
     pairs = (read_pairs([each], "--map", "FIELD=COLUMN") for each in columns or ())
     if ignored := [pair[IGNORE] for pair in pairs if IGNORE in pair]:
         mapping[IGNORE] = ",".join(ignored)
-    choice = TaskChoice(source, mapping, holdout, variables or (), addresses or ())
-    loaded = load_environment(name, choice)
-    for task_id, reason in loaded.catalog.left_out.items():
-        warn(f"Left out: {task_id}. {reason}")
-    return loaded
+    return mapping
 
 
 def read_limits(settings: Sequence[str] | None, **flags: float | None) -> Limits:

@@ -38,7 +38,7 @@ def replay(
     """Run an episode's actions again under its limits. Exits with 1 if anything differs."""
     original = open_journal(Path(os.path.expanduser(data)), lake).read(trajectory_id)
     loaded = options.load_with_tasks(
-        folder or original.start.environment, tasks, columns, holdout, variables, addresses
+        folder or original.start.environment, tasks, columns, holdout, variables, addresses, data
     )
     if original.start.image and not image:
         image = original.start.image_digest

@@ -94,7 +94,7 @@ def run(
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
     limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
     load = functools.cache(
-        lambda: options.load_with_tasks(name, tasks, columns, holdout, variables, addresses)
+        lambda: options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
     )
     shaping = read_reward_settings(rewards)
     if url and (limit or image or rewards or (tasks and policy_name != "oracle")):
@@ -226,7 +226,7 @@ def _with_own_grading(
     """
     bounds = limits.model_dump(exclude={"client_mb"})
     for version in (version_of, loaded.catalog.version_of):
-        tests = list(map(version, loaded.catalog.across_splits().values()))
+        tests = loaded.catalog.versions(version)
         grading = ((loaded.name, loaded.definition.version, tests, bounds), *more)
         if _file_of(planned := replace(planned, grading=grading), data).exists():
             break

@@ -118,7 +118,9 @@ def serve(
     tasks = tasks or os.environ.get("ENVSERVER_TASKS", "").splitlines()
     files = _files_by_environment(tasks, names)
     environments = [
-        options.load_with_tasks(location, files.get(name), columns, holdout, variables, addresses)
+        options.load_with_tasks(
+            location, files.get(name), columns, holdout, variables, addresses, data
+        )
         if name in files or not files
         else options.load_with_tasks(location, None, None, 0)
         for name, location in locations.items()

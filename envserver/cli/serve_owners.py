@@ -43,6 +43,6 @@ def serve_owners(
         ) as manager:
             yield manager
 
-    permitted = TaskChoice(variables=variables or (), addresses=addresses or ())
+    permitted = TaskChoice(variables=variables or (), addresses=addresses or (), data=data)
     serving = private.serve_owners(owner_listener, opening(), permitted)
     run_until_stopped(serving, stopping_is_normal=True)

@@ -1,6 +1,7 @@
 """Which tasks a command plays."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,18 +21,22 @@ class Selection:
 
     def resets(self, catalog: Catalog) -> list[Reset]:
         """One for each task. With no split and no ids, those of all splits."""
+        ids: Iterable[str]
         if self.task_ids:
-            tasks = [catalog.with_id(each, self.split, self.level) for each in self.task_ids]
-        elif self.split is None:
-            tasks = list(catalog.across_splits(self.level).values())
+            ids = [catalog.with_id(each, self.split, self.level).id for each in self.task_ids]
+        elif self.count is None:
+            ids = catalog.ids(self.split, self.level)
+        elif self.split is None:  # parsed, so that none of these turns out to be left out
+            ids = catalog.across_splits(self.level)
         else:
-            tasks = list(catalog.tasks(self.split, self.level))
-        if not tasks:
-            raise UnknownTaskError(f"No task is of level {self.level}.")
-        return [
-            Reset(task_id=task.id, split=self.split, level=self.level, seed=self.seed)
-            for task in tasks[: self.count]
+            ids = (task.id for task in catalog.tasks(self.split, self.level))
+        resets = [
+            Reset(task_id=each, split=self.split, level=self.level, seed=self.seed)
+            for each in itertools.islice(ids, self.count)
         ]
+        if not resets:
+            raise UnknownTaskError(f"No task is of level {self.level}.")
+        return resets
 
     async def tasks_on(self, server: AsyncEnv) -> Sequence[Mapping[str, Any]]:
         """As the server lists them. With no split and no ids, those of the default split."""

@@ -45,7 +45,7 @@ def description_routes(sessions: Sessions, environment_names: list[str]) -> APIR
     @functools.cache
     def grading() -> dict[str, str]:
         """One hash of all the tasks and the reward settings. A continued run compares it."""
-        tasks = sorted(map(loaded.catalog.version_of, loaded.catalog.across_splits().values()))
+        tasks = sorted(loaded.catalog.versions())
         deciding = [loaded.definition.version, tasks, sessions.manager.services.rewards]
         return {"version": hashlib.sha256(to_json(deciding)).hexdigest()[:16]}
 

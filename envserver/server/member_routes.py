@@ -43,7 +43,9 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
     @router.get("/images")
     async def images() -> dict[str, str]:
         """For each task that needs an image or packages of its own, a name for those."""
-        tasks = sessions.loaded.catalog.across_splits().values()
+        catalog = sessions.loaded.catalog
+        # It only helps to place episodes, which is not worth parsing a large source for.
+        tasks = () if catalog.is_on_demand else catalog.across_splits().values()
         return {task.id: needs for task in tasks if (needs := needs_of(task))}
 
     @router.post("/drain")

@@ -49,8 +49,8 @@ class _Loader:
             self._permitted, source=request.tasks, columns=request.columns, holdout=request.holdout
         )
         loaded = await asyncio.to_thread(load_environment, request.environment, choice)
-        for task_id, reason in loaded.catalog.left_out.items():
-            logger.warning("Left out: %s. %s", task_id, reason)
+        for note in loaded.catalog.notes():
+            logger.warning("%s", note)
         for secret in filter(self._router.manager.backend.shows, loaded.secrets):
             raise EnvserverError(
                 f"Sandboxes could read {secret}, which holds answers. Move it out of the system's "

@@ -3,12 +3,12 @@
 from typing import Self
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.server.messages import JsonRoute
-from envserver_protocol.requests import Name, Request
+from envserver_protocol.requests import MAX_TASK_ID, Name, Request
 
 
 class SplitRequest(Request):
@@ -17,7 +17,14 @@ class SplitRequest(Request):
 
 
 class TaskRequest(SplitRequest):
-    index: int
+    index: int | None = None
+    task_id: str | None = Field(default=None, max_length=MAX_TASK_ID)
+
+    @model_validator(mode="after")
+    def _names_one_task(self) -> Self:
+        if (self.index is None) == (self.task_id is None):
+            raise ValueError("give either index or task_id")
+        return self
 
 
 class RangeRequest(SplitRequest):
@@ -53,12 +60,19 @@ def task_routes(loaded: LoadedEnvironment) -> APIRouter:
         ]
 
     @router.post("/num_tasks")
-    async def num_tasks(body: SplitRequest) -> dict[str, int]:
-        return {"num_tasks": len(catalog.tasks(body.split, body.level))}
+    async def num_tasks(body: SplitRequest) -> dict[str, int | bool]:
+        """With `on_demand`, listing them all is slow, and some may be left out on the way."""
+        count = len(catalog.tasks(body.split, body.level))
+        return {"num_tasks": count} | ({"on_demand": True} if catalog.is_on_demand else {})
 
     @router.post("/task")
     async def task(body: TaskRequest) -> dict[str, PublicTask]:
-        return {"task": PublicTask.of(catalog.at(body.index, body.split, body.level))}
+        def look_up() -> Task:
+            if body.task_id is not None:
+                return catalog.with_id(body.task_id, body.split, body.level)
+            return catalog.at(body.index or 0, body.split, body.level)
+
+        return {"task": PublicTask.of(await catalog.off_loop(look_up))}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
@@ -68,6 +82,7 @@ def task_routes(loaded: LoadedEnvironment) -> APIRouter:
     async def task_range(body: RangeRequest) -> TaskList:
         """`start` and `stop` work as in a Python slice."""
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
-        return TaskList(tasks=list(map(PublicTask.of, chosen)), env_name=loaded.name)
+        listed = await catalog.off_loop(lambda: list(map(PublicTask.of, chosen)))
+        return TaskList(tasks=listed, env_name=loaded.name)
 
     return router

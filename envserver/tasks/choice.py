@@ -37,6 +37,8 @@ class TaskChoice:
     addresses: Sequence[str] = ()
     only: Mapping[str, str] | None = None
     """The version of each task to keep, by id."""
+    data: Path | None = None
+    """The data folder, which keeps the index of a large source."""
 
     @property
     def path(self) -> Path | None:
@@ -68,7 +70,10 @@ class TaskChoice:
             raise TaskFileError(f"{self.source}: no such set is built in. There are: {offered}.")
         path = self.path or task_sets.get(name) or download(self.source)
         permitted = self.variables, self.addresses
-        return TaskSource(path, self.columns, self.holdout, *permitted, reports_left_out=True)
+        indexes = Path(os.path.expanduser(self.data)).absolute() / "indexes" if self.data else None
+        return TaskSource(
+            path, self.columns, self.holdout, *permitted, reports_left_out=True, indexes=indexes
+        )
 
     def write_list(self, file: Path, versions: Mapping[str, str]) -> None:
         """Tasks that lie near the list are named by a relative path, so both can move together."""

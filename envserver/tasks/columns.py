@@ -37,7 +37,8 @@ _NAMES = {
 _KINDS = {kind: re.compile(rf"\b({names})\b", re.VERBOSE) for kind, names in _NAMES.items()}
 _METADATA = re.compile(
     r"\b(num|count|id|name|type|date|split|url|author|notes?|description|explanation"
-    r"|results?|status|score|rate|coverage|framework|language|category|difficulty)\b|test info"
+    r"|results?|status|score|rate|coverage|framework|language|category|difficulty|style)\b"
+    r"|test info"
 )
 _EMPTY_WORDS = ("false", "none", "null", "n/a")
 
@@ -55,7 +56,7 @@ def grading_part(name: str, value: object) -> str | None:
 
 
 def _kind_of(name: str, value: object) -> str | None:
-    kind = _kind_named(name)
+    kind = kind_named(name)
     if kind is None or _is_empty(value):
         return None
     is_count_or_flag = as_number(value) is not None or str(value).strip().lower() == "true"
@@ -63,7 +64,7 @@ def _kind_of(name: str, value: object) -> str | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _kind_named(name: str) -> str | None:
+def kind_named(name: str) -> str | None:
     words = _words_of(name)
     if _METADATA.search(words):
         return None

@@ -1,57 +1,122 @@
-"""Read the rows of a JSON, JSON Lines, Parquet, CSV or TOML file, gzipped or not."""
+"""Tells the type of a task file, unpacks and decodes it, and gives its rows one by one."""
 
-import csv
+import bz2
+import codecs
 import gzip
 import io
+import itertools
 import json
-import re
+import lzma
 import tomllib
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 from envserver.sandbox.limits import MIB
 from envserver.tasks.cells import printable
+from envserver.tasks.json_rows import read_json
 from envserver.tasks.records import Location, Record, TaskFileError
+from envserver.tasks.tables import read_csv, read_workbook
 
-FILE_TYPES = "JSON, JSON Lines, Parquet or CSV"
-_GZIP_MAGIC = b"\x1f\x8b"
-_PARQUET_MAGIC = b"PAR1"
+FILE_TYPES = "JSON, JSON Lines, Parquet, Arrow, CSV, .xlsx or TOML"
+COMPRESSED_ENDINGS = ("gz", "zst", "zstd", "bz2", "xz", "lz4")
 # A file may unpack to the larger of these. Real sets shrink to a tenth or so.
 MAX_UNPACKED_MB, MAX_GROWTH = 64, 200
 # About what a row takes in memory, even one that takes no room in a Parquet file.
 _ROW_BYTES = 500
-_CSV_DELIMITERS = ",;\t|"
-# Joining files with `cat` leaves byte-order marks between rows.
-_JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
-_NEXT_ROW = re.compile(r"\n(?=\ufeff?\{)")
-# More are a fault of the whole file, and each error costs a pass over it to find its line.
-_MAX_BROKEN_ROWS = 100
+_PIECE_BYTES = 2 * MIB
+_BATCH_ROWS = 32
 
 
-def read_records(path: Path) -> list[Record]:
+def _with_arrow(codec: str) -> Callable[[IO[bytes]], Any]:
+    def unpack(file: IO[bytes]) -> Any:
+        import pyarrow  # here and below, because it is slow to load
+
+        return pyarrow.CompressedInputStream(file, codec)
+
+    return unpack
+
+
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[[IO[bytes]], Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"BZh": ("bzip2", bz2.open),
+    b"\xfd7zXZ": ("xz", lzma.open),
+    b"\x28\xb5\x2f\xfd": ("zstd", _with_arrow("zstd")),
+    b"\x04\x22\x4d\x18": ("lz4", _with_arrow("lz4")),
+}
+
+
+def read_records(path: Path) -> Iterator[Record]:
     """Every row of the file, in order. Raises `TaskFileError`, also when there is none."""
-    records = list(_read_by_type(path, _read_bytes(path)))
-    if not records:
-        raise TaskFileError(f"{path}: holds no rows")
-    return records
-
-
-def _read_bytes(path: Path) -> bytes:
+    record = None
     try:
-        data = path.read_bytes()
+        with path.open("rb") as opened:
+            file = opened if opened.seekable() else io.BytesIO(opened.read())
+            for record in _read_by_type(path, file):
+                record.bytes_read = file.tell()
+                yield record
     except OSError as error:
         raise TaskFileError(f"{path}: cannot be read: {error.strerror}") from error
-    if not data.startswith(_GZIP_MAGIC):
-        return data
-    packed, unpacked = io.BytesIO(data), io.BytesIO()
+    if record is None:
+        raise TaskFileError(f"{path}: holds no rows")
+
+
+def _read_by_type(path: Path, file: IO[bytes]) -> Iterator[Record]:
+    magic = file.read(8)
+    file.seek(0)
+    compression = next((how for each, how in _COMPRESSIONS.items() if magic.startswith(each)), None)
+    pieces = _unpack(path, file, *compression) if compression else _pieces_of(file)
+    start = next(pieces, b"")
+    pieces = itertools.chain([start], pieces)
+    endings = path.name.lower().split(".")[1:]
+    ending = next((each for each in reversed(endings) if each not in COMPRESSED_ENDINGS), "")
+
+    if read_binary := _binary_reader(start, ending):
+        file = io.BytesIO(b"".join(pieces)) if compression else file
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        return read_binary(path, file, size)
+    encoding = json.detect_encoding(start)
+    if ending in ("csv", "tsv"):
+        return read_csv(path, _decode(path, pieces, encoding, unify_line_ends=True))
+    if ending == "toml":
+        return _read_toml(path, "".join(_decode(path, pieces, encoding, unify_line_ends=True)))
+    looks_like_json = start.decode(encoding, "ignore").lstrip().startswith(("[", "{"))
+    if ending in ("json", "jsonl", "ndjson") or looks_like_json:
+        encoding = encoding.removesuffix("-sig")  # a byte-order mark counts towards the offsets
+        text = _decode(path, pieces, encoding, unify_line_ends=False)
+        return read_json(path, text, is_plain=encoding == "utf-8" and not compression)
+    raise TaskFileError(f"{path}: is not a {FILE_TYPES} file (a CSV file's name ends in .csv)")
+
+
+def _binary_reader(
+    start: bytes, ending: str
+) -> Callable[[Path, IO[bytes], int], Iterator[Record]] | None:
+    if start.startswith(b"PAR1") or ending == "parquet":
+        return _read_parquet
+    if start.startswith(b"ARROW1") or ending in ("arrow", "feather"):
+        return _read_arrow
+    return _read_xlsx if ending in ("xlsx", "xlsm") else None
+
+
+def _pieces_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(_PIECE_BYTES), b"")
+
+
+def _unpack(
+    path: Path, file: IO[bytes], name: str, unpack: Callable[[IO[bytes]], Any]
+) -> Iterator[bytes]:
+    size = 0
     try:
-        with gzip.open(packed) as content:
-            while unpacked.write(content.read(MIB)):
-                _require_no_bomb(path, packed.tell(), unpacked.tell())
-            return unpacked.getvalue()
-    except (OSError, EOFError, zlib.error) as error:
-        raise TaskFileError(f"{path}: is a damaged gzip file: {error}") from error
+        content = unpack(file)
+        for piece in _pieces_of(content):
+            size += len(piece)
+            _require_no_bomb(path, file.tell(), size)
+            yield piece
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise TaskFileError(f"{path}: is a damaged {name} file: {error}") from error
 
 
 def _require_no_bomb(path: Path, size: int, unpacked_size: int) -> None:
@@ -62,74 +127,23 @@ def _require_no_bomb(path: Path, size: int, unpacked_size: int) -> None:
         )
 
 
-def _read_by_type(path: Path, data: bytes) -> Iterator[Record]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if data.startswith(_PARQUET_MAGIC) or suffix == ".parquet":
-        return _read_parquet(path, data)
-    text = _decode(path, data)
-    if suffix in (".csv", ".tsv"):
-        return _read_csv(path, text)
-    if suffix == ".toml":
-        return _read_toml(path, text)
-    if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("[", "{")):
-        return _read_json(path, text)
-    raise TaskFileError(f"{path}: is not a {FILE_TYPES} file (a CSV file's name ends in .csv)")
-
-
-def _decode(path: Path, data: bytes) -> str:
+def _decode(
+    path: Path, pieces: Iterator[bytes], encoding: str, *, unify_line_ends: bool
+) -> Iterator[str]:
+    decoder: Any = codecs.getincrementaldecoder(encoding)()
+    if unify_line_ends:  # also inside cells of several lines
+        decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+    line = 1
     try:
-        # Follows a byte-order mark, and turns CRLF into LF, also inside multi-line cells.
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        for piece in pieces:
+            yield decoder.decode(piece)
+            line += piece.count(b"\n")
+        yield decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line += error.object.count(b"\n", 0, error.start)
         raise TaskFileError(
-            f"{path}, line {line}: is not UTF-8 text; save the file as {FILE_TYPES} in UTF-8"
+            f"{path}, line {line}: is not UTF-8 text; save the file in UTF-8"
         ) from error
-
-
-def _read_parquet(path: Path, data: bytes) -> Iterator[Record]:
-    # Imported here because it is slow to load, and most task files are not Parquet.
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        size = sum(group.total_byte_size + group.num_rows * _ROW_BYTES for group in groups)
-        _require_no_bomb(path, len(data), size)
-        rows = file.read().to_pylist()
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise TaskFileError(f"{path}: is not a readable Parquet file: {error}") from error
-    for number, row in enumerate(rows, start=1):
-        yield Record.from_cells(Location(path, number), row.items())
-
-
-def _read_json(path: Path, text: str) -> Iterator[Record]:
-    """Read a run of objects or lists of objects, which covers both JSON and JSON Lines."""
-    decoder = json.JSONDecoder()
-    rows_read, broken, line, start, end = 0, 0, 1, 0, 0
-    while found := _JSON_VALUE_START.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            if found[0] == "[" or broken == _MAX_BROKEN_ROWS:
-                raise TaskFileError(f"{path}: is not valid JSON: {error}") from error
-            rows_read, broken = rows_read + 1, broken + 1
-            yield Record.broken(Location(path, rows_read, line), f"is not valid JSON: {error}")
-            following = _NEXT_ROW.search(text, start)
-            end = following.end() if following else len(text)
-            continue
-
-        is_list = isinstance(value, list)
-        for row in value if is_list else [value]:
-            rows_read += 1
-            location = Location(path, rows_read, None if is_list else line)
-            if isinstance(row, dict):
-                yield Record.from_cells(location, row.items())
-            else:
-                yield Record.broken(location, f"expected an object with fields, found {row!r:.40}")
 
 
 def _read_toml(path: Path, text: str) -> Iterator[Record]:
@@ -140,52 +154,68 @@ def _read_toml(path: Path, text: str) -> Iterator[Record]:
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise TaskFileError(f"{path}: holds no rows; begin each with the line [[tasks]]")
     for number, row in enumerate(rows, start=1):
-        yield Record.from_cells(Location(path, number), row.items())
+        yield Record.from_cells(Location(path, number), row.items(), len(text) // len(rows))
 
 
-def _read_csv(path: Path, text: str) -> Iterator[Record]:
-    lines = _split_csv(path, text)
-    _, header = next(lines, (None, []))
-    for location, cells in lines:
-        if len(cells) > len(header):
-            yield Record.broken(
-                location,
-                f"has {len(cells)} cells, but the header ({', '.join(header):.200}) has "
-                f"{len(header)}; start the file with its header, and put double quotes around "
-                "any cell that holds the delimiter",
-            )
-            continue
-        padding = [""] * (len(header) - len(cells))
-        yield Record.from_cells(location, zip(header, cells + padding, strict=True))
-
-
-def _split_csv(path: Path, text: str) -> Iterator[tuple[Location, list[str]]]:
-    """The header and then each row that is not blank, without its trailing empty cells."""
-    # csv.Sniffer is misled by the code in the cells, so only the first line decides.
-    first_line = text.lstrip().partition("\n")[0]
-    delimiter = max(_CSV_DELIMITERS, key=first_line.count)
-    # The default of 128 KiB a cell is less than some test suites.
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=delimiter,
-        # Leading spaces are indentation, unless the header shows that they are padding.
-        skipinitialspace=f"{delimiter} " in first_line,
-        strict=True,
-    )
-    row, line = 0, 1
+def _read_xlsx(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:
     try:
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            is_excel_delimiter_hint = line == 1 and cells == ["sep="]
-            if cells and not is_excel_delimiter_hint:
-                yield Location(path, row, line), cells
-                row += 1
-            line = reader.line_num + 1
-    except csv.Error as error:
-        where = Location(path, row, line) if row else f"{path}, header"
-        raise TaskFileError(
-            f"{where}: is not valid CSV ({error}); close each quoted cell, and double the "
-            "quotes inside it"
-        ) from error
+        parts = zipfile.ZipFile(file).infolist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+        raise TaskFileError(f"{path}: is not a readable .xlsx workbook: {error}") from error
+    _require_no_bomb(path, size, sum(part.file_size for part in parts))
+    return read_workbook(path, file)
+
+
+def _read_parquet(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:
+    import pyarrow.parquet
+
+    def batches() -> Iterator[Any]:
+        # With these settings it holds a page of each column, and never a whole row group.
+        table = pyarrow.parquet.ParquetFile(file, buffer_size=MIB // 4, pre_buffer=False)
+        groups = list(map(table.metadata.row_group, range(table.num_row_groups)))
+        unpacked = sum(group.total_byte_size + group.num_rows * _ROW_BYTES for group in groups)
+        _require_no_bomb(path, size, unpacked)
+        for number, group in enumerate(groups):
+            fitting = _PIECE_BYTES * group.num_rows // max(group.total_byte_size, 1)
+            batch_rows = min(max(fitting, 1), _BATCH_ROWS)
+            yield from table.iter_batches(batch_rows, row_groups=[number], use_threads=False)
+
+    return _read_batches(path, "Parquet", batches())
+
+
+def _read_arrow(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:
+    import pyarrow.ipc
+
+    def whole_batches() -> Iterator[Any]:
+        is_stream = file.read(6) != b"ARROW1"  # as `save_to_disk` writes it
+        file.seek(0)
+        if is_stream:
+            yield from pyarrow.ipc.open_stream(file)
+        else:
+            table = pyarrow.ipc.open_file(file)
+            yield from map(table.get_batch, range(table.num_record_batches))
+
+    def batches() -> Iterator[Any]:
+        unpacked = 0
+        for batch in whole_batches():
+            batch.validate(full=True)  # or a damaged offset could crash the process
+            unpacked += batch.nbytes + batch.num_rows * _ROW_BYTES
+            _require_no_bomb(path, size, unpacked)
+            for start in range(0, batch.num_rows, _BATCH_ROWS):
+                yield batch.slice(start, _BATCH_ROWS)
+
+    return _read_batches(path, "Arrow", batches())
+
+
+def _read_batches(path: Path, kind: str, batches: Iterator[Any]) -> Iterator[Record]:
+    import pyarrow
+
+    numbers = itertools.count(1)
+    try:
+        for batch in batches:
+            size = batch.nbytes // max(batch.num_rows, 1)
+            for row in batch.to_pylist():
+                yield Record.from_cells(Location(path, next(numbers)), row.items(), size)
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise TaskFileError(f"{path}: is not a readable {kind} file: {error}") from error
+    pyarrow.default_memory_pool().release_unused()

@@ -8,20 +8,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar
 
-from envserver.tasks.cells import is_blank
-from envserver.tasks.files import FILE_TYPES, read_records
+from envserver.tasks.files import COMPRESSED_ENDINGS, FILE_TYPES, read_records
 from envserver.tasks.records import Location, Record, TaskFileError
 from envserver.tasks.splits import split_in, split_named, splits_of
 from envserver_protocol.addresses import HUB_PREFIX
 
-_ENDINGS = ("parquet", "json", "jsonl", "ndjson", "csv", "tsv", "toml")
+_ENDINGS = ("parquet", "json", "jsonl", "ndjson", "csv", "tsv", "toml", "arrow", "feather", "xlsx")
+# The `datasets` library leaves the results of `map` beside a saved set, as `cache-*.arrow`.
 _DATA_FILE = re.compile(
-    rf"(?!dataset_infos?\.|pyproject\.).*\.({'|'.join(_ENDINGS)})(\.gz)?", re.IGNORECASE
+    r"(?!dataset_(infos?|dict)\.|pyproject\.|cache-.*\.arrow|~\$)"
+    rf".*\.({'|'.join(_ENDINGS)})(\.({'|'.join(COMPRESSED_ENDINGS)}))?",
+    re.IGNORECASE,
 )
-_OTHER_DATA_FILE = re.compile(
-    r".*\.((jsonl?|csv|tsv)\.(zst|zstd|bz2|xz|lz4|zip)|arrow|feather)", re.IGNORECASE
-)
-_MAY_BE_DATA = (".xlsx", ".xls", ".yaml", ".yml", ".xml", ".txt", ".pkl", ".zip")
+_OTHER_DATA_FILE = re.compile(r".*\.(jsonl?|csv|tsv)\.zip", re.IGNORECASE)
+_MAY_BE_DATA = (".xls", ".yaml", ".yml", ".xml", ".txt", ".pkl", ".zip")
+_DATASET_DICT = PurePath("dataset_dict.json")
 _HUB_ADDRESS = re.compile(
     r"(datasets/)?(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[^/]+))?(/(?P<path>.*))?"
 )
@@ -33,30 +34,32 @@ def files_in(path: Path) -> list[Path]:
     """The files that may hold tasks."""
     if not path.is_dir():
         return [path]
-    return [path / file for file in _data_files(_visible_files(path, {}), str(path))]
+    return [path / file for file in _data_files(visible_files(path, {}), str(path))]
 
 
-def read_folder(folder: Path, left_out: dict[str, str]) -> list[Record]:
-    """A row with no `split` takes the one in its file's name. Adds broken files to `left_out`."""
-    visible = _visible_files(folder, left_out)
+def read_folder(folder: Path, left_out: dict[str, str]) -> Iterator[Record]:
+    """A row with no `split` takes the one in its file's name.
+
+    A file that cannot be read ends in a record with no row number, which stands for all of it.
+    """
+    visible = visible_files(folder, left_out)
     files = _data_files([file for file in visible if not _is_settings(folder / file)], str(folder))
-    splits = dict(zip(files, splits_of(files), strict=True))
+    names = [file.parts[0] for file in files] if _DATASET_DICT in visible else splits_of(files)
+    splits = dict(zip(files, names, strict=True))
     # The Hub calls a data set with no splits `train`, and --holdout must still apply.
-    unstated = (None,) if {"validation", "test"} & set(splits.values()) else (None, "train")
-    records: list[Record] = []
+    has_held_out = {"validation", "test"} & {split_named(name or "") for name in names}
     for file in sorted(files, key=lambda file: splits[file] is None):
+        split = splits[file] if has_held_out or splits[file] != "train" else None
         try:
-            found = read_records(folder / file)
+            for record in read_records(folder / file):
+                record.default_to_split(split)
+                yield record
         except TaskFileError as error:
-            found = [Record(Location(folder / file), {}, error)]
-        for record in found if splits[file] not in unstated else ():
-            if is_blank(record.cells.get("split")):
-                record.cells["split"] = splits[file]
-        records += found
+            (record := Record(Location(folder / file), {}, error)).default_to_split(split)
+            yield record
     for file in filter(_is_unsupported_data, visible):
         problem = TaskFileError(f"{folder / file}: is not a {FILE_TYPES} file")
-        records.append(Record(Location(folder / file), {"split": split_in(file)}, problem))
-    return records
+        yield Record(Location(folder / file), {"split": split_in(file)}, problem)
 
 
 def folders_with(name: str, root: Path, left_out: dict[str, str]) -> list[Path]:
@@ -75,9 +78,12 @@ def folder_splits(files: Sequence[Path], root: Path) -> dict[Path, str]:
     return splits if set(splits.values()) != {"train"} else {}
 
 
-def _visible_files(root: Path, left_out: dict[str, str]) -> list[Path]:
+def visible_files(root: Path, left_out: dict[str, str]) -> list[Path]:
     files = (
-        folder / name for folder, names in _walk(root, left_out) for name in names if name[0] != "."
+        folder / name
+        for folder, names in _walk(root, left_out)
+        for name in sorted(names)
+        if name[0] != "."
     )
     return [file.relative_to(root) for file in files if file.is_file()]
 
@@ -101,22 +107,30 @@ def _is_settings(file: Path) -> bool:
 
 
 def _is_unsupported_data(file: Path) -> bool:
-    may_be_data = file.suffix.lower() in _MAY_BE_DATA and split_named(file.stem)
+    may_be_data = file.suffix.lower() in _MAY_BE_DATA and _is_named_split(file)
     return bool(may_be_data or _OTHER_DATA_FILE.fullmatch(file.name))
 
 
 def _data_files(files: Sequence[P], subject: str) -> list[P]:
     visible = [file for file in files if not any(part.startswith(".") for part in file.parts)]
     data = sorted(file for file in visible if _DATA_FILE.fullmatch(file.name))
+    saved_sets = {file.parent for file in data if file.suffix == ".arrow"}
+    data = [file for file in data if not (file.name == "state.json" and file.parent in saved_sets)]
+    # Beside other files, a workbook is more likely to be what a task works on.
+    data = [f for f in data if f.suffix.lower() != ".xlsx" or _is_named_split(f)] or data
     if not data:
         raise TaskFileError(f"{subject}: holds no {FILE_TYPES} file")
     # Subsets overlap, so that one's test rows may be another's training rows.
     deciding = [file for file in data if file.suffix != ".toml"]
     subsets = set(map(_subset_of, [file for file in deciding if split_in(file)] or deciding))
-    if len(subsets) > 1:
+    if len(subsets) > 1 and _DATASET_DICT not in files:
         names = ", ".join(sorted(each or "." for each in subsets)[:20])
         raise TaskFileError(f"{subject}: has several subsets; add one to the path: {names}")
     return data
+
+
+def _is_named_split(file: PurePath) -> bool:
+    return split_named(file.stem) is not None
 
 
 def _subset_of(file: PurePath) -> str:

@@ -9,11 +9,25 @@ from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
+from envserver.tasks.columns import kind_named
 from envserver.tasks.records import TaskFileError, normalize_name
 from envserver.tasks.rows import IGNORE, Row
 
 ENTRY_POINTS = "envserver.task_formats"
 """Each is named for an environment, and its value is a `TaskFormat` or a list of them."""
+
+# By their columns, so that a row of no format can be told why.
+_KINDS_NOT_SERVED = {
+    "chosen rejected": "a pair of preferred and rejected replies",
+    "messages": "a conversation with no tests",
+    "conversations": "a conversation with no tests",
+    "docker_image expected_output_json": "a task of R2E-Gym",
+    "code name level problem_id": "a problem of KernelBench",
+    "question choices": "a multiple-choice question",
+    "problem answer": "a maths problem with a final answer, as in MATH",
+    "question answer": "a question with only an answer, as in GSM8K",
+    "instruction output": "an instruction with a sample reply and no tests",
+}
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -33,6 +47,9 @@ class TaskFormat:
     """
     matches: Callable[[Row], bool] | None = None
     """A further test of such a row, where the columns alone do not tell formats apart."""
+    identify: Callable[[Row], Mapping[str, object]] | None = None
+    """Gives a row's `id`, `split` or `level`, if it keeps them in other columns. The row then has
+    those that it lacked. It must be quick, since a large source calls it for every row."""
 
     def __post_init__(self) -> None:
         if isinstance(self.columns, str) or not self.columns:
@@ -49,14 +66,22 @@ class InstalledFormats:
         """What went wrong in each broken entry point or format."""
         points = entry_points(group=ENTRY_POINTS, name=environment)
         self._lists = [self._load(point) for point in sorted(set(points), key=lambda p: p.value)]
+        self.modules = sorted(point.module for point in points)
+        # The rows of a large set are nearly all alike.
+        self._with_columns = functools.lru_cache(1024)(self._find_with_columns)
+        self._best_of = functools.lru_cache(1024)(self._find_best_of)
 
     def candidates(self, row: Row, without: Collection[TaskFormat] = ()) -> list[TaskFormat]:
         """The most specific formats that recognise the row, at most one for each entry point."""
-        firsts = []
-        for formats in self._lists:
-            matching = [each for each in formats if each not in without and self._fits(each, row)]
-            firsts += _most_specific(matching)[:1]
-        return _most_specific(firsts)
+        possible = self._with_columns(row.fields)
+        return self._best_of(*[f for f in possible if f not in without and self._fits(f, row)])
+
+    def _find_with_columns(self, fields: tuple[str, ...]) -> list[TaskFormat]:
+        return [each for formats in self._lists for each in formats if {*each.columns} <= {*fields}]
+
+    def _find_best_of(self, *fitting: TaskFormat) -> list[TaskFormat]:
+        lists = ([each for each in formats if each in fitting] for formats in self._lists)
+        return _most_specific([first for each in lists for first in _most_specific(each)[:1]])
 
     def unknown_row_error(self, row: Row) -> TaskFileError:
         """Says what each format needs, and points at a column that the nearest one lacks."""
@@ -70,6 +95,11 @@ class InstalledFormats:
                 *self.failures.values(),
             ]
         )
+        for columns, kind in _KINDS_NOT_SERVED.items():
+            is_code = any(map(kind_named, row.fields)) and "docker_image" not in columns
+            if all(name in row for name in columns.split()) and not is_code:
+                advice = f"looks like {kind}, and no installed environment serves that kind of set"
+                return TaskFileError(f"{row.record.location}: {advice}. The row {message}")
         missing = {each: [name for name in each.columns if name not in row] for each in plain}
         # Of equally near formats, the later is the more general.
         nearest = max(
@@ -94,8 +124,6 @@ class InstalledFormats:
         return formats
 
     def _fits(self, task_format: TaskFormat, row: Row) -> bool:
-        if not row.has_all(task_format.columns):
-            return False
         try:
             # On a copy, since looking at a column of tests is not grading with it.
             return task_format.matches is None or task_format.matches(row.unread_copy())
@@ -118,20 +146,28 @@ class FormatParser(Generic[T]):
     def __init__(self, environment: str, task_types: tuple[type[T], ...]) -> None:
         self._formats = InstalledFormats(environment)
         self._task_types = task_types
+        self.name = f"{environment}: {', '.join(kind.__qualname__ for kind in task_types)}"
+        self.modules = [*self._formats.modules, *(kind.__module__ for kind in task_types)]
+        self.used: dict[str, None] = {}
+        """The names of the formats that have given a task."""
 
     def __call__(self, row: Row) -> T:
-        return self._parse(row, [self._format_of(row)])
+        task = self._parse(row, [task_format := self._format_of(row)])
+        self.used[task_format.name] = None
+        return task
+
+    def identify(self, row: Row) -> TaskFormat | None:
+        """The row's format, if it has exactly one. That may give it an id, a split and a level."""
+        if len(found := self._formats.candidates(row)) != 1:
+            return None
+        if found[0].identify:
+            row.set_defaults(_calling(found[0].name, found[0].identify, row.unread_copy()))
+        return found[0]
 
     def _parse(self, row: Row, chain: Sequence[TaskFormat]) -> T:
         """`chain` has the formats that have restated the row, and then the one to parse it."""
         name = chain[-1].name
-        try:
-            result = chain[-1].parse(row)
-        except (TaskFileError, ValidationError, RecursionError):
-            raise  # `RowParser` explains these
-        except Exception as error:
-            problem = f"the format {name!r} raised {type(error).__name__}: {error}"
-            raise TaskFileError(f"{row.record.location}: {problem}") from error
+        result = _calling(name, chain[-1].parse, row)
         if isinstance(result, self._task_types):
             return result
         if not isinstance(result, Mapping):
@@ -172,6 +208,16 @@ class FormatParser(Generic[T]):
         """Imported only once a row fits none of this environment's formats."""
         names = entry_points(group=ENTRY_POINTS).names - {self._formats.environment}
         return [InstalledFormats(name) for name in sorted(names)]
+
+
+def _calling(format_name: str, function: Callable[[Row], T], row: Row) -> T:
+    try:
+        return function(row)
+    except (TaskFileError, ValidationError, RecursionError):
+        raise  # `parse_row` explains these
+    except Exception as error:
+        problem = f"the format {format_name!r} raised {type(error).__name__}: {error}"
+        raise TaskFileError(f"{row.record.location}: {problem}") from error
 
 
 def _most_specific(formats: Sequence[TaskFormat]) -> list[TaskFormat]:

@@ -2,11 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from envserver.tasks.cells import as_text, fingerprint, is_blank
-from envserver.tasks.records import Location, TaskFileError
+from envserver.tasks.records import TaskFileError
 from envserver.tasks.rows import ID_FIELDS, Row
 
 
@@ -17,14 +17,14 @@ class IdAllocator:
         self._root = root
         self._split_by_id: dict[str, str | None] = {}
         """The split of the row that has each id."""
-        self._first_seen: dict[tuple[object, ...], Location] = {}
+        self._first_rows: defaultdict[object, dict[str, int | None]] = defaultdict(dict)
 
     def allocate(self, wanted: str, row: Row) -> str:
         """Raises `TaskFileError` if the id repeats within one split and subset of a file."""
         split, location = row.stated_split, row.record.location
         subset = as_text(row.record.cells.get("subset"))
-        first = self._first_seen.setdefault((wanted, split, subset, location.path), location)
-        if first != location:
+        first = self._first_rows[split, subset, location.path].setdefault(wanted, location.row)
+        if first != location.row:
             raise _repeated(row, wanted, first)
         choices = [wanted]
         if wanted in self._split_by_id:
@@ -40,8 +40,13 @@ class IdAllocator:
         raise row.error("id", f"{wanted!r} is already the id of a row in another file")
 
 
-def duplicates_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row]]:
-    """Each row that another file already has, with that row. Each is given with its id.
+def id_precedence(row: Row) -> int:
+    """Training rows keep their ids, so that adding another split changes none of them."""
+    return {"train": 0, None: 2}.get(row.stated_split, 1)
+
+
+def duplicates_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Path]]:
+    """Each row that another file already has, with that file. Each is given with its id.
 
     A data set often has its splits once more, joined or in another type of file.
     """
@@ -58,24 +63,25 @@ def duplicates_among(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[Row, Row
             original = originals.setdefault((content, row.stated_split), row)
             originals.setdefault((content, None), row)
             if original.record.location.path != row.record.location.path:
-                yield row, original
+                yield row, original.record.location.path
 
 
-def duplicates_of_split_rows(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
+def duplicates_of_split_rows(
+    with_split: Iterable[Row], unsplit: Iterable[Row]
+) -> Iterator[tuple[Row, Path]]:
     """Each row with no split that holds all of another file's row with one, whatever their ids.
 
     Joining splits often numbers the rows anew, or adds a column.
     """
-    unsplit = [row for row in rows if row.stated_split is None]
-    known: defaultdict[frozenset[str], dict[str, Row]] = defaultdict(dict)
-    for row in rows if len({row.record.location.path for row in rows}) > 1 and unsplit else ():
-        if row.stated_split and (names := frozenset(_filled_columns(row) - {*ID_FIELDS})):
-            known[names].setdefault(_content(row, names), row)
-    for row in unsplit:
+    known: defaultdict[frozenset[str], dict[str, Path]] = defaultdict(dict)
+    for row in with_split:
+        if names := frozenset(_filled_columns(row) - {*ID_FIELDS}):
+            known[names].setdefault(_content(row, names), row.record.location.path)
+    for row in unsplit if known else ():
         filled = _filled_columns(row)
         for names in filter(filled.issuperset, known):
             original = known[names].get(_content(row, names))
-            if original and original.record.location.path != row.record.location.path:
+            if original and original != row.record.location.path:
                 yield row, original
                 break
 
@@ -88,7 +94,7 @@ def _filled_columns(row: Row) -> set[str]:
     return {name for name, cell in row.record.cells.items() if not is_blank(cell)} - {"split"}
 
 
-def _repeated(row: Row, wanted: str, first: Location) -> TaskFileError:
+def _repeated(row: Row, wanted: str, first: int | None) -> TaskFileError:
     if row.id_field or wanted != row.id:
-        return row.error(row.id_field or "id", f"{wanted!r} is already the id of row {first.row}")
-    return row.error("id", f"is missing, and the row repeats row {first.row}; remove it or add ids")
+        return row.error(row.id_field or "id", f"{wanted!r} is already the id of row {first}")
+    return row.error("id", f"is missing, and the row repeats row {first}; remove it or add ids")

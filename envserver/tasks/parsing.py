@@ -1,54 +1,44 @@
 """Hands rows to a parser, and accounts for every one that gives no task."""
 
-import contextlib
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from envserver.tasks.ids import IdAllocator, duplicates_among, duplicates_of_split_rows
+from envserver.tasks.formats import FormatParser, TaskFormat
+from envserver.tasks.ids import (
+    IdAllocator,
+    duplicates_among,
+    duplicates_of_split_rows,
+    id_precedence,
+)
 from envserver.tasks.records import TaskFileError
 from envserver.tasks.rows import Row
+from envserver.tasks.splits import STANDARD
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-class RowParser(Generic[T]):
-    """One pass over the rows of a file or a folder."""
+@dataclass
+class Results(Generic[T]):
+    """What became of the rows of a file or a folder, in their order."""
 
-    def __init__(self, rows: Sequence[Row], root: Path, task_ids: IdAllocator) -> None:
-        self.tasks: dict[Row, T] = {}
-        self.errors = {row: row.record.problem for row in rows if row.record.problem}
-        self._rows = rows
-        self._row_ids, self._task_ids = IdAllocator(root), task_ids
+    tasks: dict[Row, T]
+    errors: dict[Row, TaskFileError]
 
-    def run(self, parse: Callable[[Row], T]) -> None:
-        ids = {}
-        # Training rows keep their ids, so that adding another split changes none of them.
-        for row in sorted(self._rows, key=_id_precedence):
-            with self._catching_errors(row):
-                ids[row] = row.id
-        readable = [(row_id, row) for row, row_id in ids.items() if row not in self.errors]
-        duplicates = dict(duplicates_among(readable))
-        duplicates |= duplicates_of_split_rows(
-            [row for _, row in readable if row not in duplicates]
-        )
-        _report_duplicates(duplicates)
-        for row_id, row in readable:
-            if row not in duplicates:
-                with self._catching_errors(row):
-                    row.unique_id = self._row_ids.allocate(row_id, row)
-                    task = parse(row)
-                    row.require_whole_grading()
-                    self.tasks[row] = self._with_unique_id(task, row)
-        self.tasks = {row: self.tasks[row] for row in self._rows if row in self.tasks}
-        self.errors = {row: self.errors[row] for row in self._rows if row in self.errors}
+    def require_tasks(self, root: Path, *, allows_errors: bool) -> None:
+        if self.errors and not (self.tasks and allows_errors):
+            errors = sorted(self.errors.items(), key=lambda each: not each[0].record.problem)
+            reasons = [str(error) for _, error in errors[: 10 if root.is_dir() else 1]]
+            raise TaskFileError(" ".join(reasons))
+        self._require_training_rows()
 
-    def require_training_rows(self) -> None:
+    def _require_training_rows(self) -> None:
         """Or else the default split would be one that was meant to be held out."""
         if all(row.stated_split not in (None, "train") for row in self.tasks):
             others = {row.record.location.path for row in self.tasks} | {*self.non_task_files()}
@@ -62,7 +52,7 @@ class RowParser(Generic[T]):
         fields = {field for row in self.tasks for field in row.fields_read} - {"id", "split"}
         of_tasks = {
             row.record.location.path
-            for row in self._rows
+            for row in (*self.tasks, *self.errors)
             if row not in self.errors
             or row.stated_split
             or row.record.problem
@@ -70,6 +60,34 @@ class RowParser(Generic[T]):
         }
         errors = reversed(self.errors.items()) if fields else ()
         return {path: e for row, e in errors if (path := row.record.location.path) not in of_tasks}
+
+
+class RowParser(Generic[T]):
+    """One pass over the rows of a file or a folder, which parses them all."""
+
+    def __init__(self, root: Path, task_ids: IdAllocator, parse: Callable[[Row], T]) -> None:
+        self._row_ids, self._task_ids, self._parse = IdAllocator(root), task_ids, parse
+
+    def run(self, rows: Sequence[Row]) -> Results[T]:
+        tasks: dict[Row, T] = {}
+        errors = {row: row.record.problem for row in rows if row.record.problem}
+        for row in rows:
+            try:
+                if row not in errors:
+                    identify(row, self._parse)
+            except TaskFileError as error:
+                errors[row] = error
+        readable = sorted((row for row in rows if row not in errors), key=id_precedence)
+        for row in _without_duplicates(readable):
+            try:
+                row.unique_id = self._row_ids.allocate(row.id, row)
+                tasks[row] = self._with_unique_id(parse_row(row, self._parse), row)
+            except TaskFileError as error:
+                errors[row] = error
+        return Results(
+            {row: tasks[row] for row in rows if row in tasks},
+            {row: errors[row] for row in rows if row in errors},
+        )
 
     def _with_unique_id(self, task: T, row: Row) -> T:
         """A parser may take ids from a column of its own, and those may repeat too."""
@@ -79,31 +97,62 @@ class RowParser(Generic[T]):
         given = self._task_ids.allocate(wanted, row)
         return task if given == wanted else task.model_copy(update={"id": given})
 
-    @contextlib.contextmanager
-    def _catching_errors(self, row: Row) -> Iterator[None]:
-        try:
-            yield
-        except TaskFileError as error:
-            self.errors[row] = error
-        except ValidationError as error:
-            problem = error.errors()[0]
-            name = ".".join(map(str, problem["loc"])) or error.title
-            self.errors[row] = row.error(name, f"{problem['msg']}, found {problem['input']!r:.60}")
-        except RecursionError:
-            message = "its values or its code are nested too deeply"
-            self.errors[row] = TaskFileError(f"{row.record.location}: {message}")
+
+def identify(row: Row, parse: Callable[[Row], object]) -> TaskFormat | None:
+    """Settles the row's own id, and gives its format if it has one. Raises `TaskFileError`."""
+    try:
+        task_format = parse.identify(row) if isinstance(parse, FormatParser) else None
+        row.settle_id()
+    except RecursionError as error:
+        raise _too_deep(row) from error
+    return task_format
 
 
-def _id_precedence(row: Row) -> tuple[bool, bool]:
-    return row.stated_split is None, row.stated_split != "train"
+def parse_row(row: Row, parse: Callable[[Row], T]) -> T:
+    """Raises `TaskFileError` for whatever is the row's fault."""
+    try:
+        task = parse(row)
+        row.require_whole_grading()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"])) or error.title
+        raise row.error(name, f"{problem['msg']}, found {problem['input']!r:.60}") from error
+    except RecursionError as error:
+        raise _too_deep(row) from error
+    return task
 
 
-def _report_duplicates(duplicates: dict[Row, Row]) -> None:
-    originals: defaultdict[Path, list[Path]] = defaultdict(list)
-    for row, original in duplicates.items():
-        originals[row.record.location.path].append(original.record.location.path)
-    for file, others in originals.items():
-        names = ", ".join(dict.fromkeys(each.name for each in others))
-        logger.warning(
-            "Served once: %d of the rows of %s are also in %.200s.", len(others), file, names
-        )
+def given_split(row: Row) -> str | None:
+    """The one that the user has put a parsed row in."""
+    # To a parser that never asks, a column named `split` may mean something else.
+    is_split = row.stated_split in STANDARD or "split" in row.fields_read
+    if is_split or (row.holdout and "split" not in row):
+        return row.stated_split or row.split
+    return None
+
+
+def notes_on(duplicates: Counter[tuple[Path, Path]]) -> list[str]:
+    """`duplicates` counts the rows of one file that another has too."""
+    originals: defaultdict[Path, Counter[str]] = defaultdict(Counter)
+    for (file, original), count in duplicates.items():
+        originals[file][original.name] += count
+    return [
+        f"Served once: {names.total()} of the rows of {file} are also in {', '.join(names):.200}."
+        for file, names in originals.items()
+    ]
+
+
+def _without_duplicates(rows: Sequence[Row]) -> Sequence[Row]:
+    if len({row.record.location.path for row in rows}) < 2:
+        return rows
+    duplicates = dict(duplicates_among((row.id, row) for row in rows))
+    rest = [row for row in rows if row not in duplicates]
+    if unsplit := [row for row in rest if row.stated_split is None]:
+        duplicates |= duplicates_of_split_rows((row for row in rest if row.stated_split), unsplit)
+    for note in notes_on(Counter((r.record.location.path, to) for r, to in duplicates.items())):
+        logger.warning("%s", note)
+    return [row for row in rest if row not in duplicates]
+
+
+def _too_deep(row: Row) -> TaskFileError:
+    return TaskFileError(f"{row.record.location}: its values or its code are nested too deeply")

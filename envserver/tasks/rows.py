@@ -1,11 +1,11 @@
 """Typed access to one row of a task file."""
 
-import copy
 import difflib
+import functools
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from envserver.tasks.cells import (
     as_number,
     as_text,
     fingerprint,
+    has_decimal_comma,
     is_blank,
     may_have_thousands_point,
     unpack,
 )
-from envserver.tasks.columns import grading_part
+from envserver.tasks.columns import grading_part, kind_named
+from envserver.tasks.nested import steps_of, value_at, values_beside
 from envserver.tasks.records import Record, TaskFileError, normalize_name
 from envserver.tasks.splits import STANDARD, split_named
 
@@ -41,6 +43,42 @@ class ReadOptions:
     addresses: Sequence[str]
 
 
+class ColumnSurvey:
+    """Learns from each row what `ReadOptions` needs to know of them all."""
+
+    def __init__(
+        self,
+        given: Mapping[str, str],
+        holdout: float,
+        variables: Sequence[str],
+        addresses: Sequence[str],
+    ) -> None:
+        columns = {normalize_name(name): normalize_name(to) for name, to in given.items()}
+        ignored = set(map(normalize_name, given.get(IGNORE, "").split(","))) - {""}
+        columns.pop(IGNORE, None)
+        self._present: dict[str, None] = {}
+        self._commas: set[str] = set()
+        self._missing = dict(columns)
+        self.options = ReadOptions(columns, ignored, self._commas, holdout, variables, addresses)
+
+    def add(self, record: Record) -> None:
+        cells = record.cells
+        for name, cell in cells.items():
+            self._present[name] = None
+            if has_decimal_comma(cell):
+                self._commas.add(name)
+        for field, column in list(self._missing.items()):
+            if column in cells or value_at(cells, column) is not None:
+                del self._missing[field]
+
+    def require_mapped_columns(self, path: Path) -> None:
+        for field, column in self._missing.items() if self._present else ():
+            raise TaskFileError(
+                f"{path}, field {field!r}: no row has the column {column!r} that it is "
+                f"mapped to; the columns are {', '.join(self._present)}"
+            )
+
+
 class Row:
     """One row of a task file, as `TaskSource.load` hands it to a parser.
 
@@ -57,36 +95,66 @@ class Row:
         """For each field that a format has put in the row, that format's name."""
         self._options = options
         self._columns = columns = options.columns
-        # A mapped column is renamed, not copied, so that its old name suggests no other format.
-        gone = {*columns.values(), *options.ignored}
-        cells = {name: cell for name, cell in record.cells.items() if name not in gone}
-        self._shadowed = {name: cell for name, cell in cells.items() if name in columns}
-        cells |= {field: record.cells.get(column) for field, column in columns.items()}
+        self._own_id: str | None = None
+        self._shadowed: dict[str, object] = {}
+        cells = self._mapped_cells() if columns or options.ignored else record.cells
         self._values = {field: cell for field, cell in cells.items() if not is_blank(cell)}
         self._used: set[str] = set()
+
+    def _mapped_cells(self) -> dict[str, object]:
+        columns, given = self._columns, self.record.cells
+        # A mapped column is renamed, not copied, so that its old name suggests no other format.
+        gone = {*columns.values(), *self._options.ignored}
+        # So is a column of tests that a path leads into. Any other may still be of use as a whole.
+        entered = {steps_of(path)[0] for path in columns.values() if path not in given}
+        hidden = {*columns, *filter(kind_named, entered)}
+        kept = {name: cell for name, cell in given.items() if name not in gone}
+        self._shadowed = {name: cell for name, cell in kept.items() if name in hidden}
+        cells = {name: cell for name, cell in kept.items() if name in columns or name not in hidden}
+        return cells | {field: value_at(given, path) for field, path in columns.items()}
 
     @property
     def id_field(self) -> str | None:
         mapped = [field for field in ID_FIELDS if field in self._columns]
-        return next((field for field in mapped or ID_FIELDS if field in self), None)
+        for field in mapped or ID_FIELDS:
+            if field in self._values:
+                return field
+        return None
 
     @property
     def id(self) -> str:
         """The `task_id`, `id` or `instance_id` field as text, or else a hash of the row."""
         if self.unique_id:
             return self.unique_id
-        if self.id_field:
-            return self.text(self.id_field).strip()
+        if self._own_id:
+            return self._own_id
+        if field := self.id_field:
+            return self.text(field).strip()
         # A task that moves to another split is still the same task.
         split_column = self._columns.get("split", "split")
         cells = self.record.cells
         return fingerprint({name: cell for name, cell in cells.items() if name != split_column})
 
+    def settle_id(self) -> None:
+        """So that it is worked out only once."""
+        self._own_id = self.id
+
+    def set_defaults(self, cells: Mapping[str, object]) -> None:
+        """Gives it the `id`, `split` and `level` that it lacks."""
+        for field in ("id", "split", "level"):
+            has_one = self.id_field if field == "id" else field in self._values
+            if not has_one and field not in self._columns and not is_blank(cells.get(field)):
+                self._values[field] = cells[field]
+
+    @property
+    def holdout(self) -> float:
+        return self._options.holdout
+
     @property
     def split(self) -> str:
         """The `split` field, or else `train` or `test`, as the holdout decides."""
         if "split" not in self:
-            is_held_out = _position_in_unit_interval(self.id) < self._options.holdout
+            is_held_out = self.holdout and _position_in_unit_interval(self.id) < self.holdout
             return "test" if is_held_out else "train"
         name = self.text("split").strip()
         if standard := split_named(name):
@@ -98,7 +166,9 @@ class Row:
     @property
     def stated_split(self) -> str | None:
         """As the row or its file's name gives it. Asking does not count as reading it."""
-        name = (as_text(self._values.get("split")) or "").strip()
+        if "split" not in self._values:
+            return None
+        name = (as_text(self._values["split"]) or "").strip()
         return split_named(name) or name or None
 
     @property
@@ -118,9 +188,6 @@ class Row:
 
     def __contains__(self, field: str) -> bool:
         return normalize_name(field) in self._values
-
-    def has_all(self, normalized_fields: Iterable[str]) -> bool:
-        return all(field in self._values for field in normalized_fields)
 
     def text(self, field: str) -> str:
         """The field as text, with its white space kept. A number gives its digits."""
@@ -185,8 +252,8 @@ class Row:
 
     def unread_copy(self) -> "Row":
         """A copy whose reads do not count as reads of this row."""
-        row = copy.copy(self)
-        row._used = set()
+        row = object.__new__(Row)
+        row.__dict__ = self.__dict__ | {"_used": set()}
         return row
 
     def restated(self, cells: Mapping[str, object], by: str, *, keep_unread: bool) -> "Row":
@@ -199,7 +266,7 @@ class Row:
         row = self.unread_copy()
         if any(not is_blank(given.get(field)) for field in ID_FIELDS):
             replaced.update(ID_FIELDS)
-            row.unique_id = None
+            row.unique_id = row._own_id = None
         dropped = replaced | (self._used - {*ID_FIELDS, "split"})
         kept = {name: cell for name, cell in self._values.items() if name not in dropped}
         row._values = kept if keep_unread else {}
@@ -220,9 +287,12 @@ class Row:
         ]
         unread += [(name, name, value) for name, value in self._shadowed.items()]
         lost = {
-            column: part
-            for column, field, value in unread
-            if (part := grading_part(column, value) or grading_part(field, value))
+            name: part
+            for column, field, whole in unread
+            for name, value in self._unmapped_parts(column, field, whole)
+            if (
+                part := grading_part(name, value) or (name == column and grading_part(field, value))
+            )
         }
         if lost:
             listed = ", ".join(f"{column!r} ({part})" for column, part in lost.items())
@@ -231,6 +301,13 @@ class Row:
                 f"{'s' * (len(lost) > 1)} {listed}. Give a column to the field that it stands for "
                 f"with --map FIELD=COLUMN, or grade without it with --map {IGNORE}={','.join(lost)}"
             )
+
+    def _unmapped_parts(self, column: str, field: str, value: object) -> list[tuple[str, object]]:
+        """The whole value, unless `--map` takes something from inside it."""
+        taken = (*self._options.columns.values(), *self._options.ignored)
+        paths = [steps_of(each) for each in taken if each not in self.record.cells]
+        inner = [steps[1:] for steps in paths if steps[0] == column == field and steps[1:]]
+        return list(values_beside(column, value, inner))
 
     def _value(self, field: str) -> object:
         if field not in self:
@@ -250,6 +327,7 @@ class Row:
         return text
 
 
+@functools.lru_cache(maxsize=256)
 def _is_misspelt(split: str) -> bool:
     name = split.casefold()
     is_longer_name = name.startswith(STANDARD) and not name.isalpha()  # such as test_hard

@@ -1,23 +1,34 @@
 """A user's file or folder of tasks."""
 
+import contextlib
+import functools
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from envserver.tasks.cells import has_decimal_comma
+from envserver.sandbox.limits import MIB
 from envserver.tasks.files import read_records
 from envserver.tasks.folders import folder_splits, folders_with, read_folder
 from envserver.tasks.formats import FormatParser
 from envserver.tasks.ids import IdAllocator
-from envserver.tasks.parsing import RowParser
-from envserver.tasks.records import Location, Record, TaskFileError, normalize_name
-from envserver.tasks.rows import IGNORE, ReadOptions, Row
-from envserver.tasks.splits import STANDARD
+from envserver.tasks.index import RowIndex
+from envserver.tasks.index_files import IndexFiles
+from envserver.tasks.parsing import Results, RowParser, given_split
+from envserver.tasks.purity import is_pure
+from envserver.tasks.records import Location, Record, TaskFileError
+from envserver.tasks.rows import ColumnSurvey, Row
+from envserver.tasks.scan import NotIndexableError, Scan
+from envserver.tasks.stored import StoredRows
 
 __all__ = ["Row", "TaskFileError", "TaskSource"]
+
+# A source with more of either is large.
+SMALL_ROWS, SMALL_BYTES = 2000, 16 * MIB
+_NO_TASKS = "Skipped, since it holds no tasks: %s"
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -25,8 +36,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class TaskSource:
-    """A JSON, JSON Lines, Parquet, CSV or TOML file, gzipped or not, with one task a row; or a
-    folder of them."""
+    """A file with one task a row, such as JSON Lines, Parquet or CSV; or a folder of them."""
 
     path: Path
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -40,6 +50,8 @@ class TaskSource:
     """The private addresses and ranges that its tasks may ask to reach."""
     reports_left_out: bool = False
     """Whether its owner tells the user of `left_out`, so that a file's broken rows may go there."""
+    indexes: Path | None = None
+    """The folder for the index of a large source. Without it, every row is parsed at once."""
     left_out: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     """Why each broken task or file did not load."""
     splits: dict[str, str] = field(default_factory=dict, init=False, repr=False)
@@ -60,6 +72,15 @@ class TaskSource:
     def was_read(self) -> bool:
         return bool(self._loaded)
 
+    @property
+    def format_names(self) -> list[str]:
+        """Of the formats that have given a task so far."""
+        return [name for key in self._loaded if isinstance(key, FormatParser) for name in key.used]
+
+    def records(self) -> Iterator[Record]:
+        path = Path(self.path)
+        return read_folder(path, self.left_out) if path.is_dir() else read_records(path)
+
     def load(self, parse: Callable[[Row], T]) -> Sequence[T]:
         """What `parse` makes of each row, in the file's order and over all splits.
 
@@ -67,12 +88,14 @@ class TaskSource:
         broken if `parse` raises `TaskFileError` or a pydantic error, or passes over its tests, its
         checker or a limit. In a folder, or with `--tasks`, such a row is left out. Otherwise it
         raises `TaskFileError`, as does a source with no row left.
+
+        If `Environment.tasks` returns the result as it is, the rows of a large source are parsed
+        only as they are played. `parse` must then be a module's function with no side effects.
         """
         if parse not in self._loaded:
             path = Path(self.path)
             try:
-                records = read_folder(path, self.left_out) if path.is_dir() else read_records(path)
-                self._loaded[parse] = self._parse_all(records, self.columns, parse)
+                self._loaded[parse] = self._load(parse)
             except TaskFileError as error:
                 if not (self._parent and self.reports_left_out):
                     raise
@@ -123,53 +146,127 @@ class TaskSource:
             self._loaded[name] = [replace(self, path=file, _parent=parent) for file in files]
         return self._loaded[name]
 
-    def _parse_all(
-        self, records: Sequence[Record], columns: Mapping[str, str], parse: Callable[[Row], T]
-    ) -> Sequence[T]:
-        path, parent = Path(self.path), self._parent
-        if parent and path in parent.splits:
-            for record in records:
-                record.cells.setdefault("split", parent.splits[path])
-        options = self._options_for(records, columns)
-        rows = [Row(record, options) for record in records]
-        parser: RowParser[T] = RowParser(rows, path, parent.ids if parent else IdAllocator(path))
-        parser.run(parse)
-        if parser.errors and not (parser.tasks and (self.reports_left_out or path.is_dir())):
-            errors = sorted(parser.errors.items(), key=lambda each: not each[0].record.problem)
-            reasons = [str(error) for _, error in errors[: 10 if path.is_dir() else 1]]
-            raise TaskFileError(" ".join(reasons))
-        parser.require_training_rows()
-        (parent.source if parent else self)._record_result(parser)
-        return tuple(parser.tasks.values())
+    def _load(self, parse: Callable[[Row], T]) -> Sequence[T]:
+        def parse_all() -> Sequence[T]:
+            return self._parse_all(self.records(), self.columns, parse)
 
-    def _record_result(self, parser: RowParser[Any]) -> None:
-        for file, error in parser.non_task_files().items():
-            logger.warning("Skipped, since it holds no tasks: %s", error)
+        if (files := self._index_files(parse)) is None:
+            return parse_all()
+        if (database := files.open_if_current()) is None:
+            if (records := all_if_few(self.records())) is not None:
+                return self._parse_all(records, self.columns, parse)
+            with contextlib.suppress(NotIndexableError):
+                database = files.open(functools.partial(self._scan, parse, files))
+        if database is None:
+            return parse_all()
+        options = self._survey(self.columns).options
+        rows: RowIndex[T] = RowIndex(StoredRows(database, Path(self.path), options, parse), files)
+        for note in (*rows.notes, *(_NO_TASKS % why for why in rows.other_files.values())):
+            logger.warning("%s", note)
+        self.other_files.update(rows.other_files)
+        return IndexedTasks(rows, parse_all)
+
+    def _index_files(self, parse: Callable[[Row], object]) -> IndexFiles | None:
+        """None if its rows cannot be parsed on demand, whatever their number."""
+        path = Path(self.path)
+        if self.indexes is None or self._parent or not (path.is_file() or path.is_dir()):
+            return None
+        if isinstance(parse, FormatParser):
+            name, modules = parse.name, parse.modules
+        elif is_pure(parse):
+            name, modules = parse.__qualname__, [parse.__module__]
+        else:
+            return None
+        options = [dict(self.columns), float(self.holdout), [*self.variables], [*self.addresses]]
+        return IndexFiles(self.indexes, path, [name, modules, options], modules)
+
+    def _scan(
+        self,
+        parse: Callable[[Row], object],
+        files: IndexFiles,
+        database: sqlite3.Connection,
+        parses_all: bool,
+    ) -> object:
+        survey = self._survey(self.columns)
+        rows = StoredRows(database, Path(self.path), survey.options, parse)
+        return Scan(rows, survey, parses_all=parses_all).run(files.with_progress(self.records()))
+
+    def _parse_all(
+        self, given: Iterable[Record], columns: Mapping[str, str], parse: Callable[[Row], T]
+    ) -> Sequence[T]:
+        path, parent, survey = Path(self.path), self._parent, self._survey(columns)
+        records = _without_damaged_files(given)
+        for record in records:
+            if parent and path in parent.splits:
+                record.cells.setdefault("split", parent.splits[path])
+            survey.add(record)
+        survey.require_mapped_columns(path)
+        parser = RowParser(path, parent.ids if parent else IdAllocator(path), parse)
+        results = parser.run([Row(record, survey.options) for record in records])
+        results.require_tasks(path, allows_errors=self.reports_left_out or path.is_dir())
+        (parent.source if parent else self)._record(results)
+        return tuple(results.tasks.values())
+
+    def _survey(self, columns: Mapping[str, str]) -> ColumnSurvey:
+        return ColumnSurvey(columns, self.holdout, self.variables, self.addresses)
+
+    def _record(self, results: Results[Any]) -> None:
+        for file, error in results.non_task_files().items():
+            logger.warning(_NO_TASKS, error)
             self.other_files.add(file)
-        for row, error in parser.errors.items():
+        for row, error in results.errors.items():
             if (location := row.record.location).path not in self.other_files:
                 self.left_out[row.unique_id or str(location)] = str(error)
-        for row, task in parser.tasks.items():
-            # To a parser that never asks, a column named `split` may mean something else.
-            is_split = row.stated_split in STANDARD or "split" in row.fields_read
-            if is_split or (self.holdout and "split" not in row):
-                self.splits[str(getattr(task, "id", row.id))] = row.stated_split or row.split
+        for row, task in results.tasks.items():
+            if split := given_split(row):
+                self.splits[str(getattr(task, "id", row.id))] = split
 
-    def _options_for(self, records: Sequence[Record], given: Mapping[str, str]) -> ReadOptions:
-        present = dict.fromkeys(name for record in records for name in record.cells)
-        columns = {normalize_name(name): normalize_name(to) for name, to in given.items()}
-        ignored = set(map(normalize_name, given.get(IGNORE, "").split(",")))
-        columns.pop(IGNORE, None)
-        for name, column in columns.items():
-            if present and column not in present:
-                raise TaskFileError(
-                    f"{self.path}, field {name!r}: no row has the column {column!r} that it is "
-                    f"mapped to; the columns are {', '.join(present)}"
-                )
-        commas = {
-            n for each in records for n, cell in each.cells.items() if has_decimal_comma(cell)
-        }
-        return ReadOptions(columns, ignored, commas, self.holdout, self.variables, self.addresses)
+
+class IndexedTasks(Sequence[T]):
+    """What `load` gives for a large source. Looking inside it parses every row, as for a small one.
+
+    A `Catalog` that is handed it goes through `rows` instead.
+    """
+
+    def __init__(self, rows: RowIndex[T], parse_all: Callable[[], Sequence[T]]) -> None:
+        self.rows = rows
+        self._all = functools.cache(parse_all)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._all()[position]
+
+    def __add__(self, other: Sequence[T]) -> tuple[T, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Sequence[T]) -> tuple[T, ...]:
+        return (*other, *self)
+
+
+def all_if_few(records: Iterator[Record]) -> list[Record] | None:
+    """None as soon as the source turns out to be large."""
+    read, size = [], 0
+    for record in records:
+        read.append(record)
+        size += record.size
+        if len(read) > SMALL_ROWS or size > SMALL_BYTES:
+            return None
+    return read
+
+
+def _without_damaged_files(given: Iterable[Record]) -> list[Record]:
+    """Of a file that broke off, only the record that says so is kept."""
+    records = []
+    for record in given:
+        record.json = None  # only an index has a use for it
+        records.append(record)
+    damaged = {each.location.path for each in records if each.location.row is None}
+    return [r for r in records if r.location.row is None or r.location.path not in damaged]
 
 
 def _warn_of_files_beside(markers: Sequence[Path], root: Path) -> None:

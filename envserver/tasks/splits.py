@@ -1,5 +1,6 @@
 """The names that files, folders and cells give to splits."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _WORD = re.compile(r"(?i:h[eo]ld[ _-]out)|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SHARD = re.compile(r"(.+?)-\d+-of-\d+")
 
 
+@functools.lru_cache(maxsize=256)
 def split_named(name: str) -> str | None:
     """One of `STANDARD`, if this is a name for it and nothing more."""
     word = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

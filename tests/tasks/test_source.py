@@ -204,7 +204,7 @@ BAD_FILES = {
     "cut.jsonl.gz": (gzip.compress(as_jsonl(ROWS).encode())[:-12], ": is a damaged gzip file"),
     "cut.parquet": (as_parquet(ROWS)[:-20], ": is not a readable Parquet file"),
     "latin.csv": ("question\ncafé\n".encode("latin-1"), ", line 2: is not UTF-8 text"),
-    "tasks.yaml": ("- question: Why?\n", ": is not a JSON, JSON Lines, Parquet or CSV file"),
+    "tasks.yaml": ("- question: Why?\n", ": is not a JSON, JSON Lines, Parquet, Arrow, CSV"),
     "open-quote.csv": ('a,b\n"x\ny",1\n"z,2\n', ", row 2 (line 4): is not valid CSV"),
     "unquoted.csv": ("a,b\nf(1, 2),3\n", ", row 1 (line 2): has 3 cells, but the header (a, b)"),
     "twice.csv": ("a,A\n1,2\n", ", row 1 (line 2), field 'a': two columns have this name"),

@@ -56,7 +56,7 @@ def regrade(
     if name is None:
         loaded, gradable = None, "reward IS NOT NULL"
     else:
-        loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses)
+        loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
         gradable = f"environment = {literal(loaded.name)} AND status != 'abandoned'"
     amender = Amender(data, lake, all_of(attempts(wanted), gradable))
 

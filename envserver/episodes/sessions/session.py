@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import weakref
 
 from envserver.environment.loading import LoadedEnvironment
@@ -175,7 +176,8 @@ class Session:
             raise UnavailableError("The server is being drained, and starts no episode.")
         if self._manager.replicator and reset.snapshot:
             await self._manager.replicator.fetch_snapshot(self._loaded, reset.snapshot)
-        spec = self._manager.spec_for(self._loaded, reset)
+        checking = functools.partial(self._manager.spec_for, self._loaded, reset)
+        spec = checking() if reset.snapshot else await self._loaded.catalog.off_loop(checking)
         self._admission.check(reset)
         # First, or a full server would wait for the slot that this session holds.
         await self._end_episode(End(status="abandoned", reason="The session was reset."))

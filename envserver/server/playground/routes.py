@@ -2,12 +2,15 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
+from envserver.environment.catalog import Catalog
+from envserver.environment.task import Task
 from envserver.episodes.sessions.registry import Sessions
 from envserver.journal.records import FileChange
 from envserver.server.messages import JsonRoute
@@ -28,6 +31,23 @@ class FormCall(requests.Request):
     fields: dict[str, str]
 
 
+def _search(
+    catalog: Catalog, split: str, wanted: str, page: int, task_id: str | None
+) -> tuple[int, list[Task], Task]:
+    """How many tasks were found, those on the page, and the one to show."""
+    tasks = catalog.tasks(split)
+    found: Sequence[int] = range(len(tasks))
+    if wanted:
+        # The prompts of a large source are not known until its rows are parsed.
+        texts = (
+            catalog.ids(split) if catalog.is_on_demand else (f"{t.id} {t.prompt}" for t in tasks)
+        )
+        found = [position for position, text in enumerate(texts) if wanted in text.casefold()]
+    positions = found[(page - 1) * TASKS_A_PAGE : page * TASKS_A_PAGE]
+    listed = [task for position in positions for task in tasks[position : position + 1]]
+    return len(found), listed, catalog.with_id(task_id, split) if task_id else (listed or tasks)[0]
+
+
 def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRouter:
     router = APIRouter(route_class=JsonRoute, include_in_schema=False)
     loaded = sessions.loaded
@@ -45,10 +65,9 @@ def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRo
         page: Annotated[int, Query(ge=1)] = 1,
     ) -> HTMLResponse:
         split, wanted = split or loaded.catalog.splits[0], search.strip().casefold()
-        tasks = loaded.catalog.tasks(split)
-        found = [t for t in tasks if not wanted or wanted in f"{t.id} {t.prompt}".casefold()]
-        listed = found[(page - 1) * TASKS_A_PAGE : page * TASKS_A_PAGE]
-        chosen = loaded.catalog.with_id(task, split) if task else (listed or tasks)[0]
+        found, listed, chosen = await loaded.catalog.off_loop(
+            lambda: _search(loaded.catalog, split, wanted, page, task)
+        )
         html = _templates.render(
             "page.html",
             loaded=loaded,
@@ -56,9 +75,9 @@ def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRo
             top="../" if request.scope.get("root_path") else "",
             space=os.environ.get("SPACE_ID", ""),
             query={"split": split, "search": search, "page": page},
-            found=len(found),
+            found=found,
             listed=listed,
-            has_more=page * TASKS_A_PAGE < len(found),
+            has_more=page * TASKS_A_PAGE < found,
             chosen=chosen,
             tools=[tool.description for tool in loaded.tools_for(chosen).values()],
         )
