@@ -21,6 +21,7 @@ class _Client:
         token: str | None = None,
         environment: str | None = None,
         tasks: Tasks | None = None,
+        trust_tasks: bool = False,
     ) -> None:
         """Nothing connects until the first use.
 
@@ -31,8 +32,11 @@ class _Client:
             environment: Which to play, if it is not the server's first. A private server also
                 takes a folder.
             tasks: A task file or a `Dataset` for the private server.
+            trust_tasks: Whether it skips the proof of each of those tasks.
         """
-        target = Target.of(environment or self._environment, url, token, tasks)
+        target = Target.of(
+            environment or self._environment, url, token, tasks, trust_tasks=trust_tasks
+        )
         self._connection = Connection(target)
         close_when_dropped(self, self._connection)
 

@@ -47,18 +47,17 @@ class PrivateServer:
         tasks: Portable,
         columns: tuple[tuple[str, str], ...],
         holdout: float,
+        trusted: bool,
     ) -> Server:
         """Blocks until it is served. A server that has died is replaced."""
-        key = (environment, tasks, columns, holdout, _last_change(tasks))
+        key = (environment, tasks, columns, holdout, trusted, _last_change(tasks))
         with self._turn:
             if not self._is_alive():
                 self.unlock()
                 self._lifeline = self._join()
             if key not in self._serving:
                 with _as_file(tasks) as path:
-                    request = ServeRequest(
-                        environment=environment, tasks=path, columns=dict(columns), holdout=holdout
-                    )
+                    request = ServeRequest(environment, path, dict(columns), holdout, trusted)
                     self._serving[key] = self._ask(request)
             return self._serving[key]
 

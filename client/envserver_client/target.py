@@ -36,6 +36,7 @@ class Target:
     tasks: Portable = field(default=None, repr=False)
     columns: tuple[tuple[str, str], ...] = ()
     holdout: float = 0.0
+    trust_tasks: bool = False
 
     @classmethod
     def of(
@@ -46,6 +47,7 @@ class Target:
         tasks: Tasks | None = None,
         columns: Mapping[str, str] | None = None,
         holdout: float = 0.0,
+        trust_tasks: bool = False,
     ) -> Self:
         if tasks is None and (columns or holdout):
             raise RequestError("columns= and holdout= apply to your own tasks. Pass tasks= too.")
@@ -54,11 +56,14 @@ class Target:
                 raise RequestError("Pass a server's URL, or environment= for a private server.")
             if is_folder(environment := os.fspath(environment)):
                 environment = os.path.abspath(os.path.expanduser(environment))
-            return cls(environment, None, portable(tasks), tuple((columns or {}).items()), holdout)
+            pairs = tuple((columns or {}).items())
+            return cls(environment, None, portable(tasks), pairs, holdout, trust_tasks)
         if tasks is not None:
             raise RequestError(
                 "tasks= is for a private server. Leave out url=, or start that one with --tasks."
             )
+        if trust_tasks:
+            raise RequestError("With url=, start that server with --trust-tasks instead.")
         return cls(environment, Space.at(url, token) or Server.at(url, token))
 
     async def server(self) -> Server:
@@ -73,7 +78,7 @@ class Target:
     async def _find(self) -> Server:
         if self.remote is None:
             assert self.environment is not None
-            request = (self.environment, self.tasks, self.columns, self.holdout)
+            request = (self.environment, self.tasks, self.columns, self.holdout, self.trust_tasks)
             return await asyncio.to_thread(private_server().serve, *request)
         server = await self.remote.server() if isinstance(self.remote, Space) else self.remote
         return server if self.environment is None else await server.serving(self.environment)

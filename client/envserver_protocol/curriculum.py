@@ -83,6 +83,14 @@ class Curriculum:
         reached = self._state.level or lowest
         self._move_to(max((each for each in self._tasks_at if each <= reached), default=lowest))
 
+    def withdraw(self, task_id: str) -> None:
+        """Draws a broken task no more, unless it is the last. Its groups may still be recorded."""
+        level_of = self._level_of
+        left = (each for tasks in self._tasks_at.values() for each in tasks if each != task_id)
+        if levels := {each: level_of[each] for each in left}:
+            self.offer(levels)
+            self._level_of = level_of
+
     def draw(self, seed: int | str) -> str:
         """A task's id. It changes nothing, so the same seed draws alike until the next `record`."""
         level = self._current_level()

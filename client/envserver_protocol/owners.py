@@ -20,6 +20,7 @@ class ServeRequest:
     tasks: str | None
     columns: dict[str, str]
     holdout: float
+    trusted: bool = False
 
 
 @dataclass(frozen=True)

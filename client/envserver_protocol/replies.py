@@ -110,6 +110,8 @@ class Metadata(BaseModel):
     """Once it is scored: whether the outcome reaches what the task's reference earns."""
     reason: str | None = None
     """Why an episode was truncated, abandoned or left unscored."""
+    broken_task: bool = Field(default=False, exclude_if=lambda is_broken: not is_broken)
+    """Whether it is unscored because its task has failed its proof. Playing again will not help."""
     cpu_s: float | None = None
     """Once it is graded: the CPU time of its sandboxes, grading included."""
 

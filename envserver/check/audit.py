@@ -15,7 +15,8 @@ from envserver.environment.task import Task, is_success
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
-from envserver.rollout.scripted import ScriptedAgent, do_nothing, play
+from envserver.episodes.scripts import do_nothing
+from envserver.rollout.scripted import ScriptedAgent, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
 from envserver_protocol.requests import Reset

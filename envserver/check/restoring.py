@@ -38,7 +38,8 @@ class RestoringAgent(ScriptedAgent):
         with contextlib.suppress(StorageError):  # with no room for a copy, it is only parked
             snapshot = await parent.snapshot(manager.limits.wait_s + 1)
             try:
-                self.episode = await manager.open_episode(self._loaded, Reset(snapshot=snapshot))
+                fork = Reset(snapshot=snapshot)
+                self.episode = await manager.open_episode(self._loaded, fork, trusted=True)
                 await parent.abandon("It goes on in a fork.")
             finally:
                 await manager.services.snapshots.remove(snapshot)

@@ -56,6 +56,9 @@ HubToken = Annotated[
 Port = Annotated[int, option("--port", "0 takes a free one.", min=0, max=65535)]
 Json = Annotated[bool, option("--json", "Print one JSON value and nothing else.")]
 Tasks = Annotated[str | None, option("--tasks", TASKS_HELP, metavar="SOURCE")]
+TrustTasks = Annotated[
+    bool, option("--trust-tasks", "Do not prove each task of --tasks at its first reset.")
+]
 Variables = Annotated[
     list[str] | None,
     option("--allow-variable", "One of this host's that --tasks may read.", metavar="NAME"),
@@ -100,6 +103,7 @@ def load_with_tasks(
     holdout: float,
     variables: Sequence[str] | None = None,
     addresses: Sequence[str] | None = None,
+    trusted: bool = False,
 ) -> LoadedEnvironment:
     if tasks is None:
         if columns or holdout:
@@ -110,7 +114,7 @@ def load_with_tasks(
     pairs = (read_pairs([each], "--map", "FIELD=COLUMN") for each in columns or ())
     if ignored := [pair[IGNORE] for pair in pairs if IGNORE in pair]:
         mapping[IGNORE] = ",".join(ignored)
-    choice = TaskChoice(source, mapping, holdout, variables or (), addresses or ())
+    choice = TaskChoice(source, mapping, holdout, variables or (), addresses or (), trusted=trusted)
     loaded = load_environment(name, choice)
     for task_id, reason in loaded.catalog.left_out.items():
         warn(f"Left out: {task_id}. {reason}")

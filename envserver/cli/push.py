@@ -47,6 +47,7 @@ def push(
     tasks: options.Tasks = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
+    trust_tasks: options.TrustTasks = False,
     backend: options.Backend = "auto",
     data: options.Data = DEFAULT_DATA,
     as_json: options.Json = False,
@@ -56,7 +57,7 @@ def push(
     from envserver_hub.publishing import Publication, publish
     from envserver_hub.space import write_space
 
-    loaded = options.load_with_tasks(name, tasks, columns, holdout)
+    loaded = options.load_with_tasks(name, tasks, columns, holdout, trusted=trust_tasks)
     publication = Publication(
         repository=repository,
         public=public,

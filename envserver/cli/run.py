@@ -80,6 +80,7 @@ def run(
     tasks: options.Tasks = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
+    trust_tasks: options.TrustTasks = False,
     variables: options.Variables = None,
     addresses: options.Addresses = None,
     rewards: options.Rewards = None,
@@ -94,13 +95,17 @@ def run(
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
     limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
     load = functools.cache(
-        lambda: options.load_with_tasks(name, tasks, columns, holdout, variables, addresses)
+        lambda: options.load_with_tasks(
+            name, tasks, columns, holdout, variables, addresses, trust_tasks
+        )
     )
     shaping = read_reward_settings(rewards)
     if url and (limit or image or rewards or (tasks and policy_name != "oracle")):
         raise EnvserverError(
             "With --url, give --limit, --image, --rewards and --tasks to that server instead."
         )
+    if url and trust_tasks:
+        raise EnvserverError("With --url, give --trust-tasks to that server instead.")
     choice = policies.Choice(
         policy_name, model, sampling, system_prompt, grade_last_message, vision, harness, command
     )

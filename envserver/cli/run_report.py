@@ -14,6 +14,10 @@ def print_summary(summary: Summary) -> None:
         f"\n{counted(summary.episodes, 'episode')} in {summary.seconds:.1f} s{where}: "
         f"mean reward {mean}, {summary.unscored} unscored."
     )
+    if broken := summary.broken_tasks:
+        more = ", ..." * (len(broken) > MOST_LISTED)
+        names = ", ".join(broken[:MOST_LISTED]) + more
+        say(f"{counted(len(broken), 'broken task')}, which later runs skip: {names}")
     for rate in summary.pass_at_k:
         say(f"pass@{rate.k}: {rate.value:.3f} (95% interval {rate.low:.3f} to {rate.high:.3f})")
     if summary.prompt_tokens or summary.completion_tokens:

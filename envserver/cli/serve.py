@@ -68,6 +68,7 @@ def serve(
     tasks: TaskFiles = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
+    trust_tasks: options.TrustTasks = False,
     variables: options.Variables = None,
     addresses: options.Addresses = None,
     rewards: options.Rewards = None,
@@ -118,7 +119,9 @@ def serve(
     tasks = tasks or os.environ.get("ENVSERVER_TASKS", "").splitlines()
     files = _files_by_environment(tasks, names)
     environments = [
-        options.load_with_tasks(location, files.get(name), columns, holdout, variables, addresses)
+        options.load_with_tasks(
+            location, files.get(name), columns, holdout, variables, addresses, trust_tasks
+        )
         if name in files or not files
         else options.load_with_tasks(location, None, None, 0)
         for name, location in locations.items()

@@ -17,6 +17,7 @@ ROOM_FOR_ANY_BATCH = 1_000_000
 
 
 def serve_owners(
+    trust_tasks: options.TrustTasks = False,
     variables: options.Variables = None,
     addresses: options.Addresses = None,
     rewards: options.Rewards = None,
@@ -43,6 +44,8 @@ def serve_owners(
         ) as manager:
             yield manager
 
-    permitted = TaskChoice(variables=variables or (), addresses=addresses or ())
+    permitted = TaskChoice(
+        variables=variables or (), addresses=addresses or (), trusted=trust_tasks
+    )
     serving = private.serve_owners(owner_listener, opening(), permitted)
     run_until_stopped(serving, stopping_is_normal=True)

@@ -50,6 +50,8 @@ class Blame:
     message: str
     output: str = ""
     """For the journal alone, since it may give answers away."""
+    error: Exception | None = None
+    """What a verifier has raised."""
 
 
 def blame(error: Exception, phase: Phase) -> Blame:

@@ -13,7 +13,7 @@ from envserver.episodes.execution.calls import Work, with_parsed_arguments
 from envserver.episodes.execution.live import LiveEnvironment
 from envserver.episodes.execution.runner import EpisodeRunner
 from envserver.episodes.execution.steps import Step, append_record
-from envserver.episodes.grading.verifying import ending_on_filled_disk, graded
+from envserver.episodes.grading.verifying import Objection, ending_on_filled_disk, graded
 from envserver.episodes.history import (
     SUBMITTED,
     StepHistory,
@@ -25,6 +25,7 @@ from envserver.episodes.history import (
 )
 from envserver.episodes.interruption import CutShortError, Interruption
 from envserver.episodes.lifecycle import Lifecycle, State
+from envserver.episodes.proving.proofs import Proof
 from envserver.episodes.services import Services
 from envserver.episodes.stopwatch import Stopwatch
 from envserver.journal import EpisodeLog, JournalError, Trajectory
@@ -81,6 +82,8 @@ class Episode:
         self.steps = len(trajectory.steps)
         self.runner = runner
         self.replica: Replica | None = None
+        self.proof: Proof | None = None
+        """Of its task, unless that is trusted or was known to be sound."""
         self.holder: object = None
         """The session that may play it."""
         self.resumable = False
@@ -132,6 +135,10 @@ class Episode:
     @property
     def has_jobs(self) -> bool:
         return bool(self.runner and self.runner.live and self.runner.live.processes)
+
+    @property
+    def _objection(self) -> Objection | None:
+        return self.proof.final_objection if self.proof else None
 
     def metadata(self) -> Metadata:
         return metadata_of(self.start, self.end, self.steps, self._lost_steps)
@@ -312,6 +319,7 @@ class Episode:
         """With its reward. None if the episode came to its end before the action could begin."""
         try:
             async with self._interruption:
+                await self._wait_before_paying()
                 await (await self._wake()).before_step()
         except CutShortError:
             return None
@@ -328,6 +336,12 @@ class Episode:
             result = await step.observe(self.keeps_outputs)
             self._pending_end = step.record(result, self._pending_end, self.clock.elapsed_s)
         return step.observation, result.reward
+
+    async def _wait_before_paying(self) -> None:
+        """A step reward cannot be taken back, so none is paid until the task is proven."""
+        if self.proof and self.runner and self.runner.spec.has_step_rewards:
+            with self.clock.held():
+                self.runner.rewards.withholds = await self.proof.objection() is not None
 
     async def _end_if_pending(self) -> None:
         pending, runner = self._pending_end, self.runner
@@ -348,7 +362,7 @@ class Episode:
             with self._lifecycle.during(State.GRADING):
                 async with self._interruption:
                     runner.note_untold_losses(self.steps)
-                    ending = await graded(runner, live, pending)
+                    ending = await graded(runner, live, pending, self._objection)
                 await self._close(ending, pending.step)
         except CutShortError:  # it has been abandoned
             await self._close(self._pending_end or pending, pending.step)
@@ -363,7 +377,7 @@ class Episode:
             ending, runner = unscored_ending(error), self.runner
             try:
                 if runner and isinstance(error, Exception):
-                    ending = await ending_on_filled_disk(runner, ending) or ending
+                    ending = await ending_on_filled_disk(runner, ending, self._objection) or ending
             finally:
                 await self._close(ending, self.steps if answers_a_step() else None)
             if not isinstance(error, Exception):

@@ -118,7 +118,7 @@ def metadata_of(start: Start, end: End | None, step: int, lost_steps: list[int])
     )
     if end is not None:
         metadata.status, metadata.reason, metadata.cpu_s = end.status, end.reason, end.cpu_s
-        metadata.score = end.score
+        metadata.score, metadata.broken_task = end.score, end.broken_task
         metadata.success = end.score.reaches(start.success_at) if end.score else None
     return metadata
 

@@ -19,6 +19,7 @@ from envserver.episodes.host.open_files import allow_many_open_files
 from envserver.episodes.lifecycle import Lifecycle, State
 from envserver.episodes.limits import Limits
 from envserver.episodes.membership import Membership
+from envserver.episodes.proving.proofs import Proofs
 from envserver.episodes.recovery import cleanup
 from envserver.episodes.recovery.directories import EpisodeDirectory
 from envserver.episodes.recovery.keys import Keys, digest_of
@@ -61,6 +62,7 @@ class EpisodeManager:
         self.background = services.background
         self.backend = services.sandboxes.backend
         self.keys = Keys(data / "keys")
+        self.proofs = Proofs(services, data)
         self.is_draining = False
         """Then it takes no new episode, and with a store it hands over those that it has."""
         self.keeps_resumable = True
@@ -99,7 +101,8 @@ class EpisodeManager:
     def spec_for(self, loaded: LoadedEnvironment, reset: Reset) -> EpisodeSpec:
         """Checks a reset, and changes nothing. Raises an EnvserverError that says what is wrong."""
         if reset.snapshot is None:
-            return new_spec(loaded, reset, self.limits, self.services.rewards)
+            is_broken = functools.partial(self.proofs.is_broken, loaded)
+            return new_spec(loaded, reset, self.limits, self.services.rewards, is_broken)
         origin = self.services.snapshots.origin_of(reset.snapshot)
         try:
             parent = self.journal.read_up_to(origin)
@@ -107,15 +110,21 @@ class EpisodeManager:
             raise DamagedError("The snapshot's records") from error
         return forked_spec(self._spec_to_continue(loaded, parent.start), parent, reset)
 
-    async def start_episode(self, spec: EpisodeSpec, reset: Reset) -> Episode:
-        """Raises StorageError, CapacityError or StartError."""
+    async def start_episode(
+        self, spec: EpisodeSpec, reset: Reset, *, trusted: bool = False
+    ) -> Episode:
+        """A `trusted` one needs no proof. Raises StorageError, CapacityError or StartError."""
         episode = await self._starter.start(spec, reset)
+        if not trusted:
+            self._prove(spec, episode)
         self._live[episode.start.trajectory_id] = episode
         episode.clock.run()
         return episode
 
-    async def open_episode(self, loaded: LoadedEnvironment, reset: Reset) -> Episode:
-        return await self.start_episode(self.spec_for(loaded, reset), reset)
+    async def open_episode(
+        self, loaded: LoadedEnvironment, reset: Reset, *, trusted: bool = False
+    ) -> Episode:
+        return await self.start_episode(self.spec_for(loaded, reset), reset, trusted=trusted)
 
     def make_resumable(self, episode: Episode, key: str) -> None:
         """Raises FileExistsError if another episode has the key."""
@@ -185,6 +194,7 @@ class EpisodeManager:
             "awaiting_grader": services.graders.waiting,
             "max_episodes": self.limits.max_episodes,
             "ended": dict(services.counters.ended),
+            "broken_tasks": self.proofs.found_broken,
             "backend": self.backend.name,
         }
 
@@ -226,7 +236,12 @@ class EpisodeManager:
 
     async def close(self) -> None:
         self.drain()
+        await self.background.drain()
+        await self.proofs.close()
         await self.services.close()
+
+    def _prove(self, spec: EpisodeSpec, episode: Episode) -> None:
+        episode.proof = self.proofs.begin(spec, episode.start, lambda: episode.end is None)
 
     def _check_idle_episodes(self) -> None:
         now, limits = time.monotonic(), self.limits
@@ -299,6 +314,7 @@ class EpisodeManager:
             self.background.start(asyncio.to_thread(directory.remove))
             return self._episode_of(trajectory, None)
         episode = self._episode_of(trajectory, EpisodeRunner(spec, trajectory, directory, services))
+        self._prove(spec, episode)
         services.counters.resumes += 1
         self._live[trajectory_id], self._detached[episode] = episode, time.monotonic()
         self._on_disk = max(self._on_disk - 1, 0)

@@ -2,7 +2,9 @@
 
 import hashlib
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import Any
 
 from pydantic_core import to_json
@@ -23,6 +25,7 @@ from envserver_protocol.requests import Reset
 
 # A fork's steps so far were paid by its parent's weights, and played for its parent's ends.
 INHERITED_LABELS = ("progress", "phase", "system_prompt", "check", "replay_of")
+MOST_PASSED_OVER = 1000
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class EpisodeSpec:
     def definition(self) -> type[Environment[Any]]:
         return self.loaded.class_for(self.task)
 
+    @property
+    def has_step_rewards(self) -> bool:
+        return self.rewards.step_rewards or self.definition.earned is not Environment.earned
+
     def tools_by_name(self) -> dict[str, Tool]:
         """By the names that the model calls them."""
         every = self.loaded.every_tool
@@ -59,10 +66,14 @@ class EpisodeSpec:
 
 
 def new_spec(
-    loaded: LoadedEnvironment, reset: Reset, limits: Limits, rewards: RewardSettings
+    loaded: LoadedEnvironment,
+    reset: Reset,
+    limits: Limits,
+    rewards: RewardSettings,
+    is_broken: Callable[[Task], bool],
 ) -> EpisodeSpec:
     """Raises UnknownTaskError, LabelError or StartError."""
-    task, seed = choose_task(loaded, reset)
+    task, seed = choose_task(loaded, reset, is_broken)
     rewards.progress_in(reset.labels)
     try:
         shown = None if reset.variety is None else loaded.shown_in(reset.variety, task)
@@ -123,8 +134,10 @@ def forked_spec(spec: EpisodeSpec, parent: Trajectory, reset: Reset) -> EpisodeS
     return replace(spec, labels=labels | reset.labels, parent=parent)
 
 
-def choose_task(loaded: LoadedEnvironment, reset: Reset) -> tuple[Task, int]:
-    """The task and the seed. Raises UnknownTaskError."""
+def choose_task(
+    loaded: LoadedEnvironment, reset: Reset, is_broken: Callable[[Task], bool] = lambda _: False
+) -> tuple[Task, int]:
+    """The task and the seed. A draw passes over broken tasks. Raises UnknownTaskError."""
     # Not the module's own generator, which a trainer in this process may have seeded.
     seed = random.SystemRandom().getrandbits(31) if reset.seed is None else reset.seed
     catalog = loaded.catalog
@@ -133,7 +146,9 @@ def choose_task(loaded: LoadedEnvironment, reset: Reset) -> tuple[Task, int]:
     if reset.index is not None:
         return catalog.at(reset.index, reset.split, reset.level), seed
     tasks = catalog.tasks(reset.split, reset.level)
-    return tasks[seed % len(tasks)], seed
+    # Each costs the parsing of a row, for which the whole server waits.
+    drawn = (tasks[(seed + n) % len(tasks)] for n in range(min(len(tasks), MOST_PASSED_OVER)))
+    return next(filterfalse(is_broken, drawn), None) or tasks[seed % len(tasks)], seed
 
 
 def task_of(loaded: LoadedEnvironment, start: Start) -> Task:

@@ -210,6 +210,8 @@ class End(Record):
     step: int | None = None
     """The step whose reply carried this ending, if one did."""
     expired: bool = False
+    broken_task: bool = Field(default=False, exclude_if=lambda is_broken: not is_broken)
+    """Whether it is unscored because its task has failed its proof."""
     score: ScoreReport | None = None
     paid: float = 0.0
     """The sum of the step rewards. The last reply has the rest of the score."""

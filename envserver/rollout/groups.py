@@ -28,6 +28,7 @@ async def rollouts(
     *,
     token: str | None = None,
     tasks: Tasks | None = None,
+    trust_tasks: bool = False,
     task_ids: Sequence[str] = (),
     split: str | None = None,
     level: int | None = None,
@@ -45,7 +46,7 @@ async def rollouts(
     To stop early, close the generator, as `contextlib.aclosing` does.
 
     Args:
-        url, token, tasks: As for `envserver_client.Env`. With no URL, a private server is used.
+        url, token, tasks, trust_tasks: As for `Env`. With no URL, a private server is used.
         task_ids, split, level, count: Which tasks. By default, all of the first split.
         vary_tools: Whether each group sees the tools under other names, and perhaps other tools.
         concurrency: Episodes at a time.
@@ -59,7 +60,9 @@ async def rollouts(
     if curriculum and progress:
         raise EnvserverError("Give curriculum= or progress=. A curriculum has a file of its own.")
     own = portable(tasks)
-    connect = functools.partial(AsyncEnv, url, token=token, environment=environment, tasks=own)
+    connect = functools.partial(
+        AsyncEnv, url, token=token, environment=environment, tasks=own, trust_tasks=trust_tasks
+    )
     selection = Selection(task_ids, split, level, count, seed)
     plan = await plan_on(connect(), selection, curriculum)
     grading = (environment, own.read_bytes() if isinstance(own, Path) else own)

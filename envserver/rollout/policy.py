@@ -21,6 +21,8 @@ class Rollout(BaseModel):
     """None if the episode ended unscored, also on its last try."""
     success: bool = False
     """Whether the verifier's own reward reaches that of the task's reference."""
+    broken_task: bool = False
+    """Whether it is unscored because its task has failed its proof."""
     explanation: str = ""
     """The score's, or else why there is none."""
     cpu_s: float = 0.0
@@ -37,6 +39,7 @@ class Rollout(BaseModel):
             metadata = step.metadata
             self.status = metadata.get("status", "submitted")
             self.cpu_s = metadata.get("cpu_s") or 0.0
+            self.broken_task = bool(metadata.get("broken_task"))
             score = metadata.get("score") or {}
             # The score's is the sum too, without the rounding errors.
             self.reward = None if step.reward is None else score.get("reward", self.reward)

@@ -44,7 +44,7 @@ async def replay(
     # Only the verifier's own reward is compared, so no judge is asked.
     unshaped = start.model_copy(update={"rewards": None})
     spec = recorded_spec(loaded, task, unshaped, manager.limits, PLAIN)
-    episode = await manager.start_episode(replace(spec, labels=labels), reset)
+    episode = await manager.start_episode(replace(spec, labels=labels), reset, trusted=True)
     try:
         difference = await _first_difference(episode, original)
     finally:

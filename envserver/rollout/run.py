@@ -110,7 +110,7 @@ class Run:
                 "attempt": attempt,
             }
             policy_failed = await self._play(rollout, memory, {"labels": labels, "resume_key": key})
-            if rollout.reward is not None:
+            if rollout.reward is not None or rollout.broken_task:
                 break
         judge_failed = rollout.reward is None and JUDGE_FAILED in rollout.explanation
         self._failures_in_a_row = (self._failures_in_a_row + 1) * (policy_failed or judge_failed)

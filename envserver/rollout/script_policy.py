@@ -8,8 +8,8 @@ from envserver.environment.base import Environment
 from envserver.environment.errors import ToolError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.tools import SUBMIT
+from envserver.episodes.scripts import follow
 from envserver.rollout.policy import Memory, Rollout
-from envserver.rollout.scripted import follow
 from envserver_client import AsyncEnv, RequestError, ToolCallError
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.replies import ShownTool

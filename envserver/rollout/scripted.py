@@ -1,17 +1,14 @@
 """Plays one episode in this process, with a script in place of a model."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
-from typing import Any
 
-from envserver.environment.agent import Agent, Script
+from envserver.environment.agent import Script
 from envserver.environment.errors import ToolError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
-from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError, StartError
 from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.scripts import follow
 from envserver.episodes.spec import choose_task
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
@@ -38,10 +35,6 @@ class ScriptedAgent:
         return observation.result
 
 
-async def do_nothing(task: Any, agent: Agent) -> None:
-    """Leaves only the `submit` that ends every script."""
-
-
 async def play(
     manager: EpisodeManager,
     loaded: LoadedEnvironment,
@@ -53,12 +46,12 @@ async def play(
     """A script that stops at an error is graded as it stands, as a model would be.
 
     `first` gets the sandbox before that. Raises NotImplementedError if the script has no way to
-    play this task.
+    play this task. The task is not proven first, since this is how it is checked.
     """
     task, seed = choose_task(loaded, reset)
     reset = reset.model_copy(update={"seed": seed})
     try:
-        agent = agent_for(await manager.open_episode(loaded, reset))
+        agent = agent_for(await manager.open_episode(loaded, reset, trusted=True))
         try:
             if first is not None:
                 await first(await agent.episode.sandbox())
@@ -75,15 +68,3 @@ async def play(
     reward = end.score.reward if end.score else None
     explanation = " ".join(filter(None, notes))
     return Outcome(task.id, agent.episode.start.trajectory_id, end.status, reward, explanation)
-
-
-async def follow(script: Script, task: Task, agent: Agent) -> str | None:
-    """Play the script, and submit if it did not. Gives the error that stopped it, if one did."""
-    stopped_at = None
-    try:
-        await script(task, agent)
-    except ToolError as error:
-        stopped_at = f"A call failed: {error}"
-    with contextlib.suppress(ToolError):
-        await agent.call(SUBMIT)
-    return stopped_at

@@ -34,6 +34,7 @@ class Outcome:
     success: bool = False
     calls_in_text: int = 0
     cut_replies: int = 0
+    broken_task: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Summary:
     episodes: int
     mean_reward: float | None
     unscored: int
+    broken_tasks: list[str]
+    """The ids of those that were played. Their episodes are among the unscored."""
     seconds: float
     pass_at_k: list[PassRate]
     prompt_tokens: int
@@ -77,6 +80,7 @@ def outcome_of(rollout: Rollout) -> Outcome:
         success=rollout.success,
         calls_in_text=rollout.calls_in_text,
         cut_replies=sum(call.finish_reason == "length" for call in calls),
+        broken_task=rollout.broken_task,
     )
 
 
@@ -93,6 +97,7 @@ def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str 
         episodes=len(outcomes),
         mean_reward=statistics.fmean(rewards) if rewards else None,
         unscored=len(outcomes) - len(rewards),
+        broken_tasks=sorted({each.task_id for each in outcomes if each.broken_task}),
         seconds=seconds,
         pass_at_k=[rate for k in ks if (rate := pass_at(k, scored))],
         prompt_tokens=sum(outcome.prompt_tokens for outcome in outcomes),

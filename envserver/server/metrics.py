@@ -22,11 +22,13 @@ GAUGES = {
     "queued": "Requests that wait for a slot.",
     "awaiting_grader": "Episodes that wait to be graded.",
     "max_episodes": "Slots for episodes.",
+    "broken_tasks": "Tasks that this server's proofs have found broken.",
 }
 TOTALS = {
     "reward": "The sum of all rewards.",
     "grading_seconds": "In verifiers.",
     "resumes": "Episodes taken up from disk.",
+    "broken_task_episodes": "Episodes that ended unscored since their task is broken.",
 }
 
 Counts = Callable[[], Mapping[str, Any]]

@@ -46,7 +46,11 @@ class _Loader:
 
     async def _serve(self, request: ServeRequest) -> str:
         choice = replace(
-            self._permitted, source=request.tasks, columns=request.columns, holdout=request.holdout
+            self._permitted,
+            source=request.tasks,
+            columns=request.columns,
+            holdout=request.holdout,
+            trusted=request.trusted or self._permitted.trusted,
         )
         loaded = await asyncio.to_thread(load_environment, request.environment, choice)
         for task_id, reason in loaded.catalog.left_out.items():
@@ -119,4 +123,5 @@ def _identity(request: ServeRequest) -> object:
     tasks, content = request.tasks, None
     with contextlib.suppress(OSError):  # loading it says what is wrong
         content = hashlib.sha256(Path(tasks).read_bytes()).digest() if tasks else None
-    return request.environment, content or tasks, tuple(request.columns.items()), request.holdout
+    columns = tuple(request.columns.items())
+    return request.environment, content or tasks, columns, request.holdout, request.trusted

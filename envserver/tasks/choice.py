@@ -37,6 +37,13 @@ class TaskChoice:
     addresses: Sequence[str] = ()
     only: Mapping[str, str] | None = None
     """The version of each task to keep, by id."""
+    trusted: bool = False
+
+    @property
+    def needs_proof(self) -> bool:
+        """The built-in tasks have been checked, and so have those of a list."""
+        is_users = self.source is not None and not self.source.startswith(BUILTIN_PREFIX)
+        return is_users and self.only is None and not self.trusted
 
     @property
     def path(self) -> Path | None:

@@ -87,6 +87,7 @@ def _write(
     executables = [f"{f.relative_to(space)}\n" for f in files if contents.is_executable(f)]
     if executables:
         (space / EXECUTABLES).write_bytes(os.fsencode("".join(executables)))
+    serving = [*arguments, *["--trust-tasks"] * loaded.choice.trusted]
     (space / "Dockerfile").write_text(
         render(
             "Dockerfile",
@@ -94,7 +95,7 @@ def _write(
             folders=folders,
             executables=EXECUTABLES if executables else None,
             has_wheels=(space / WHEELS).exists(),
-            command=json.dumps(["envserver", "serve", *arguments, "--host=0.0.0.0", "--public"]),
+            command=json.dumps(["envserver", "serve", *serving, "--host=0.0.0.0", "--public"]),
         ),
         encoding="utf-8",
     )

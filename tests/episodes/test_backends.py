@@ -7,7 +7,7 @@ import pytest
 from envserver import TaskQuery
 from envserver.episodes.errors import ResumeError, StartError
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
-from envserver.rollout.scripted import do_nothing
+from envserver.episodes.scripts import do_nothing
 from envserver.sandbox.backends import backend_names
 from envserver.sandbox.backends.claims import name_in
 from envserver.sandbox.engine import connect_engine

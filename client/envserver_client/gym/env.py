@@ -29,11 +29,13 @@ class GymEnv(gymnasium.Env[str, dict[str, Any]]):
         *,
         token: str | None = None,
         tasks: Tasks | None = None,
+        trust_tasks: bool = False,
         split: str | None = None,
         level: int | None = None,
         render_mode: None = None,
     ) -> None:
-        self._connection = Connection(Target.of(environment, url, token, tasks))
+        target = Target.of(environment, url, token, tasks, trust_tasks=trust_tasks)
+        self._connection = Connection(target)
         close_when_dropped(self, self._connection)
         self._defaults = {"split": split, "level": level}
         self._running = False

@@ -90,6 +90,8 @@ def teach_curricula(caller: Caller, batch: Sequence[Played]) -> None:
     for (name, task_id, _), endings in groups.items():
         rewards = [each.reward for each in endings if each.reward is not None]
         drawing.curricula[name].record(task_id, rewards, sum(each.success for each in endings))
+        if any(each.broken_task for each in endings):
+            drawing.curricula[name].withdraw(task_id)
     for name in {name for name, _, _ in groups}:
         drawing.curricula[name].save()
     drawing.unanswered_reads = 0

@@ -96,6 +96,7 @@ def environment(
     tasks: TaskSets = None,
     columns: Mapping[str, str] | None = None,
     holdout: float = 0.0,
+    trust_tasks: bool = False,
     max_observation_bytes: int | None = None,
     vision: bool | None = None,
     grade_last_message: bool = True,
@@ -114,6 +115,7 @@ def environment(
         tasks: A task file or a `Dataset` of your own, or one for each name.
         columns: For each field that `tasks` calls something else, the name of its column.
         holdout: The share of `tasks` to put in the test split.
+        trust_tasks: Whether to skip the proof of each of `tasks` at its first reset.
         max_observation_bytes: A longer result is cut to its head and tail. By default that is 2048,
             and a result that comes in parts, such as a web page, is not cut.
         vision: Whether the model is shown a result's images. By default, if the trainer has a
@@ -138,7 +140,9 @@ def environment(
             sync,
             variety,
         )
-        for each, target in targets_of(names, url, token, tasks, columns, holdout).items()
+        for each, target in targets_of(
+            names, url, token, tasks, columns, holdout, trust_tasks
+        ).items()
         for variety in range(varieties) or [None]
     }
     return factories[name] if isinstance(name, str) and name in factories else factories

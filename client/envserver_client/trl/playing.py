@@ -26,6 +26,7 @@ class Ending:
     step_rewards: Sequence[float] = ()
     """Of each step, the last included. They add up to `reward`."""
     success: bool = False
+    broken_task: bool = False
 
 
 class Play:
@@ -112,6 +113,7 @@ class Play:
                 parts={**score.get("parts", {}), **score.get("judged", {}), **shaped},
                 step_rewards=self._rewards,
                 success=bool(step.metadata.get("success")),
+                broken_task=bool(step.metadata.get("broken_task")),
             )
 
     @contextlib.asynccontextmanager

@@ -23,6 +23,9 @@ class FailureWatch:
         self._failed: deque[bool] = deque(maxlen=RECENT_EPISODES)
 
     def record(self, endings: Sequence[Ending]) -> None:
+        for cause in dict.fromkeys(each.explanation for each in endings if each.broken_task):
+            logger.warning("%s Its episodes have no reward.", cause)
+        endings = [ending for ending in endings if not ending.broken_task]
         self._failed.extend(ending.reward is None for ending in endings)
         causes = [ending.explanation for ending in endings if ending.reward is None]
         if not causes:
@@ -45,6 +48,7 @@ def log_to_trl(batch: Mapping[str, Any], endings: Sequence[tuple[str, Ending] | 
     if log_metric := batch.get("log_metric"):
         for environment, ending in filter(None, endings):
             log_metric(f"envserver/{environment}/unscored", float(ending.reward is None))
+            log_metric(f"envserver/{environment}/broken_task", float(ending.broken_task))
             log_metric(f"envserver/{environment}/truncated", float(ending.status == "truncated"))
             for part, value in ending.parts.items():
                 log_metric(f"envserver/{environment}/parts/{part}", value)

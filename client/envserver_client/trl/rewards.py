@@ -132,13 +132,15 @@ def reward(
     tasks: Tasks | None = None,
     columns: Mapping[str, str] | None = None,
     holdout: float = 0.0,
+    trust_tasks: bool = False,
     labels: Mapping[str, object] | None = None,
 ) -> Reward:
     """For `reward_funcs`, with no tools: each completion is submitted as its task's answer.
 
     The arguments are those of `environment`, and the rows must come from `dataset`.
     """
-    return Reward(name, Target.of(name, url, token, tasks, columns, holdout), labels or {})
+    target = Target.of(name, url, token, tasks, columns, holdout, trust_tasks)
+    return Reward(name, target, labels or {})
 
 
 class _Masked:

@@ -18,6 +18,7 @@ def targets_of(
     tasks: TaskSets,
     columns: Mapping[str, str] | None,
     holdout: float,
+    trust_tasks: bool,
 ) -> dict[str, Target]:
     names = list(names)
     if not names:
@@ -27,7 +28,9 @@ def targets_of(
     urls: Mapping[str, str] = by_name(url, names, "url")
     task_sets: Mapping[str, Tasks] = by_name(tasks, names, "tasks")
     return {
-        name: Target.of(name, urls.get(name), token, task_sets.get(name), columns, holdout)
+        name: Target.of(
+            name, urls.get(name), token, task_sets.get(name), columns, holdout, trust_tasks
+        )
         if name in task_sets or not task_sets
         else Target.of(name, urls.get(name), token)
         for name in names

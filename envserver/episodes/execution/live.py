@@ -66,6 +66,7 @@ class LiveEnvironment:
         self._sandbox_spec = sandbox_spec
         self._services = services
         self._commands: list[CompletedCommand] = []
+        self._fresh_timed_out = False
         self._sandbox: Sandbox | None = None
         self._cpu_at_last_step_s: float | None = None
         self._stalled_before_step_s = 0.0
@@ -77,6 +78,11 @@ class LiveEnvironment:
         """Whether its sandbox was never needed, and so was not started."""
         sandbox = getattr(self.environment, "sandbox", None)
         return sandbox is not None and sandbox.connection is None
+
+    @property
+    def has_timed_out(self) -> bool:
+        """Whether a command has: in a fresh sandbox, or in the agent's since the last result."""
+        return self._fresh_timed_out or any(each.timed_out for each in self._commands)
 
     def has_changed_attributes(self) -> bool:
         """Whether a new instance, given only the files and `state`, would lack something."""
@@ -175,7 +181,17 @@ class LiveEnvironment:
         return True
 
     async def stop_agent(self) -> dict[str, Content]:
-        """End the agent's processes, so that none can touch the verdict, and keep its files."""
+        """End the agent's processes, and keep its files."""
+        await self.end_processes()
+        with contextlib.suppress(SandboxBrokenError):
+            await self._workspace.catch_up()
+            if not self._is_still():
+                await self._workspace.changes()
+            return await self._workspace.submitted(self._services.journal.blobs)
+        return {}
+
+    async def end_processes(self) -> None:
+        """The agent's, so that none can touch the verdict."""
         try:
             if self.environment.task.services:
                 await self.environment.sandbox.usage()  # fails if it is broken
@@ -188,12 +204,6 @@ class LiveEnvironment:
             await self.stop()
             await self.start(self._disk)
             self._workspace.go_on_from({}, touched)
-        with contextlib.suppress(SandboxBrokenError):
-            await self._workspace.catch_up()
-            if not self._is_still():
-                await self._workspace.changes()
-            return await self._workspace.submitted(self._services.journal.blobs)
-        return {}
 
     async def stop(self) -> None:
         """End the sandbox. Its files stay."""
@@ -278,6 +288,7 @@ class LiveEnvironment:
             opening = sandboxes.fresh(sandbox_spec, scratch=like is None)
         async with opening as sandbox:
             self.faults.sandboxes.add(sandbox)
+            sandbox.on_command = self._note_fresh_command
             try:
                 yield sandbox
                 await self._count_cpu(sandbox)
@@ -293,6 +304,9 @@ class LiveEnvironment:
         async with sandboxes.call(self._sandbox_spec, program, restricted=restricted) as call:
             yield call
             await self._count_cpu(call)
+
+    def _note_fresh_command(self, command: CompletedCommand) -> None:
+        self._fresh_timed_out |= command.timed_out
 
     async def _count_cpu(self, sandbox: Sandbox | Call) -> None:
         with contextlib.suppress(SandboxError):  # a missing figure must not change a verdict

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from envserver.answers.reasoning import final_answer
@@ -19,13 +21,25 @@ from envserver.sandbox.stalls import stalled_s
 from envserver_protocol.replies import ScoreReport
 from envserver_protocol.text import encodable
 
+Objection = Callable[[], Awaitable[End | None]]
+"""Waits for the proof of the task. Gives the ending that takes the place of any verdict, if any."""
 
-async def graded(runner: EpisodeRunner, live: LiveEnvironment, pending: End) -> End:
+
+async def graded(
+    runner: EpisodeRunner, live: LiveEnvironment, pending: End, objection: Objection | None = None
+) -> End:
     """The pending ending, with its verdict. One that has a score already has forfeited."""
     faults, rewards, services = runner.faults, runner.rewards, runner.services
     faults.watch_disk(True)
     await faults.check_disk()
     submitted_files = await live.stop_agent()
+    unscored = await objection() if objection else None
+    if unscored and not unscored.broken_task and faults.agent_filled_disk:
+        # That has spoilt the proof too, and must be no way to escape a low score.
+        pending = pending.model_copy(update={"score": zero_score(FILLED_DISK)})
+    elif unscored:
+        kept = {"paid": rewards.paid, "answer": pending.answer, "submitted_files": submitted_files}
+        return unscored.model_copy(update=kept)
     async with services.graders.turn():
         started, stalled_before_s = time.monotonic(), stalled_s()
         verdict: Score | Blame
@@ -63,13 +77,17 @@ async def graded(runner: EpisodeRunner, live: LiveEnvironment, pending: End) -> 
     )
 
 
-async def ending_on_filled_disk(runner: EpisodeRunner, unscored: End) -> End | None:
+async def ending_on_filled_disk(
+    runner: EpisodeRunner, unscored: End, objection: Objection | None
+) -> End | None:
     """In place of `unscored`, if the agent's own files left no room to go on or to be graded."""
     if not (
         await runner.faults.check_disk(unscored.reason or "") and runner.faults.agent_filled_disk
     ):
         return None
     await runner.clear()
+    if objection and (ending := await objection()) and ending.broken_task:
+        return ending
     score = zero_score(FILLED_DISK)
     return End(status="truncated", reason=FILLED_DISK, score=score, paid=runner.rewards.paid)
 
@@ -85,9 +103,9 @@ async def verify(environment: Environment[Any], answer: str, limit_s: float) -> 
             late = f"The verifier gave no verdict in {limit_s:g} s (grading_s)."
             return Blame(Consequence.UNSCORED, late)
         found = blame(error, Phase.VERIFY)
-        return (
-            Score(0, explanation=found.message) if found.consequence is Consequence.ZERO else found
-        )
+        if found.consequence is Consequence.ZERO:
+            return Score(0, explanation=found.message)
+        return replace(found, error=error)
     if not isinstance(score, Score):
         wrong = f"The verifier returned {type(score).__name__}, not a Score."
         return Blame(Consequence.UNSCORED, wrong)

@@ -13,12 +13,19 @@ class Counters:
         self.reward = 0.0
         self.grading_s = 0.0
         self.resumes = 0
+        self.on_broken_tasks = 0
 
     def totals(self) -> dict[str, float]:
-        return {"reward": self.reward, "grading_seconds": self.grading_s, "resumes": self.resumes}
+        return {
+            "reward": self.reward,
+            "grading_seconds": self.grading_s,
+            "resumes": self.resumes,
+            "broken_task_episodes": self.on_broken_tasks,
+        }
 
     def count(self, end: End, trajectory_id: str | None = None) -> None:
         self.ended[end.status] += 1
+        self.on_broken_tasks += end.broken_task
         reward = end.score.reward if end.score else None
         self.reward += reward or 0
         self.grading_s += end.grading_seconds

@@ -30,6 +30,8 @@ class RewardTracker:
             self._progress = settings.progress_in(trajectory.start.labels)
         self._effort = Effort()
         self.paid = 0.0
+        self.withholds = False
+        """Whether steps are paid nothing, since the task is broken or could not be proven."""
         for step in trajectory.steps:
             if step.result is not None:
                 self.count(step.intent, step.result)
@@ -43,7 +45,7 @@ class RewardTracker:
         """The reward for the step just counted. `earned` is the environment's own running total."""
         if earned is not None and not math.isfinite(earned):
             earned = None
-        if earned is None and not self._settings.step_rewards:
+        if self.withholds or (earned is None and not self._settings.step_rewards):
             return 0.0
         shares = self._settings.shares_at(self._progress)
         due = shares["outcome"] * (earned or 0.0)

@@ -27,6 +27,7 @@ def harness_sessions(
     tasks: str | os.PathLike[str] | None = None,
     columns: Mapping[str, str] | None = None,
     holdout: float = 0.0,
+    trust_tasks: bool = False,
     split: str | None = None,
     limits: Mapping[str, float] | None = None,
     labels: Mapping[str, object] | None = None,
@@ -37,7 +38,7 @@ def harness_sessions(
     Args:
         url, model: The trainer's vLLM server, and the name under which that serves the model.
         harness, command: As for `envserver run`. Of several, each group draws one.
-        tasks, columns, holdout: A task file, as `trl.dataset` was given it.
+        tasks, columns, holdout, trust_tasks: A task file, as `trl.dataset` was given it.
         split: As for `trl.dataset`: by default the first that has tasks.
         limits: By name, such as `{"episode_s": 600}`.
         grade_last_message: Whether the model's last message, if plain text, is the answer.
@@ -50,7 +51,9 @@ def harness_sessions(
             name="openenv",
         )
     harnesses = load_harnesses([harness] if isinstance(harness, str) else harness, command)
-    choice = TaskChoice(os.fspath(tasks) if tasks else None, columns or {}, holdout)
+    choice = TaskChoice(
+        os.fspath(tasks) if tasks else None, columns or {}, holdout, trusted=trust_tasks
+    )
     try:
         bounds = Limits.model_validate(limits or {})
     except ValidationError as error:
