@@ -43,6 +43,14 @@ class Run:
             rates = await graded_episodes.beside_containers(url, tasks, rounds)
             yield f"Graded episodes, beside containers: {rates.summary(as_rate=True)}"
 
+    async def proofs(self) -> AsyncIterator[str]:
+        tasks = TaskSource(self.humaneval).load_formats("coding", FunctionTask)
+        for name, first_pass in {"A first pass": True, "A later pass": False}.items():
+            rates = await graded_episodes.beside_trusted(
+                self.humaneval, tasks, self.folder, self.rounds, first_pass=first_pass
+            )
+            yield f"{name}, beside --trust-tasks: {rates.summary(as_rate=True)}"
+
     async def bash(self) -> AsyncIterator[str]:
         with served(self.folder) as url:
             times = await bash_step.beside_local_bash(url, self.rounds)
@@ -75,7 +83,7 @@ class Run:
         yield f"  with those {FEW} alone on the host: {apart.summary(as_rate=False)}"
 
 
-BENCHMARKS = ("episodes", "bash", "idle", "start", "resume", "crowd")
+BENCHMARKS = ("episodes", "proofs", "bash", "idle", "start", "resume", "crowd")
 
 
 async def main() -> None:

@@ -1,10 +1,14 @@
-"""Graded episodes a second, beside one unsandboxed `python -I` or one container for each task."""
+"""Graded episodes a second, beside one unsandboxed `python -I` or one container for each task.
+
+The round that warms the caches also proves the tasks. `beside_trusted` shows what that costs.
+"""
 
 import asyncio
 import contextlib
 import functools
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -19,7 +23,7 @@ from docker.models.images import Image
 from benchmarks.bash_step import run_true
 from benchmarks.comparison import Comparison, compare
 from benchmarks.engine import any_engine
-from benchmarks.server import connected
+from benchmarks.server import connected, served
 from envserver.sandbox.own_cgroups import usable_cpus
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 
@@ -60,6 +64,23 @@ async def beside_containers(url: str, tasks: Sequence[FunctionTask], rounds: int
 
         peer = functools.partial(_run_all, run, tasks[:CONTAINERS_A_ROUND])
         return await compare(functools.partial(_play_all, url, tasks), peer, rounds)
+
+
+async def beside_trusted(
+    source: Path, tasks: Sequence[FunctionTask], folder: Path, rounds: int, *, first_pass: bool
+) -> Comparison:
+    """The peer is our own server with `--trust-tasks`. A first pass proves every task it plays."""
+    with (
+        served(folder / "proving", f"--tasks={source}") as url,
+        served(folder / "trusting", f"--tasks={source}", "--trust-tasks") as trusting,
+    ):
+
+        async def ours() -> int:
+            if first_pass:
+                shutil.rmtree(folder / "proving/proofs", ignore_errors=True)
+            return await _play_all(url, tasks)
+
+        return await compare(ours, functools.partial(_play_all, trusting, tasks), rounds)
 
 
 async def _play_all(url: str, tasks: Sequence[FunctionTask], *, with_bash: bool = False) -> int:

@@ -211,13 +211,14 @@ async def _play(planned: Run, progress: Progress | None) -> list[list[Outcome]]:
             if progress.done or progress.replies:
                 done = counted(len(progress.done), "episode")
                 warn(f"Continuing an interrupted run after {done}. --fresh would start over.")
-        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.plan)))
+        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.plan.numbers)))
         playing = await stack.enter_async_context(contextlib.aclosing(planned.groups(progress)))
         async for finished in playing:
             groups.append(list(map(outcome_of, finished)))
             advance()
         # With unscored episodes, the same command should play only those again.
-        if progress and all(each.reward is not None for group in groups for each in group):
+        outcomes = (each for group in groups for each in group)
+        if progress and all(each.reward is not None or each.broken_task for each in outcomes):
             progress.path.unlink(missing_ok=True)
     return groups
 

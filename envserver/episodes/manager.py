@@ -241,7 +241,7 @@ class EpisodeManager:
         await self.services.close()
 
     def _prove(self, spec: EpisodeSpec, episode: Episode) -> None:
-        episode.proof = self.proofs.begin(spec, episode.start, lambda: episode.end is None)
+        episode.proof = self.proofs.begin(spec, episode.start, lambda: bool(episode.runner))
 
     def _check_idle_episodes(self) -> None:
         now, limits = time.monotonic(), self.limits

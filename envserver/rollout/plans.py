@@ -1,19 +1,25 @@
 """Which task and seed each group of a run plays."""
 
+import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from envserver.rollout.policy import Rollout
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv
+from envserver_client.broken import skipping_notice
 from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
 
+logger = logging.getLogger(__name__)
+
 
 class Plan(Protocol):
-    def __len__(self) -> int: ...
+    @property
+    def numbers(self) -> Sequence[int]:
+        """Of the groups to play."""
 
     def task_and_seed(self, number: int) -> tuple[str, int]:
         """Asked once for each group, as it starts."""
@@ -26,9 +32,8 @@ class InOrder:
     tasks: Sequence[tuple[str, str]]
     """The id and the prompt of each."""
     seed: int
-
-    def __len__(self) -> int:
-        return len(self.tasks)
+    numbers: Sequence[int]
+    """A broken task keeps its place in `tasks`, so that an interrupted run is still the same."""
 
     def task_and_seed(self, number: int) -> tuple[str, int]:
         return self.tasks[number][0], self.seed
@@ -43,8 +48,9 @@ class ByCurriculum:
     groups: int
     seed: int
 
-    def __len__(self) -> int:
-        return self.groups
+    @property
+    def numbers(self) -> Sequence[int]:
+        return range(self.groups)
 
     def task_and_seed(self, number: int) -> tuple[str, int]:
         """A task comes up many times, so each time it gets a new seed."""
@@ -55,16 +61,29 @@ class ByCurriculum:
     def learn(self, group: Sequence[Rollout]) -> None:
         rewards = [each.reward for each in group if each.reward is not None]
         self.curriculum.record(group[0].task_id, rewards, sum(each.success for each in group))
+        if any(each.broken_task for each in group):
+            self.curriculum.withdraw(group[0].task_id)
         self.curriculum.save()
 
 
 async def plan_on(server: AsyncEnv, selection: Selection, curriculum: Curriculum | None) -> Plan:
     if curriculum is None:
         tasks = await selection.tasks_on(server)
-        return InOrder([(task["task_id"], task["prompt"]) for task in tasks], selection.seed)
+        listed = [(task["task_id"], task["prompt"]) for task in tasks]
+        return InOrder(listed, selection.seed, _worth_playing(tasks, selection))
     if selection.level is not None:
         raise EnvserverError("A curriculum chooses the level. Give one or the other.")
     tasks = await replace(selection, count=None).tasks_on(server)
+    tasks = [tasks[number] for number in _worth_playing(tasks, selection)]
     curriculum.offer({task["task_id"]: task.get("level") for task in tasks})
     curriculum.save()  # a path that cannot be written should fail before anything is played
     return ByCurriculum(curriculum, selection.count or len(tasks), selection.seed)
+
+
+def _worth_playing(tasks: Sequence[Mapping[str, Any]], selection: Selection) -> Sequence[int]:
+    """Broken tasks are played only if they are named or there is no other. That says why."""
+    numbers = [number for number, task in enumerate(tasks) if not task.get("broken")]
+    if selection.task_ids or len(numbers) in (0, len(tasks)):
+        return range(len(tasks))
+    logger.warning("%s", skipping_notice(tasks))
+    return numbers

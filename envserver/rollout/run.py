@@ -49,7 +49,9 @@ class Run:
     def fingerprint(self) -> str:
         settings = [self.policy.labels, self.plan, self.selection, self.group, self.grading]
         settings += ["vary_tools"] * self.vary_tools
-        return hashlib.sha256(to_json(settings, bytes_mode="hex")).hexdigest()[:16]
+        # Which tasks are skipped as broken may change while it is interrupted.
+        described = to_json(settings, bytes_mode="hex", exclude={1: {"numbers"}})
+        return hashlib.sha256(described).hexdigest()[:16]
 
     async def groups(self, progress: Progress | None = None) -> AsyncGenerator[list[Rollout]]:
         """Each task's rollouts, once all have ended. A slow episode holds up only its group."""
@@ -73,10 +75,10 @@ class Run:
                 self.plan.learn(partial[number])
                 await finished.put(partial.pop(number))
 
-        slots = range(len(self.plan) * self.group)
+        slots = [n * self.group + member for n in self.plan.numbers for member in range(self.group)]
         playing = asyncio.create_task(map_concurrently(fill, slots, self.concurrency))
         try:
-            for _ in range(len(self.plan)):
+            for _ in self.plan.numbers:
                 yield await _next_unless_failed(finished, playing)
         finally:
             playing.cancel()

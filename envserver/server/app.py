@@ -69,8 +69,9 @@ def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
     if sessions.manager.member:
         app.include_router(member_routes(sessions, names))
     # OpenEnv puts the name before these. Seen from the root, the mount has taken it off already.
-    app.include_router(task_routes(loaded), prefix=f"/{loaded.name}")
-    app.include_router(task_routes(loaded), include_in_schema=False)
+    listing = task_routes(loaded, sessions.manager.proofs)
+    app.include_router(listing, prefix=f"/{loaded.name}")
+    app.include_router(listing, include_in_schema=False)
     for error_type in (EnvserverError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(error_type, _refuse)
     return app

@@ -1,12 +1,11 @@
 """OpenEnv's routes for listing tasks. Only a task's id, level, prompt and files leave here."""
 
-from typing import Self
-
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
+from envserver.episodes.proving.proofs import Proofs
 from envserver.server.messages import JsonRoute
 from envserver_protocol.requests import Name, Request
 
@@ -30,10 +29,8 @@ class PublicTask(BaseModel):
     level: int | None
     prompt: str
     files: dict[str, str]
-
-    @classmethod
-    def of(cls, task: Task) -> Self:
-        return cls(task_id=task.id, level=task.level, prompt=task.prompt, files=task.files)
+    broken: bool = Field(default=False, exclude_if=lambda broken: not broken)
+    """It has failed its proof. It is still listed, so that no other task's index changes."""
 
 
 class TaskList(BaseModel):
@@ -41,9 +38,13 @@ class TaskList(BaseModel):
     env_name: str
 
 
-def task_routes(loaded: LoadedEnvironment) -> APIRouter:
+def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
+
+    def public(task: Task) -> PublicTask:
+        shown = {"level": task.level, "prompt": task.prompt, "files": task.files}
+        return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     @router.get("/splits")
     async def splits() -> list[dict[str, str]]:
@@ -58,7 +59,7 @@ def task_routes(loaded: LoadedEnvironment) -> APIRouter:
 
     @router.post("/task")
     async def task(body: TaskRequest) -> dict[str, PublicTask]:
-        return {"task": PublicTask.of(catalog.at(body.index, body.split, body.level))}
+        return {"task": public(catalog.at(body.index, body.split, body.level))}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
@@ -68,6 +69,6 @@ def task_routes(loaded: LoadedEnvironment) -> APIRouter:
     async def task_range(body: RangeRequest) -> TaskList:
         """`start` and `stop` work as in a Python slice."""
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
-        return TaskList(tasks=list(map(PublicTask.of, chosen)), env_name=loaded.name)
+        return TaskList(tasks=list(map(public, chosen)), env_name=loaded.name)
 
     return router

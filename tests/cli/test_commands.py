@@ -36,7 +36,8 @@ def test_run_counts_the_unscored_apart_and_fails(envserver, task_file):
 
 def test_show_prints_the_submission_and_the_graders_output_as_text(envserver, task_file):
     wrong = "def double(n):\n    return n  # \x1b[2J [bold]\n"
-    report = envserver("run", "coding", "--tasks", task_file({"solution": wrong}), "--json")
+    tasks = task_file({"solution": wrong})
+    report = envserver("run", "coding", "--tasks", tasks, "--trust-tasks", "--json")
     trajectory_id = json.loads(report.stdout)["outcomes"][0]["trajectory_id"]
     shown = envserver("show", trajectory_id).stdout
     assert "return n  # \\x1b[2J [bold]" in shown.partition("Submitted file solution.py")[2]

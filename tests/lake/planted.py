@@ -94,6 +94,7 @@ def copy_of_planted(tmp_path_factory, data):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             options = ["--tasks", write_tasks(folder / "tasks.json"), "--limit=lake_s=3600"]
+            options.append("--trust-tasks")  # the reports must find the impossible one themselves
             with served(folder, "coding", *options) as server, Env(server.url) as env:
                 ids = _plant(env)
             (folder / "ids.json").write_text(json.dumps(ids))

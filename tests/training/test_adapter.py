@@ -135,13 +135,33 @@ def test_a_used_factory_works_in_a_spawned_process_on_the_same_server(tasks, dat
 
 
 def test_one_failure_gives_no_reward_and_many_stop_training(tasks):
-    rollout = trl.environment("coding", tasks=tasks, grade_last_message=False)()
+    rollout = trl.environment("coding", tasks=tasks, trust_tasks=True, grade_last_message=False)()
     for _ in range(15):
         rollout.reset(task_id="broken")
         assert rollout.get_reward() is None
     rollout.reset(task_id="broken")
     with pytest.raises(EpisodeLostError, match="16 of the last 16 episodes have no reward"):
         rollout.get_reward()
+
+
+def test_a_broken_task_is_logged_never_stops_training_and_is_skipped_later(tmp_path, monkeypatch):
+    row = {"prompt": "Return 1.", "tests": "assert f() == 1", "solution": RIGHT}
+    tasks = tmp_path / "tasks.json"
+    tasks.write_text(json.dumps([row | {"id": "good"}, row | {"id": "bad", "solution": "f = int"}]))
+    assert trl.dataset("coding", tasks=tasks)["task_id"] == ["good", "bad"]
+    logged = Counter()
+    batch = {"completions": [RIGHT] * 21, "task_id": ["good"] + ["bad"] * 20}
+    batch["log_metric"] = lambda name, value: logged.update({name: value})
+    assert trl.reward("coding", tasks=tasks)(**batch) == [1] + [None] * 20
+    assert logged["envserver/coding/broken_task"] == 20
+    assert trl.dataset("coding", tasks=tasks)["task_id"] == ["good"]
+    assert trl.reward("coding", tasks=tasks)(**batch) == [1] + [None] * 20
+
+    assert len(trl.dataset("coding", tasks=tasks, trust_tasks=True)) == 2
+    assert trl.reward("coding", tasks=tasks, trust_tasks=True)([RIGHT], task_id=["bad"]) == [1]
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert len(trl.dataset("coding", tasks=tasks)) == 2
 
 
 def test_a_server_that_dies_is_not_shown_to_the_model_as_its_mistake(tasks, tmp_path, monkeypatch):

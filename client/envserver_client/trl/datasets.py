@@ -1,15 +1,19 @@
 """The rows that TRL trains on. Each names a task and a seed, so a group shares both."""
 
+import logging
 import math
+import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from envserver_client.background import blocking
+from envserver_client.broken import skipping_notice
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.extras import require
 from envserver_client.results import Fields
+from envserver_client.target import Target
 from envserver_client.trl.curricula import Drawing
 from envserver_client.trl.targets import TaskSets, Urls, by_name, key_of, targets_of
 from envserver_client.trl.tasks import digest_of
@@ -18,6 +22,8 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
     from envserver_protocol.curriculum import Curriculum
+
+logger = logging.getLogger("envserver_client.trl")
 
 
 def dataset(
@@ -28,6 +34,7 @@ def dataset(
     tasks: TaskSets = None,
     columns: Mapping[str, str] | None = None,
     holdout: float = 0.0,
+    trust_tasks: bool = False,
     split: str | None = None,
     level: int | None = None,
     size: int | None = None,
@@ -38,9 +45,11 @@ def dataset(
 ) -> "Dataset":
     """Rows of `prompt`, `environment`, `task_id`, `task_digest` and `seed`.
 
+    Tasks that the server has found to be broken are left out.
+
     Args:
         name: An environment; a list of them; or a dict that gives each its weight in the mix.
-        url, token, tasks, columns, holdout, varieties: The same as were given to `environment`.
+        url, token, tasks, columns, holdout, trust_tasks, varieties: As given to `environment`.
         split: By default the first that has tasks.
         size: By default as many rows as there are tasks. A task that must be repeated gets a new
             seed each time.
@@ -52,13 +61,13 @@ def dataset(
     from datasets import Dataset
 
     names = [name] if isinstance(name, str) else name
-    targets = targets_of(names, url, token, tasks, columns, holdout)
+    targets = targets_of(names, url, token, tasks, columns, holdout, trust_tasks)
     curricula = by_name(curriculum, list(targets), "curriculum")
     if len(set(curricula.values())) < len(curricula):
         raise RequestError("Each environment needs its own: write curriculum={NAME: ...}.")
     if curricula and level is not None:
         raise RequestError("A curriculum chooses the level. Give one or the other.")
-    offered = {each: blocking(Connection(t).tasks(split, level)) for each, t in targets.items()}
+    offered = {each: _tasks_of(t, split, level) for each, t in targets.items()}
     weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
     counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
 
@@ -81,6 +90,20 @@ def dataset(
         dice.shuffle(rows)
     made = Dataset.from_list(rows)
     return made.with_transform(Drawing(curricula, offered)) if curricula else made
+
+
+def _tasks_of(target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
+    tasks = blocking(Connection(target).tasks(split, level))
+    kept = [task for task in tasks if not task.get("broken")]
+    # Each machine's private server has findings of its own, and all ranks need the same rows.
+    ranks = os.environ.get("WORLD_SIZE", "1")
+    spans_machines = target.remote is None and os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
+    if spans_machines or len(kept) == len(tasks):
+        return tasks
+    if not kept:
+        raise RequestError(f"No task is left to train on. {skipping_notice(tasks)}")
+    logger.warning("%s", skipping_notice(tasks))
+    return kept
 
 
 def _apportion(size: int, weights: Mapping[str, float]) -> dict[str, int]:

@@ -40,7 +40,7 @@ async def verify_again(
 ) -> Regrade:
     """Raises an EnvserverError that says why there is no new score."""
     end = trajectory.end
-    if end is None or end.grader_output is None:
+    if end is None or (end.grader_output is None and not end.broken_task):
         raise ResumeError("It ended before it was graded, so its submission was not kept.")
     was_shaped = trajectory.grades and trajectory.grades[-1].score.outcome is not None
     if was_shaped and services.rewards is PLAIN:
@@ -48,6 +48,8 @@ async def verify_again(
             "Its reward was shaped. Give --rewards, with `format = 1` alone for none."
         )
     task = _task_now(loaded, trajectory.start)
+    if end.broken_task and loaded.catalog.has_version(task, trajectory.start.task_version):
+        raise ResumeError("Its task is broken, and has not changed since.")
     start = await _start_now(services, loaded, task, trajectory.start)
     spec = replace(
         recorded_spec(loaded, task, start, services.limits, services.rewards),

@@ -20,7 +20,7 @@ from envserver.environment.task import Task
 # Each format has a folder of its own, so that two releases can share a data folder.
 FOLDER = "proofs/format-1"
 # No key can cover everything that decides a proof, so no task is condemned for ever.
-KEPT_S = 7 * 24 * 3600
+KEPT_S, KEPT_IF_IT_MAY_PASS_S = 7 * 24 * 3600, 24 * 3600
 # A neighbour that has been stopped keeps its lock.
 WAIT_FOR_NEIGHBOUR_S = 600
 
@@ -33,7 +33,7 @@ class Flaw(BaseModel):
     details: str = ""
     """They may give the reference away, so they stay on the server."""
     may_pass: bool = False
-    """Nothing could be graded, which something that the host lacks can also cause."""
+    """Nothing could be graded. An outage can cause that too, so a reset tries the task again."""
 
     def __str__(self) -> str:
         return f"{self.summary} {self.details}".strip()
@@ -50,7 +50,8 @@ class Finding(BaseModel):
 
     @property
     def is_current(self) -> bool:
-        return time.time() - self.time < KEPT_S and _changes_of(*self.files) == self.files
+        kept_s = KEPT_IF_IT_MAY_PASS_S if self.flaw.may_pass else KEPT_S
+        return time.time() - self.time < kept_s and _changes_of(*self.files) == self.files
 
 
 class Findings:

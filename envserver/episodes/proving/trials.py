@@ -88,7 +88,7 @@ class Trials:
         tools = [tool.description for tool in spec.loaded.tools_for(spec.task).values()]
         self.spec = replace(spec, seed=SEED, tools=tools, variety=None, shown=None, rewards=PLAIN)
         self._services = services
-        self._trajectory = Trajectory(start=start)
+        self._trajectory = Trajectory(start=start, labels={})
 
     async def play(self, script: Script, *, alone: bool = False) -> Trial:
         """Raises NotImplementedError if the script has no way to play the task."""
