@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import weakref
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 CONNECT_WITHIN_S = 10
 DESCRIBE_WITHIN_S = 30
 TASKS_A_PAGE = 2000
+
+logger = logging.getLogger(__name__)
 
 _SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
 # Making a pool takes tens of milliseconds, so clients share them. A forked child has a new loop.
@@ -100,17 +103,45 @@ class Server:
     async def splits(self) -> list[str]:
         return [split.name for split in await self.get(f"/{await self.name()}/splits")]
 
-    async def tasks(self, split: str | None = None, level: int | None = None) -> list[Fields]:
-        route = f"/{await self.name()}"
-        query: dict[str, object] = {"split": split or (await self.splits())[0]}
-        query |= {} if level is None else {"level": level}
+    async def num_tasks(self, split: str | None = None, level: int | None = None) -> Fields:
+        """With `on_demand`, the server must parse a row to list it, and may then leave it out."""
+        return Fields(await self._ask_about_tasks("num_tasks", split, level))
+
+    async def tasks(
+        self, split: str | None = None, level: int | None = None, count: int | None = None
+    ) -> list[Fields]:
+        split = split or (await self.splits())[0]
+        offered = await self.num_tasks(split, level)
+        wanted, start = min(count or offered.num_tasks, offered.num_tasks), 0
+        if offered.get("on_demand") and wanted > TASKS_A_PAGE:
+            logger.warning("Listing %d tasks, which the server must parse one by one.", wanted)
         tasks: list[Fields] = []
-        for start in range(
-            0, (await self.post(f"{route}/num_tasks", query)).num_tasks, TASKS_A_PAGE
-        ):
-            page = {**query, "start": start, "stop": start + TASKS_A_PAGE}
-            tasks += (await self.post(f"{route}/task_range", page)).tasks
+        while len(tasks) < wanted and start < offered.num_tasks:
+            stop = start + min(wanted - len(tasks), TASKS_A_PAGE)
+            tasks += await self.task_range(split, level, start, stop)
+            start = stop
         return tasks
+
+    async def task_range(
+        self, split: str | None, level: int | None, start: int, stop: int
+    ) -> list[Fields]:
+        page = await self._ask_about_tasks("task_range", split, level, start=start, stop=stop)
+        return list(page.tasks)
+
+    async def task(self, task_id: str, split: str | None) -> Fields | None:
+        """Only for a server whose tasks are parsed on demand."""
+        query = {"task_id": task_id, "split": split}
+        try:
+            return Fields((await self.post(f"/{await self.name()}/task", query)).task)
+        except RequestError:
+            return None
+
+    async def _ask_about_tasks(
+        self, route: str, split: str | None, level: int | None, **more: int
+    ) -> Any:
+        query: dict[str, object] = {"split": split or (await self.splits())[0], **more}
+        query |= {} if level is None else {"level": level}
+        return await self.post(f"/{await self.name()}/{route}", query)
 
     async def get(self, path: str) -> Any:
         return await self._request("GET", path, None, DESCRIBE_WITHIN_S)

@@ -38,7 +38,7 @@ def print_report(report: SoundnessReport) -> None:
 
 
 def write_report(report: SoundnessReport, loaded: LoadedEnvironment, out: Path) -> None:
-    versions = {audit.task.id: loaded.catalog.version_of(audit.task) for audit in report.sound}
+    versions = {audit.task_id: audit.version for audit in report.sound}
     loaded.choice.write_list(out / SOUND, versions)
     passed = Counter(trial for audit in report.audits for trial in audit.trials)
     lines = [

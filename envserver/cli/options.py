@@ -56,6 +56,9 @@ HubToken = Annotated[
 Port = Annotated[int, option("--port", "0 takes a free one.", min=0, max=65535)]
 Json = Annotated[bool, option("--json", "Print one JSON value and nothing else.")]
 Tasks = Annotated[str | None, option("--tasks", TASKS_HELP, metavar="SOURCE")]
+TrustTasks = Annotated[
+    bool, option("--trust-tasks", "Do not prove each task of --tasks at its first reset.")
+]
 Variables = Annotated[
     list[str] | None,
     option("--allow-variable", "One of this host's that --tasks may read.", metavar="NAME"),
@@ -102,6 +105,7 @@ def load_with_tasks(
     variables: Sequence[str] | None = None,
     addresses: Sequence[str] | None = None,
     data: Path = DEFAULT_DATA,
+    trusted: bool = False,
 ) -> LoadedEnvironment:
     if tasks is None:
         if columns or holdout:
@@ -109,7 +113,9 @@ def load_with_tasks(
         return load_environment(name)
     source = tasks.removeprefix(f"{name}=").removeprefix(f"{name_of(name)}=")
     permitted = variables or (), addresses or ()
-    choice = TaskChoice(source, read_columns(columns), holdout, *permitted, data=data)
+    choice = TaskChoice(
+        source, read_columns(columns), holdout, *permitted, data=data, trusted=trusted
+    )
     loaded = load_environment(name, choice)
     for note in loaded.catalog.notes():
         warn(note)

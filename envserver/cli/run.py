@@ -80,6 +80,7 @@ def run(
     tasks: options.Tasks = None,
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
+    trust_tasks: options.TrustTasks = False,
     variables: options.Variables = None,
     addresses: options.Addresses = None,
     rewards: options.Rewards = None,
@@ -94,13 +95,17 @@ def run(
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
     limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
     load = functools.cache(
-        lambda: options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
+        lambda: options.load_with_tasks(
+            name, tasks, columns, holdout, variables, addresses, data, trust_tasks
+        )
     )
     shaping = read_reward_settings(rewards)
     if url and (limit or image or rewards or (tasks and policy_name != "oracle")):
         raise EnvserverError(
             "With --url, give --limit, --image, --rewards and --tasks to that server instead."
         )
+    if url and trust_tasks:
+        raise EnvserverError("With --url, give --trust-tasks to that server instead.")
     choice = policies.Choice(
         policy_name, model, sampling, system_prompt, grade_last_message, vision, harness, command
     )
@@ -206,13 +211,14 @@ async def _play(planned: Run, progress: Progress | None) -> list[list[Outcome]]:
             if progress.done or progress.replies:
                 done = counted(len(progress.done), "episode")
                 warn(f"Continuing an interrupted run after {done}. --fresh would start over.")
-        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.plan)))
+        advance = stack.enter_context(progress_bar("Playing tasks", len(planned.plan.numbers)))
         playing = await stack.enter_async_context(contextlib.aclosing(planned.groups(progress)))
         async for finished in playing:
             groups.append(list(map(outcome_of, finished)))
             advance()
         # With unscored episodes, the same command should play only those again.
-        if progress and all(each.reward is not None for group in groups for each in group):
+        outcomes = (each for group in groups for each in group)
+        if progress and all(each.reward is not None or each.broken_task for each in outcomes):
             progress.path.unlink(missing_ok=True)
     return groups
 

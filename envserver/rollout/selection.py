@@ -41,9 +41,8 @@ class Selection:
     async def tasks_on(self, server: AsyncEnv) -> Sequence[Mapping[str, Any]]:
         """As the server lists them. With no split and no ids, those of the default split."""
         if not self.task_ids:
-            return (await server.tasks(self.split, self.level))[: self.count]
-        splits = [self.split] if self.split else await server.splits()
-        known = {task["task_id"]: task for split in splits for task in await server.tasks(split)}
-        # The reset explains an unknown id better than we could.
+            return await server._first_tasks(self.split, self.level, self.count)
         wanted = self.task_ids[: self.count]
+        known = await server._tasks_with_ids(wanted, self.split)
+        # The reset explains an unknown id better than we could.
         return [known.get(each, {"task_id": each, "prompt": ""}) for each in wanted]

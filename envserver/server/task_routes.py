@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
+from envserver.episodes.proving.proofs import Proofs
 from envserver.server.messages import JsonRoute
 from envserver_protocol.requests import MAX_TASK_ID, Name, Request
 
@@ -37,10 +38,8 @@ class PublicTask(BaseModel):
     level: int | None
     prompt: str
     files: dict[str, str]
-
-    @classmethod
-    def of(cls, task: Task) -> Self:
-        return cls(task_id=task.id, level=task.level, prompt=task.prompt, files=task.files)
+    broken: bool = Field(default=False, exclude_if=lambda broken: not broken)
+    """It has failed its proof. It is still listed, so that no other task's index changes."""
 
 
 class TaskList(BaseModel):
@@ -48,9 +47,13 @@ class TaskList(BaseModel):
     env_name: str
 
 
-def task_routes(loaded: LoadedEnvironment) -> APIRouter:
+def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
+
+    def public(task: Task) -> PublicTask:
+        shown = {"level": task.level, "prompt": task.prompt, "files": task.files}
+        return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     @router.get("/splits")
     async def splits() -> list[dict[str, str]]:
@@ -72,7 +75,7 @@ def task_routes(loaded: LoadedEnvironment) -> APIRouter:
                 return catalog.with_id(body.task_id, body.split, body.level)
             return catalog.at(body.index or 0, body.split, body.level)
 
-        return {"task": PublicTask.of(await catalog.off_loop(look_up))}
+        return {"task": public(await catalog.off_loop(look_up))}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
@@ -82,7 +85,7 @@ def task_routes(loaded: LoadedEnvironment) -> APIRouter:
     async def task_range(body: RangeRequest) -> TaskList:
         """`start` and `stop` work as in a Python slice."""
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
-        listed = await catalog.off_loop(lambda: list(map(PublicTask.of, chosen)))
+        listed = await catalog.off_loop(lambda: list(map(public, chosen)))
         return TaskList(tasks=listed, env_name=loaded.name)
 
     return router

@@ -148,9 +148,9 @@ def test_a_name_that_only_sounds_like_a_split_is_none(serve):
 
 
 def test_files_that_give_no_tasks_are_named(serve, tmp_path, caplog):
-    files = {"about.json": [{"licence": "MIT"}], "more.jsonl.zst": "x", "cut.json": "[{"}
+    files = {"about.json": [{"licence": "MIT"}], "more.jsonl.zip": "x", "cut.json": "[{"}
     catalog = serve({"train.jsonl": rows("a"), "README.md": "", "pyproject.toml": "", **files})
-    assert set(catalog.left_out) == {str(tmp_path / "more.jsonl.zst"), str(tmp_path / "cut.json")}
+    assert set(catalog.left_out) == {str(tmp_path / "more.jsonl.zip"), str(tmp_path / "cut.json")}
     assert f"holds no tasks: {tmp_path / 'about.json'}" in caplog.text
 
 

@@ -1,16 +1,22 @@
 """The rows that TRL trains on. Each names a task and a seed, so a group shares both."""
 
+import logging
 import math
+import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from envserver_client.background import blocking
+from envserver_client.broken import skipping_notice
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.extras import require
 from envserver_client.results import Fields
+from envserver_client.server import TASKS_A_PAGE
+from envserver_client.target import Target
 from envserver_client.trl.curricula import Drawing
+from envserver_client.trl.on_demand import Fetching, Unfetched
 from envserver_client.trl.targets import TaskSets, Urls, by_name, key_of, targets_of
 from envserver_client.trl.tasks import digest_of
 
@@ -18,6 +24,8 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
     from envserver_protocol.curriculum import Curriculum
+
+logger = logging.getLogger("envserver_client.trl")
 
 
 def dataset(
@@ -28,6 +36,7 @@ def dataset(
     tasks: TaskSets = None,
     columns: Mapping[str, str] | None = None,
     holdout: float = 0.0,
+    trust_tasks: bool = False,
     split: str | None = None,
     level: int | None = None,
     size: int | None = None,
@@ -38,9 +47,12 @@ def dataset(
 ) -> "Dataset":
     """Rows of `prompt`, `environment`, `task_id`, `task_digest` and `seed`.
 
+    Tasks that the server has found to be broken are left out. Of a large source, a row's task
+    is fetched when the row is read, and another stands in for one that turns out to be of no use.
+
     Args:
         name: An environment; a list of them; or a dict that gives each its weight in the mix.
-        url, token, tasks, columns, holdout, varieties: The same as were given to `environment`.
+        url, token, tasks, columns, holdout, trust_tasks, varieties: As given to `environment`.
         split: By default the first that has tasks.
         size: By default as many rows as there are tasks. A task that must be repeated gets a new
             seed each time.
@@ -52,13 +64,17 @@ def dataset(
     from datasets import Dataset
 
     names = [name] if isinstance(name, str) else name
-    targets = targets_of(names, url, token, tasks, columns, holdout)
+    targets = targets_of(names, url, token, tasks, columns, holdout, trust_tasks)
     curricula = by_name(curriculum, list(targets), "curriculum")
     if len(set(curricula.values())) < len(curricula):
         raise RequestError("Each environment needs its own: write curriculum={NAME: ...}.")
     if curricula and level is not None:
         raise RequestError("A curriculum chooses the level. Give one or the other.")
-    offered = {each: blocking(Connection(t).tasks(split, level)) for each, t in targets.items()}
+    offered = {
+        # A curriculum chooses among all the tasks, so it needs them listed.
+        each: (not curricula and _unfetched(each, t, split, level)) or _tasks_of(t, split, level)
+        for each, t in targets.items()
+    }
     weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
     counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
 
@@ -71,7 +87,7 @@ def dataset(
                 environment, dice.randrange(varieties) if varieties > 0 else None
             ),
             "task_id": task["task_id"],
-            "task_digest": digest_of(task),
+            "task_digest": task.get("task_digest") or digest_of(task),
             "seed": dice.getrandbits(31),
         }
         for environment, count in counts.items()
@@ -79,8 +95,38 @@ def dataset(
     ]
     if len(targets) > 1:
         dice.shuffle(rows)
+    fetching = Fetching({n: t for n, t in offered.items() if isinstance(t, Unfetched)})
+    if fetching.sources and len(rows) > TASKS_A_PAGE:
+        return Dataset.from_list(rows).with_transform(fetching)
+    if fetching.sources:
+        rows = [{key: fetching.filled(key, cell) for key, cell in row.items()} for row in rows]
     made = Dataset.from_list(rows)
     return made.with_transform(Drawing(curricula, offered)) if curricula else made
+
+
+def _unfetched(name: str, target: Target, split: str | None, level: int | None) -> Unfetched | None:
+    """None unless listing the tasks would have the server parse many rows."""
+    offered = blocking(blocking(target.server()).num_tasks(split, level))
+    if not offered.get("on_demand") or offered.num_tasks <= TASKS_A_PAGE:
+        return None
+    return Unfetched(name, target, split, level, offered.num_tasks, not _spans_machines(target))
+
+
+def _spans_machines(target: Target) -> bool:
+    """Each machine's private server has findings of its own, and all ranks need the same rows."""
+    ranks = os.environ.get("WORLD_SIZE", "1")
+    return target.remote is None and os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
+
+
+def _tasks_of(target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
+    tasks = blocking(Connection(target).tasks(split, level))
+    kept = [task for task in tasks if not task.get("broken")]
+    if _spans_machines(target) or len(kept) == len(tasks):
+        return tasks
+    if not kept:
+        raise RequestError(f"No task is left to train on. {skipping_notice(tasks)}")
+    logger.warning("%s", skipping_notice(tasks))
+    return kept
 
 
 def _apportion(size: int, weights: Mapping[str, float]) -> dict[str, int]:
