@@ -8,12 +8,17 @@ from envserver_coding.fakes import first_half
 from envserver_coding.family import CodingFamily
 from envserver_coding.functions.cheats import CHEATS
 from envserver_coding.functions.checker import grade
+from envserver_coding.functions.one_process.cheats import CHEATS as ONE_PROCESS_CHEATS
+from envserver_coding.functions.one_process.cheats import WEAKNESSES
+from envserver_coding.functions.one_process.choosing import needs_one_process
+from envserver_coding.functions.one_process.grading import grade_in_one_process
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 from envserver_coding.reading.functions import functions_in, is_module
 
 
 class Functions(CodingFamily[FunctionTask]):
-    cheats = CHEATS
+    cheats = CHEATS | ONE_PROCESS_CHEATS
+    weaknesses = WEAKNESSES
 
     async def verify(self, answer: str) -> Score:
         """The submission earns 1 if it passes all of the task's hidden tests, and 0 otherwise."""
@@ -21,6 +26,8 @@ class Functions(CodingFamily[FunctionTask]):
             submission = await answer_or_file(self.sandbox, SOLUTION_FILE, answer, self._code_in)
         except UnusableSubmissionError as error:
             return Score(0, explanation=str(error))
+        if await needs_one_process(self.task, self.fresh_call, self.fresh_sandbox):
+            return await grade_in_one_process(self.task, submission, self.fresh_sandbox)
         return await grade(self.task, submission, self.fresh_call)
 
     @classmethod

@@ -22,6 +22,8 @@ class FunctionTask(Task):
     """The CPU time that the submission may use over all tests."""
     call_limit_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """The least that one call may use. It grows with the time that the tests themselves take."""
+    written_for_one_process: bool = False
+    """Whether its makers run the tests beside the solution. If they need that, so do we."""
 
 
 def function_prompt(statement: str, starter: str) -> str:

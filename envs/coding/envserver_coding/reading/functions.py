@@ -1,4 +1,4 @@
-"""Finds the Python functions that a task asks for in an answer."""
+"""Finds the Python functions and classes that a task asks for in an answer."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -25,6 +25,7 @@ from envserver_coding.reading.python_code import (
 from envserver_coding.reading.python_text import PLACEHOLDER, Line, Statement, runs_in
 
 _RESULT = re.compile(r"(?:^|[:;] ?)(?:return|yield)\b")
+_METHOD = re.compile(r"(?:async +)?def +\w+ *\(\s*(?:self|cls)\b")
 _LAMBDA = re.compile(r"(\w+) *= *lambda\b")
 
 
@@ -40,6 +41,8 @@ def functions_in(
     if not (pieces or written):
         pieces = pieces_in(with_inline_code_set_apart(answer))
     finals = [each for name in names if (each := _final(pieces, name, [starter, prompt]))]
+    if not finals and (module := _with_methods(pieces, names, written, starter)):
+        return module
     if not finals:
         return _without_definitions(answer, pieces, names, written, starter)
     chosen = {statement for _, statement, _ in finals}
@@ -92,6 +95,32 @@ def _final(
                 break
     final = final_version(list(found), given)
     return found[final] if final else None
+
+
+def _with_methods(
+    pieces: Sequence[Piece], names: Collection[str], written: str, starter: str
+) -> str | None:
+    """Methods with no class around them go on from the starter's last class."""
+    start = [each for piece in pieces_in(starter) for each in piece.statements]
+    if written or not (start and start[-1].is_class and _name_of(start[-1]) in names):
+        return None
+    wanted = {line.defines for line in start[-1].lines[1:]} - {None}
+    offered = [
+        p for p in pieces if any(_name_of(e) in wanted for e in p.statements if _is_method(e))
+    ]
+    if (final := final_version(offered, [starter])) is None:
+        return None
+    methods = [e for e in final.statements if _is_method(e) or "@staticmethod" in e.bare]
+    indent = next((line.indent for line in start[-1].lines if line.indent), 4)
+    added = [line.moved(indent) for each in methods for line in each.lines]
+    rest = [each for each in final.statements if each not in methods]
+    core = [*start[:-1], *rest, Statement([*start[-1].lines, *added])]
+    others = [without_trials(piece.statements, names) for piece in pieces if piece not in offered]
+    return module_of(completed(without_trials(core, names), others))
+
+
+def _is_method(statement: Statement) -> bool:
+    return _METHOD.match(statement.head.bare) is not None and not statement.is_stub
 
 
 def _without_definitions(

@@ -91,11 +91,23 @@ class Statement:
         return names - (self._bound_anywhere - set(_NAME.findall(shared)))
 
     @property
+    def is_class(self) -> bool:
+        return self.head.bare.startswith("class ")
+
+    @property
     def is_stub(self) -> bool:
-        """A definition with no body, or only a placeholder."""
+        """A definition with no body, or only a placeholder. So is a class of such methods."""
+        if self.is_class and (methods := [e for e in self._members if e.head.defines]):
+            return all(each.is_stub for each in methods)
         after = self.head.bare[_end_of_parameters(self.head.bare) :].partition(":")[2].strip()
         body = [after, *(line.bare for line in self.lines if line.indent)]
         return bool(self.head.defines) and all(map(PLACEHOLDER.fullmatch, filter(None, body)))
+
+    @property
+    def _members(self) -> "list[Statement]":
+        inside = [line for line in self.lines if line.indent]
+        members = statements_in([line.moved(-inside[0].indent) for line in inside])
+        return [each for each in members if not each.is_class]
 
     @cached_property
     def _bound_anywhere(self) -> set[str]:

@@ -26,7 +26,10 @@ def read(row: Row) -> Problem:
     if not entry_points:
         raise row.error("test_list", "uses no top-level function of `code`")
 
-    setup_parts = [*code.imports_of(used - imports.bound_names()), imports.source]
+    # The tests of a few tasks build their arguments from a class of the solution.
+    kinds = (code.definitions().keys() - code.functions().keys()) & used
+    classes = code.providing(kinds - tests.bound_names() - fixtures.bound_names())
+    setup_parts = [*code.imports_of(used - imports.bound_names()), imports.source, classes]
     test_parts = [tests.source]
     if fixtures.used_names().isdisjoint(entry_points):
         setup_parts.append(fixtures.source)
@@ -41,7 +44,7 @@ def read(row: Row) -> Problem:
         statement = with_example(statement, cases[0])
     return Problem(
         statement=statement,
-        starter=code.stubs(entry_points),
+        starter=join([classes, code.stubs(entry_points)]),
         entry_points=entry_points,
         setup=join(setup_parts),
         tests=join(test_parts),

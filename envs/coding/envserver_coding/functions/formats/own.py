@@ -54,8 +54,8 @@ def _declared_entry_points(row: Row) -> list[str]:
 
 
 def _infer_entry_points(row: Row, undefined: set[str], code: Sequence[Snippet]) -> list[str]:
-    """The functions of `code` that the tests need, or else the only name that they lack."""
-    defined = dict.fromkeys(name for snippet in code for name in snippet.functions())
+    """What `code` defines and the tests need, or else the only name that they lack."""
+    defined = dict.fromkeys(name for snippet in code for name in snippet.definitions())
     if needed := [name for name in defined if name in undefined]:
         return needed
     candidates = sorted(without_builtins(undefined))

@@ -1,13 +1,18 @@
 """What the formats of function tasks share."""
 
-import contextlib
 import keyword
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from envserver import Row, TaskFormat
-from envserver_coding.functions.snippet import Snippet
+from envserver_coding.functions.libraries import (
+    libraries_for_tests,
+    libraries_in,
+    packages_for,
+    unknown_among,
+)
+from envserver_coding.functions.snippet import Snippet, parsed, snippet_of
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask, function_prompt
 from envserver_coding.rows import common_fields
 
@@ -24,6 +29,10 @@ class Problem:
     solution: str | None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Other fields of the task."""
+    time_limit_s: float | None = None
+    """The set's own, for a row that has none."""
+    as_of_2023: bool = False
+    """Whether the set needs the versions that its libraries had then."""
 
 
 def function_format(
@@ -36,6 +45,11 @@ def function_format(
 
     def parse(row: Row) -> FunctionTask:
         problem = read(row)
+        fields = {**common_fields(row), **problem.settings}
+        if problem.time_limit_s is not None:
+            fields.setdefault("time_limit_s", problem.time_limit_s)
+        if not (fields["packages"] or fields["image"]):
+            fields["packages"] = _packages(row, problem)
         return FunctionTask(
             prompt=function_prompt(problem.statement, problem.starter),
             files={SOLUTION_FILE: problem.starter},
@@ -43,10 +57,22 @@ def function_format(
             setup=problem.setup,
             tests=problem.tests,
             solution=problem.solution,
-            **{**common_fields(row), **problem.settings},
+            **fields,
         )
 
     return TaskFormat(name, columns, parse, matches)
+
+
+def _packages(row: Row, problem: Problem) -> tuple[str, ...]:
+    code = (problem.solution or "", problem.starter, problem.setup)
+    libraries = libraries_for_tests(problem.tests).union(*map(libraries_in, code))
+    if unknown := unknown_among(libraries):
+        raise row.error(
+            "packages",
+            f"the task imports {', '.join(unknown)}, for which no package with wheels is known; "
+            "list all that it needs in this column",
+        )
+    return packages_for(libraries, as_of_2023=problem.as_of_2023)
 
 
 def function_name(row: Row, text: str) -> str:
@@ -58,7 +84,7 @@ def function_name(row: Row, text: str) -> str:
 
 def python(row: Row, field: str, source: str, hint: str = "") -> Snippet:
     try:
-        return Snippet(source)
+        return snippet_of(source)
     except SyntaxError as error:
         at = f" in {error.text.strip()!r:.80}" if error.text else ""
         message = f"is not valid Python: {error.msg}{at}"
@@ -72,10 +98,7 @@ def python_lines(row: Row, field: str) -> Snippet:
 
 def parse_unfinished(source: str) -> Snippet | None:
     """Parse starter code, which may end in a `def` line with no body."""
-    for candidate in (source, f"{source.rstrip()}\n    pass\n"):
-        with contextlib.suppress(SyntaxError):
-            return Snippet(candidate)
-    return None
+    return parsed(source) or parsed(f"{source.rstrip()}\n    pass\n")
 
 
 def join(parts: Sequence[str]) -> str:

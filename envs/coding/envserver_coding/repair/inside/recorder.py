@@ -1,6 +1,7 @@
 """Runs a repository's tests, and writes "TOKEN OUTCOME NAME" for each. Only `passed` is a pass.
 
 What the tests print goes to standard error. It must run on Python 3.5, as old images have it.
+The runner of function tasks that need one process records through it too.
 """
 
 import importlib
@@ -144,4 +145,5 @@ def main() -> None:
     runners[ORDER["runner"]](list(filter(os.path.exists, ORDER["files"])))
 
 
-main()
+if __name__ == "__main__":
+    main()
