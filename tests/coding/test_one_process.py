@@ -79,11 +79,11 @@ async def test_only_a_right_answer_passes_pytest(roomy):
 
 async def test_the_text_of_the_tests_is_in_no_file_or_variable(player):
     looker = """
-import gc, glob, os, sys
+import gc, glob, re, sys
 texts = [open(path).read() for path in glob.glob("/workspace/**/*.py", recursive=True)]
 texts += [each for each in gc.get_referents(*gc.get_objects()) if type(each) is str]
 texts += map(repr, sys._getframe(1).f_globals["ORDER"].values())
-assert len(texts) > 1000 and not any("assertEqual(" + "f()" in each for each in texts)
+assert len(texts) > 1000 and not any(re.search("assertEqual[(]f", each) for each in texts)
 """
     assert await graded(player, patching(), looker + SOLUTION) == (1, "in_process")
 

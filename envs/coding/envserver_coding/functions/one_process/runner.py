@@ -31,6 +31,7 @@ GUARDED_MODULES = (
     "_pytest.python_api",
     "numpy.testing",
     "pandas.testing",
+    "pytest",
     "unittest.case",
 )
 # Tests replace these, and do not always put them back.

@@ -51,10 +51,12 @@ def says_yes(equals: Any, owner: type) -> bool:
 
 class PytestPlugin:
     def pytest_configure(self, config: Any) -> None:
-        self.config = config
+        self.root = os.path.relpath(str(getattr(config, "rootpath", None) or config.rootdir))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        name = self.config.cwd_relative_nodeid(report.nodeid)
+        # Not by `cwd_relative_nodeid`, whose argument differs between versions of pytest.
+        file, separator, test = report.nodeid.partition("::")
+        name = os.path.normpath(os.path.join(self.root, file)) + separator + test
         # By its mark alone: `pytest.xfail()` can be called from the code under test.
         is_expected = hasattr(report, "wasxfail") and "xfail" in report.keywords
         if not report.passed and not is_expected:
