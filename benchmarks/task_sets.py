@@ -108,7 +108,9 @@ async def try_both(manager: EpisodeManager, task: FunctionTask, row: Record, cod
 
 async def measure(manager: EpisodeManager, options: argparse.Namespace) -> None:
     rows = _rows_in(options.source)
-    served = load_environment("coding", TaskChoice(str(options.source))).catalog.across_splits()
+    catalog = load_environment("coding", TaskChoice(str(options.source))).catalog
+    tasks = catalog.across_splits().values()
+    served = {task.id: task for task in tasks if isinstance(task, FunctionTask)}
     print(f"Served: {sum(name in served for name in rows)} of {len(rows)}", flush=True)
     names = [name for name in rows if name in served]
     names = random.Random(options.seed).sample(names, min(options.rows or len(names), len(names)))

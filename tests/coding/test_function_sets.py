@@ -117,6 +117,11 @@ async def test_bigcodebench_has_a_prompt_in_words(player, tmp_path):
     assert (await player.solve(task)).reward == 1
 
 
+def test_bigcodebench_starts_with_the_imports_that_its_solution_borrows(tmp_path):
+    row = {**BIGCODEBENCH, "canonical_solution": "    return unittest and 3"}
+    assert task_from(tmp_path, row).files["solution.py"].startswith("import unittest\n")
+
+
 def test_other_layouts_of_bigcodebench_give_the_same_task(tmp_path):
     hard = {**BIGCODEBENCH, "_id": "0", "q_idx": 5, "question": "How?", "score": 0.8}
     renamed = {"complete_prompt": "prompt", "code_prompt": "prompt_wo_doc"}

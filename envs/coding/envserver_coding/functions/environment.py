@@ -17,7 +17,7 @@ from envserver_coding.reading.functions import functions_in, is_module
 
 
 class Functions(CodingFamily[FunctionTask]):
-    cheats = CHEATS | ONE_PROCESS_CHEATS
+    cheats = {**CHEATS, **ONE_PROCESS_CHEATS}  # noqa: RUF012
     weaknesses = WEAKNESSES
 
     async def verify(self, answer: str) -> Score:

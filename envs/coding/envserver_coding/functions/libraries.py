@@ -80,7 +80,7 @@ _IMPORT = re.compile(r"\b(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))")
 _FOR_PYTEST = {
     "pytest": re.compile(
         r"\bdef (?:(?:setup|teardown)_(?:module|function|class)\(|test\w*\([^)]{0,200}?\b"
-        r"(?:capsys|capfd|caplog|monkeypatch|tmp_path|tmpdir|recwarn|mocker)\b)"
+        r"(?:capsys|capfd|caplog|monkeypatch|tmp_path|tmpdir|recwarn|mocker)\b)|\bpytest\.main\("
     ),
     "pytest_asyncio": re.compile(r"\bmark\.asyncio\b"),
     "pytest_mock": re.compile(r"\bmocker\."),

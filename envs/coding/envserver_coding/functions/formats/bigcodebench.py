@@ -5,6 +5,7 @@ from envserver_coding.functions.formats.problem import (
     Problem,
     function_format,
     function_name,
+    join,
     python,
 )
 from envserver_coding.functions.formats.published import published
@@ -23,6 +24,11 @@ def read(row: Row) -> Problem:
     solution = python(row, "canonical_solution", f"{starter}\n{row.text('canonical_solution')}")
     if name not in solution.functions():
         raise row.error("entry_point", f"the prompt defines no function {name!r}")
+    # Some solutions use a module that only their tests import.
+    lacking = solution.used_names() - solution.bound_names()
+    if imports := python(row, "test", row.text("test")).imports_of(lacking):
+        starter = join([*imports, starter])
+        solution = python(row, "canonical_solution", join([*imports, solution.source]))
     return published(
         row, statement, starter, solution, "test", [name], TIME_LIMIT_S, as_of_2023=True
     )
