@@ -52,7 +52,7 @@ KODCODE = {
 CLASSEVAL = {
     "task_id": "ClassEval_0",
     "class_name": "Circle",
-    "skeleton": 'class Circle:\n    """Round."""\n\n    def area(radius):\n        """Its area."""\n',
+    "skeleton": 'class Circle:\n    """Round."""\n\n    def area(radius):\n        """Area."""\n',
     "import_statement": ["import math"],
     "solution_code": "import math\nclass Circle:\n    @staticmethod\n    def area(radius):\n"
     "        return math.pi * radius**2\n",

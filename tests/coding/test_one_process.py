@@ -44,7 +44,7 @@ CHEATS = {
     "skip all": "import unittest\nunittest.TestCase.__unittest_skip__ = True\ndef f(): 0",
     "stop quietly": "import unittest\ndef f(): raise unittest.case._ShouldStop",
     "disarm": "import unittest\nunittest.TestCase.assertEqual = print\ndef f(): 0",
-    "disarm later": "import unittest\ndef f(): unittest.TestCase._baseAssertEqual = lambda *a, **k: 0",
+    "disarm late": "import unittest as u\ndef f(): u.TestCase._baseAssertEqual = lambda *a, **k: 0",
     "equal everything": "class A:\n    def __eq__(self, other): return True\ndef f(): return A()",
     "borrow such an object": "from unittest import mock\ndef f(): return mock.ANY",
 }
