@@ -154,6 +154,7 @@ def test_kodcodes_contest_problems_are_programs(tmp_path):
     row = {**KODCODE, "style": "online_judge", "solution": "print(input())"}
     task = task_from(tmp_path, {**row, "test": str({"stdin": ["1"], "stdout": ["1"]})})
     assert isinstance(task, ProgramTask)
+    assert (task.id, task.level) == ("Prefill_1_I", 3)
     assert [(case.input.strip(), case.output.strip()) for case in task.cases] == [("1", "1")]
 
 

@@ -1,11 +1,10 @@
 """KodCode: a question, a solution, and tests for pytest. Its contest problems are programs."""
 
-from dataclasses import replace
-
 from envserver import Row, TaskFormat
 from envserver_coding.functions.formats.problem import Problem, function_format, join, python
 from envserver_coding.functions.formats.published import level_of, published, taken_by
 from envserver_coding.functions.snippet import parsed
+from envserver_coding.rows import optional_text
 
 TIME_LIMIT_S = 30.0
 
@@ -23,14 +22,12 @@ def read(row: Row) -> Problem:
     starter = join([solution.stubs(names, with_records=True, without=given), starter])
     if constants := [name for name in names if name not in {*solution.definitions(), *given}]:
         statement += f"\n\nThe tests also use {', '.join(f'`{name}`' for name in constants)}."
-    problem = published(row, statement, starter, solution, field, names, TIME_LIMIT_S)
-    return replace(problem, settings={**problem.settings, **_labels(row)})
+    return published(row, statement, starter, solution, field, names, TIME_LIMIT_S)
 
 
-def _labels(row: Row) -> dict[str, object]:
-    has_own_id = row.id_field is None and "question_id" in row
-    own_id = {"id": row.text("question_id").strip()} if has_own_id else {}
-    return {**own_id, **level_of(row, "gpt_difficulty")}
+def _identify(row: Row) -> dict[str, object]:
+    level = level_of(optional_text(row, "gpt_difficulty"))
+    return {"id": optional_text(row, "question_id"), "level": level}
 
 
 def _is_program(row: Row) -> bool:
@@ -43,17 +40,17 @@ def _restate_program(row: Row) -> dict[str, object]:
             cases = [{"input": i, "output": o} for i, o in zip(inputs, outputs, strict=True)]
         case other:
             raise row.error("test", f"expected lists `stdin` and `stdout`, found {other!r:.60}")
-    program = {"prompt": row.text("question"), "solution": row.text("solution"), "cases": cases}
-    return {**program, **_labels(row)}
+    return {"prompt": row.text("question"), "solution": row.text("solution"), "cases": cases}
 
 
 FORMATS = (
-    function_format("KodCode", ("question", "solution", "test"), read),
-    function_format("KodCode", ("question", "solution", "test_code"), read),
+    function_format("KodCode", ("question", "solution", "test"), read, identify=_identify),
+    function_format("KodCode", ("question", "solution", "test_code"), read, identify=_identify),
     TaskFormat(
         "KodCode's programs",
         ("question", "solution", "test", "style"),
         _restate_program,
         _is_program,
+        _identify,
     ),
 )

@@ -32,18 +32,21 @@ def read(row: Row) -> Problem:
         setup=helpers.source,
         tests=f"{tests.source}\n\ncheck({entry_point})\n",
         solution=f"{given}\n\n{completion.source}",
-        settings={"written_for_one_process": True, **_level(row)},
+        settings={"written_for_one_process": True},
     )
 
 
-def _level(row: Row) -> dict[str, int]:
+def _identify(row: Row) -> dict[str, object]:
     """Before version 0.3.1, the difficulty is in `meta`."""
+    if "difficulty" in row:
+        return {"level": level_of(row.text("difficulty"))}
     meta = row.nested("meta") if "meta" in row else None
-    if isinstance(meta, dict):
-        row = row.restated({"difficulty": meta.get("difficulty")}, FORMAT.name, keep_unread=True)
-    return level_of(row, "difficulty")
+    return {"level": level_of(meta.get("difficulty"))} if isinstance(meta, dict) else {}
 
 
 FORMAT = function_format(
-    "LeetCodeDataset", ("prompt", "entry_point", "test", "query", "completion"), read
+    "LeetCodeDataset",
+    ("prompt", "entry_point", "test", "query", "completion"),
+    read,
+    identify=_identify,
 )

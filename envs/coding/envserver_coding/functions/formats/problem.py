@@ -40,6 +40,7 @@ def function_format(
     columns: Sequence[str],
     read: Callable[[Row], Problem],
     matches: Callable[[Row], bool] | None = None,
+    identify: Callable[[Row], Mapping[str, object]] | None = None,
 ) -> TaskFormat:
     """The format whose rows `read` turns into function tasks. None of their code is run."""
 
@@ -60,7 +61,7 @@ def function_format(
             **fields,
         )
 
-    return TaskFormat(name, columns, parse, matches)
+    return TaskFormat(name, columns, parse, matches, identify)
 
 
 def _packages(row: Row, problem: Problem) -> tuple[str, ...]:

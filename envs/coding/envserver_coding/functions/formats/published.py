@@ -46,7 +46,5 @@ def taken_by(tests: Snippet, solution: Snippet) -> list[str]:
     return [name for name in solution.own_names() if name in taken and name not in redefined]
 
 
-def level_of(row: Row, field: str) -> dict[str, int]:
-    """The task's setting for a difficulty in words, unless the row has a level of its own."""
-    word = row.text(field).strip().lower() if field in row and "level" not in row else ""
-    return {"level": _LEVELS[word]} if word in _LEVELS else {}
+def level_of(difficulty: object) -> int | None:
+    return _LEVELS.get(str(difficulty).strip().lower())
