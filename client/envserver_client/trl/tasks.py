@@ -1,4 +1,4 @@
-"""Matches a row to a task, mostly without asking the server, and makes sure that it is the same task."""
+"""Matches a row to a task, and makes sure that it is the same task."""
 
 import asyncio
 import hashlib
