@@ -12,13 +12,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from benchmarks.server import connected, running_server
 
 ROWS, FEW_ROWS, ROWS_OF_CASES = 450_000, 50, 4000
-RESETS = 40
+RESETS = 20
 Rows = Iterable[dict[str, object]]
 
 
@@ -78,7 +79,7 @@ def peak_mb() -> Iterator[list[float]]:
     peak, stop = [0.0], threading.Event()
 
     def watch() -> None:
-        while not stop.wait(0.25):
+        while not stop.wait(0.5):
             with contextlib.suppress(psutil.Error):
                 below = psutil.Process().children(recursive=True)
                 peak[0] = max(peak[0], sum(each.memory_full_info().pss for each in below) / 1e6)
@@ -91,18 +92,26 @@ def peak_mb() -> Iterator[list[float]]:
         watcher.join()
 
 
-async def start(source: Path, data: Path, workers: int = 1, resets: int = 0) -> tuple[float, float]:
-    """The seconds until the first reset has been answered, and the most memory up to the last."""
+class Start(NamedTuple):
+    seconds: float
+    """Until the first reset has been answered."""
+    cpu_s: float
+    """That the first process has used by then, which other work on the host changes less."""
+    peak_mb: float
+
+
+async def start(source: Path, data: Path, workers: int = 1, resets: int = 0) -> Start:
     started = time.perf_counter()
     options = (f"--tasks={source}", f"--workers={workers}")
     with peak_mb() as peak, running_server(data, *options) as server:
         async with connected(server.socket_url) as client:
             await client.reset(seed=0)
         seconds = time.perf_counter() - started
+        cpu_s = sum(psutil.Process(server.pid).cpu_times()[:2])
         for seed in range(1, resets):
             async with connected(server.socket_url) as client:
                 await client.reset(seed=seed * 7919)
-    return seconds, peak[0]
+    return Start(seconds, cpu_s, peak[0])
 
 
 async def measure(name: str, folder: Path, rounds: int, workers: int) -> None:
@@ -110,14 +119,16 @@ async def measure(name: str, folder: Path, rounds: int, workers: int) -> None:
     large, small, data = folder / name, folder / "few.jsonl", folder / "data"
     write(large, rows(count))
     write_lines(small, functions(FEW_ROWS))
-    seconds, first_mb = await start(large, data, resets=RESETS)
+    first = await start(large, data, resets=RESETS)
     print(f"{name}: {count:,} rows, {large.stat().st_size / 1e6:,.0f} MB")
-    print(f"  the first start: {seconds:.1f} s, {first_mb:.0f} MB", flush=True)
-    ratios = [(await start(large, data))[0] / (await start(small, data))[0] for _ in range(rounds)]
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"  later ones, beside {FEW_ROWS} rows: {statistics.median(ratios):.2f} ({spread})")
-    _, shared_mb = await start(large, data, workers, RESETS)
-    print(f"  {workers} workers and their gateway: {shared_mb:.0f} MB", flush=True)
+    print(f"  first: {first.seconds:.1f} s, {first.cpu_s:.1f} s of CPU, {first.peak_mb:.0f} MB")
+    pairs = [(await start(large, data), await start(small, data)) for _ in range(rounds)]
+    for unit in ("seconds", "cpu_s"):
+        ratios = [getattr(ours, unit) / getattr(peer, unit) for ours, peer in pairs]
+        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"  later, beside {FEW_ROWS} rows, in {unit}: {spread}")
+    shared = await start(large, data, workers, RESETS)
+    print(f"  {workers} workers and their gateway: {shared.peak_mb:.0f} MB", flush=True)
 
 
 def main() -> None:

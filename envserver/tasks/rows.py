@@ -63,9 +63,10 @@ class ColumnSurvey:
 
     def add(self, record: Record) -> None:
         cells = record.cells
+        if not cells.keys() <= self._present.keys():
+            self._present |= dict.fromkeys(cells)
         for name, cell in cells.items():
-            self._present[name] = None
-            if has_decimal_comma(cell):
+            if isinstance(cell, str) and "," in cell and has_decimal_comma(cell):
                 self._commas.add(name)
         for field, column in list(self._missing.items()):
             if column in cells or value_at(cells, column) is not None:

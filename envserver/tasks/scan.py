@@ -86,6 +86,10 @@ class Scan:
             for number in self._numbers(f"shape = {shape.number} AND NOT is_parsed"):
                 self._update(number, self._rows.row(number))
         reasons = self._leave_out_hopeless_shapes()
+        # A row that gives no task takes no id, so those that compete for one are parsed.
+        for number, _ in self._clashing("parsed_id", "problem IS NULL"):
+            if self._numbers("number = ? AND NOT is_parsed", number):
+                self._update(number, self._rows.row(number), must_parse=True)
         for number, _, given in self._allocated("parsed_id", "problem IS NULL"):
             self._execute("UPDATE rows SET id = ? WHERE number = ?", (given, number))
         other_files = self._require_tasks(reasons)
@@ -120,15 +124,15 @@ class Scan:
             (*place, id_precedence(row), *entry[:-1], entry.parsed_id, entry.problem),
         )
 
-    def _update(self, number: int, row: Row) -> None:
-        entry = self._entry_for(row)
+    def _update(self, number: int, row: Row, *, must_parse: bool = False) -> None:
+        entry = self._entry_for(row, must_parse=must_parse)
         self._execute(
             f"UPDATE rows SET ({', '.join(entry._fields)}, id) = (?, ?, ?, ?, ?, ?, ?, ?) "
             "WHERE number = ?",
             (*entry, entry.parsed_id, number),
         )
 
-    def _entry_for(self, row: Row) -> _Entry:
+    def _entry_for(self, row: Row, *, must_parse: bool = False) -> _Entry:
         location = row.record.location
         if row.record.problem:
             return _Entry(problem=reason_of(row.record.problem, location))
@@ -139,7 +143,7 @@ class Scan:
         row_id = row.unique_id = row.id
         shape = self._shape_of(row, task_format)
         expected = _labels_of_row(row)
-        if expected and not shape.is_due():
+        if expected and not (must_parse or shape.is_due()):
             return _Entry(row_id, shape.number, False, *expected)
         try:
             labels = self._parse(row.unread_copy(), shape)
@@ -199,20 +203,23 @@ class Scan:
                     drop(row, original)
         return copies
 
-    def _allocated(self, column: str, condition: str) -> Iterator[tuple[int, Row, str]]:
-        """Each row that cannot keep the id in this column, with the one that it gets instead."""
+    def _clashing(self, column: str, condition: str) -> list[tuple[int, str]]:
+        """The rows whose id in this column another may ask for too, in the order of asking."""
         chosen = f"{column} FROM rows WHERE {condition}"
         query = f"SELECT {chosen} GROUP BY {column} HAVING count(*) > 1"
         if not (repeated := {wanted for (wanted,) in self._execute(query)}):
-            return
-        allocator = IdAllocator(self._rows.root)
+            return []
         # One that is called `test/0` may clash with the second that is called `0`.
-        clashing = [
+        return [
             (number, wanted)
             for number, wanted in self._execute(f"SELECT number, {chosen} ORDER BY precedence, 1")
             if any(wanted.split("/", n)[-1] in repeated for n in range(wanted.count("/") + 1))
         ]
-        for number, wanted in clashing:
+
+    def _allocated(self, column: str, condition: str) -> Iterator[tuple[int, Row, str]]:
+        """Each row that cannot keep the id in this column, with the one that it gets instead."""
+        allocator = IdAllocator(self._rows.root)
+        for number, wanted in self._clashing(column, condition):
             row = self._rows.row(number)
             try:
                 if (given := allocator.allocate(wanted, row)) != wanted:
