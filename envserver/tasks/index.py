@@ -144,7 +144,7 @@ class RowIndex(Generic[T]):
 
     def _require_labels(self, task: object, row: Row, expected: Labels) -> None:
         """Or else a test task could be played in training."""
-        if labels_of(task, row) != expected:
+        if labels_of(task, row) not in (expected, expected._replace(id=row.own_id or "")):
             self._files.ask_for_parsing()
             raise TaskFileError(f"{row.record.location}: {_MISLABELLED}")
 

@@ -80,11 +80,12 @@ class IndexFiles:
     def with_progress(self, records: Iterable[Record]) -> Iterator[Record]:
         sizes = {file: file.stat().st_size for file in self._source_files()}
         done: dict[Path, int] = {}
-        _say(f"Indexing {self._source}. Later starts will reuse the index.")
         due = time.monotonic() + REPORT_EVERY_S
         for count, record in enumerate(records):
             done[record.location.path] = record.bytes_read
-            if time.monotonic() > due:
+            if count == 1:  # the first row shows whether an index is of use
+                _say(f"Indexing {self._source}. Later starts will reuse the index.")
+            elif time.monotonic() > due:
                 share = sum(done.values()) / max(sum(sizes.values()), 1)
                 _say(f"Indexing {self._source}: {count:,} rows ({share:.0%})")
                 due = time.monotonic() + REPORT_EVERY_S

@@ -102,7 +102,7 @@ def identify(row: Row, parse: Callable[[Row], object]) -> TaskFormat | None:
     """Settles the row's own id, and gives its format if it has one. Raises `TaskFileError`."""
     try:
         task_format = parse.identify(row) if isinstance(parse, FormatParser) else None
-        row.settle_id()
+        row.own_id = row.id
     except RecursionError as error:
         raise _too_deep(row) from error
     return task_format

@@ -96,7 +96,8 @@ class Row:
         """For each field that a format has put in the row, that format's name."""
         self._options = options
         self._columns = columns = options.columns
-        self._own_id: str | None = None
+        self.own_id: str | None = None
+        """Whatever other rows have. It is kept, since a hash of the row takes long."""
         self._shadowed: dict[str, object] = {}
         cells = self._mapped_cells() if columns or options.ignored else record.cells
         self._values = {field: cell for field, cell in cells.items() if not is_blank(cell)}
@@ -127,18 +128,14 @@ class Row:
         """The `task_id`, `id` or `instance_id` field as text, or else a hash of the row."""
         if self.unique_id:
             return self.unique_id
-        if self._own_id:
-            return self._own_id
+        if self.own_id:
+            return self.own_id
         if field := self.id_field:
             return self.text(field).strip()
         # A task that moves to another split is still the same task.
         split_column = self._columns.get("split", "split")
         cells = self.record.cells
         return fingerprint({name: cell for name, cell in cells.items() if name != split_column})
-
-    def settle_id(self) -> None:
-        """So that it is worked out only once."""
-        self._own_id = self.id
 
     def set_defaults(self, cells: Mapping[str, object]) -> None:
         """Gives it the `id`, `split` and `level` that it lacks."""
@@ -267,7 +264,7 @@ class Row:
         row = self.unread_copy()
         if any(not is_blank(given.get(field)) for field in ID_FIELDS):
             replaced.update(ID_FIELDS)
-            row.unique_id = row._own_id = None
+            row.unique_id = row.own_id = None
         dropped = replaced | (self._used - {*ID_FIELDS, "split"})
         kept = {name: cell for name, cell in self._values.items() if name not in dropped}
         row._values = kept if keep_unread else {}

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from envserver.sandbox.limits import MIB
 from envserver.tasks.files import read_records
-from envserver.tasks.folders import folder_splits, folders_with, read_folder
+from envserver.tasks.folders import folder_splits, folders_with, read_folder, visible_files
 from envserver.tasks.formats import FormatParser
 from envserver.tasks.ids import IdAllocator
 from envserver.tasks.index import RowIndex
@@ -163,6 +163,7 @@ class TaskSource:
         rows: RowIndex[T] = RowIndex(StoredRows(database, Path(self.path), options, parse), files)
         for note in (*rows.notes, *(_NO_TASKS % why for why in rows.other_files.values())):
             logger.warning("%s", note)
+        visible_files(Path(self.path), self.left_out)  # which names the links that it passes over
         self.other_files.update(rows.other_files)
         return IndexedTasks(rows, parse_all)
 
