@@ -234,6 +234,16 @@ async def test_a_timeout_counts_only_on_a_host_with_time_to_spare(
     assert bool(broken_tasks(host.data, loaded)) == (expected == BROKEN)
 
 
+async def test_idling_that_a_busy_host_cuts_short_proves_nothing(host, riddles, monkeypatch):
+    monkeypatch.setattr(load, "idle_s", lambda: 0)
+    await host.start(riddles())
+    late = "The tests ran past the time limit."
+    Riddles.troubles = [Score(0, explanation=late)] * 4
+    assert outcome(await ending(host, "free-and-unsolved")) == UNPROVEN
+    Riddles.troubles = [Score(1), GradingError(late), GradingError(late)] * 2
+    assert outcome(await ending(host, "sound")) == UNPROVEN
+
+
 async def test_a_timeout_is_tried_again_once_other_verifiers_have_ended(host, riddles):
     await host.start(riddles())
     Riddles.troubles = [Score(0, explanation="It ran past the time limit.")]

@@ -60,6 +60,16 @@ def test_the_submission_is_graded_and_not_what_its_steps_would_write_now(tmp_pat
     )
 
 
+def test_an_episode_on_a_broken_task_is_scored_only_once_that_is_mended(tmp_path):
+    data, tasks = tmp_path / "data", write_tasks(tmp_path / "tasks.json")
+    with served(data, "coding", "--tasks", tasks) as server, Env(server.url) as env:
+        play(env, "impossible", bash("echo 'f = lambda: 1' > solution.py"))
+    _, done = regrade(data, "coding", "--tasks", tasks)
+    assert done["skipped"] == {"Its task is broken, and has not changed since.": 1}
+    write_tasks(tasks, impossible={"tests": "assert f() == 1"})
+    assert regrade(data, "coding", "--tasks", tasks)[1]["changed"] == 1
+
+
 def test_new_weights_need_no_sandbox_and_start_from_the_outcome(lake, planted, tmp_path):
     rewards = tmp_path / "rewards.toml"
     for budget in (6, 30):

@@ -32,6 +32,8 @@ async def find_flaw(trials: Trials) -> Flaw | None:
     if idle.fault or (_is_cut_short(idle) and not is_solved):
         raise UnprovenError(idle.fault or TOO_BUSY)
     if idle.reward is None and not idle.crashed:
+        if idle.was_starved:
+            raise UnprovenError(TOO_BUSY)
         return Flaw(summary=f"Doing nothing cannot be graded. {idle.explanation}", may_pass=True)
     return None
 
