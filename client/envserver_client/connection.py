@@ -144,8 +144,18 @@ class Connection:
         except (UnreachableError, RequestError):  # not every server has the route
             return None
 
-    async def tasks(self, split: str | None, level: int | None) -> list[Fields]:
-        return await (await self.target.server()).tasks(split, level)
+    async def tasks(
+        self, split: str | None, level: int | None, count: int | None = None
+    ) -> list[Fields]:
+        return await (await self.target.server()).tasks(split, level, count)
+
+    async def tasks_with_ids(self, ids: Sequence[str], split: str | None) -> dict[str, Fields]:
+        """Those that the server has."""
+        server = await self.target.server()
+        if (await server.num_tasks(split)).get("on_demand"):
+            return {each: task for each in ids if (task := await server.task(each, split))}
+        splits = [split] if split else await server.splits()
+        return {task.task_id: task for each in splits for task in await server.tasks(each)}
 
     async def close(self, *, abandon: bool = False) -> None:
         """Does not wait its turn: it also ends a step that is running.

@@ -167,6 +167,14 @@ class AsyncClient(_Client, Generic[StartT]):
         """Those that have tasks. The first is the default."""
         return await awaiting(self._connection.splits())
 
+    async def _first_tasks(
+        self, split: str | None, level: int | None, count: int | None
+    ) -> Sequence[dict[str, Any]]:
+        return await awaiting(self._connection.tasks(split, level, count))
+
+    async def _tasks_with_ids(self, ids: Sequence[str], split: str | None) -> Mapping[str, Any]:
+        return await awaiting(self._connection.tasks_with_ids(ids, split))
+
     async def _grading_version(self) -> str | None:
         """It changes with the server's tests and reward settings. None if that does not say."""
         return await awaiting(self._connection.grading_version())

@@ -96,7 +96,7 @@ def run(
     limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
     load = functools.cache(
         lambda: options.load_with_tasks(
-            name, tasks, columns, holdout, variables, addresses, trust_tasks
+            name, tasks, columns, holdout, variables, addresses, data, trust_tasks
         )
     )
     shaping = read_reward_settings(rewards)
@@ -232,7 +232,7 @@ def _with_own_grading(
     """
     bounds = limits.model_dump(exclude={"client_mb"})
     for version in (version_of, loaded.catalog.version_of):
-        tests = list(map(version, loaded.catalog.across_splits().values()))
+        tests = loaded.catalog.versions(version)
         grading = ((loaded.name, loaded.definition.version, tests, bounds), *more)
         if _file_of(planned := replace(planned, grading=grading), data).exists():
             break

@@ -120,7 +120,7 @@ def serve(
     files = _files_by_environment(tasks, names)
     environments = [
         options.load_with_tasks(
-            location, files.get(name), columns, holdout, variables, addresses, trust_tasks
+            location, files.get(name), columns, holdout, variables, addresses, data, trust_tasks
         )
         if name in files or not files
         else options.load_with_tasks(location, None, None, 0)

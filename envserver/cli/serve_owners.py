@@ -45,7 +45,7 @@ def serve_owners(
             yield manager
 
     permitted = TaskChoice(
-        variables=variables or (), addresses=addresses or (), trusted=trust_tasks
+        variables=variables or (), addresses=addresses or (), data=data, trusted=trust_tasks
     )
     serving = private.serve_owners(owner_listener, opening(), permitted)
     run_until_stopped(serving, stopping_is_normal=True)

@@ -146,7 +146,7 @@ def choose_task(
     if reset.index is not None:
         return catalog.at(reset.index, reset.split, reset.level), seed
     tasks = catalog.tasks(reset.split, reset.level)
-    # Each costs the parsing of a row, for which the whole server waits.
+    # Each costs the parsing of a row.
     drawn = (tasks[(seed + n) % len(tasks)] for n in range(min(len(tasks), MOST_PASSED_OVER)))
     return next(filterfalse(is_broken, drawn), None) or tasks[seed % len(tasks)], seed
 

@@ -13,8 +13,10 @@ from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.extras import require
 from envserver_client.results import Fields
+from envserver_client.server import TASKS_A_PAGE
 from envserver_client.target import Target
 from envserver_client.trl.curricula import Drawing
+from envserver_client.trl.on_demand import Fetching, Unfetched
 from envserver_client.trl.targets import TaskSets, Urls, by_name, key_of, targets_of
 from envserver_client.trl.tasks import digest_of
 
@@ -45,7 +47,8 @@ def dataset(
 ) -> "Dataset":
     """Rows of `prompt`, `environment`, `task_id`, `task_digest` and `seed`.
 
-    Tasks that the server has found to be broken are left out.
+    Tasks that the server has found to be broken are left out. Of a large source, a row's task
+    is fetched when the row is read, and another stands in for one that turns out to be of no use.
 
     Args:
         name: An environment; a list of them; or a dict that gives each its weight in the mix.
@@ -67,7 +70,11 @@ def dataset(
         raise RequestError("Each environment needs its own: write curriculum={NAME: ...}.")
     if curricula and level is not None:
         raise RequestError("A curriculum chooses the level. Give one or the other.")
-    offered = {each: _tasks_of(t, split, level) for each, t in targets.items()}
+    offered = {
+        # A curriculum chooses among all the tasks, so it needs them listed.
+        each: (not curricula and _unfetched(each, t, split, level)) or _tasks_of(t, split, level)
+        for each, t in targets.items()
+    }
     weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
     counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
 
@@ -80,7 +87,7 @@ def dataset(
                 environment, dice.randrange(varieties) if varieties > 0 else None
             ),
             "task_id": task["task_id"],
-            "task_digest": digest_of(task),
+            "task_digest": task.get("task_digest") or digest_of(task),
             "seed": dice.getrandbits(31),
         }
         for environment, count in counts.items()
@@ -88,17 +95,33 @@ def dataset(
     ]
     if len(targets) > 1:
         dice.shuffle(rows)
+    fetching = Fetching({n: t for n, t in offered.items() if isinstance(t, Unfetched)})
+    if fetching.sources and len(rows) > TASKS_A_PAGE:
+        return Dataset.from_list(rows).with_transform(fetching)
+    if fetching.sources:
+        rows = [{key: fetching.filled(key, cell) for key, cell in row.items()} for row in rows]
     made = Dataset.from_list(rows)
     return made.with_transform(Drawing(curricula, offered)) if curricula else made
+
+
+def _unfetched(name: str, target: Target, split: str | None, level: int | None) -> Unfetched | None:
+    """None unless listing the tasks would have the server parse many rows."""
+    offered = blocking(blocking(target.server()).num_tasks(split, level))
+    if not offered.get("on_demand") or offered.num_tasks <= TASKS_A_PAGE:
+        return None
+    return Unfetched(name, target, split, level, offered.num_tasks, not _spans_machines(target))
+
+
+def _spans_machines(target: Target) -> bool:
+    """Each machine's private server has findings of its own, and all ranks need the same rows."""
+    ranks = os.environ.get("WORLD_SIZE", "1")
+    return target.remote is None and os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
 
 
 def _tasks_of(target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
     tasks = blocking(Connection(target).tasks(split, level))
     kept = [task for task in tasks if not task.get("broken")]
-    # Each machine's private server has findings of its own, and all ranks need the same rows.
-    ranks = os.environ.get("WORLD_SIZE", "1")
-    spans_machines = target.remote is None and os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
-    if spans_machines or len(kept) == len(tasks):
+    if _spans_machines(target) or len(kept) == len(tasks):
         return tasks
     if not kept:
         raise RequestError(f"No task is left to train on. {skipping_notice(tasks)}")

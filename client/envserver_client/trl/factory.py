@@ -85,7 +85,7 @@ async def _describe(
     max_episodes = None
     with contextlib.suppress(UnreachableError):  # other OpenEnv servers have no such route
         max_episodes = (await server.get("/stats")).get("max_episodes")
-    return await server.tools(variety), await TaskIndex.of(name, server), max_episodes
+    return await server.tools(variety), await TaskIndex.of(name, target), max_episodes
 
 
 def environment(

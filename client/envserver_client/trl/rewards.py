@@ -100,15 +100,14 @@ class Reward:
     async def _grade(
         self, replies: Sequence[str | None], batch: Mapping[str, Any], found: Mapping[str, object]
     ) -> list[Ending | None]:
-        self._tasks = tasks = self._tasks or await TaskIndex.of(
-            self.__name__, await self._target.server()
-        )
+        self._tasks = tasks = self._tasks or await TaskIndex.of(self.__name__, self._target)
         places = asyncio.Semaphore(GRADED_AT_ONCE)
 
         async def grade(number: int) -> Ending | None:
             if (reply := replies[number]) is None:
                 return None
             row = {key: batch[key][number] for key in (*ROW_COLUMNS, "prompts") if key in batch}
+            await tasks.learn(row)
             arguments = reset_arguments(row, tasks.find(row), self._labels, found)
             messages = as_messages(row.get("prompts"), "user")
             messages += as_messages(batch["completions"][number], "assistant")

@@ -1,13 +1,23 @@
-"""Matches a row to a task without asking the server, and makes sure that it is the same task."""
+"""Matches a row to a task, mostly without asking the server, and makes sure that it is the same task."""
 
+import asyncio
 import hashlib
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from envserver_client.errors import RequestError
-from envserver_client.server import Server
+from envserver_client.background import blocking
+from envserver_client.errors import RequestError, UnavailableError, UnreachableError
+from envserver_client.target import Target
+
+# Of the tasks of a large source. It is more than any batch has.
+MOST_KEPT = 10_000
+PATIENCE_S = 120
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -21,26 +31,64 @@ def digest_of(task: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps([task["prompt"], task["files"]]).encode()).hexdigest()[:12]
 
 
+def keep_newest(kept: dict[K, V], key: K, value: V) -> None:
+    kept[key] = value
+    if len(kept) > MOST_KEPT:
+        kept.pop(next(iter(kept)), None)
+
+
+async def ask_patiently(target: Target, method: str, *arguments: object) -> Any:
+    """Calls a method of its `Server`. A restart of that must not stop the training."""
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            return await getattr(await target.server(), method)(*arguments)
+        except (UnreachableError, UnavailableError):
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(1)
+
+
 class TaskIndex:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._tasks: dict[tuple[str, str | None], KnownTask] = {}
+    def __init__(self, name: str, target: Target) -> None:
+        self._name, self._target = name, target
+        self._tasks: dict[str, dict[str, KnownTask]] = {}
+        """By id and digest."""
+        self._unlisted_splits: list[str] = []
+        """Of a large source, whose tasks are asked for one by one."""
 
     @classmethod
-    async def of(cls, name: str, server: Server) -> Self:
-        index = cls(name)
-        for split in await server.splits():
+    async def of(cls, name: str, target: Target) -> Self:
+        index, server = cls(name, target), await target.server()
+        splits = await server.splits()
+        if splits and (await server.num_tasks(splits[0])).get("on_demand"):
+            index._unlisted_splits, splits = splits, []
+        for split in splits:
             for task in await server.tasks(split):
-                for digest in (digest_of(task), None):
-                    known = KnownTask(split, task["prompt"])
-                    index._tasks.setdefault((task["task_id"], digest), known)
+                alike = index._tasks.setdefault(task["task_id"], {})
+                alike.setdefault(digest_of(task), KnownTask(split, task["prompt"]))
         return index
+
+    async def learn(self, row: Mapping[str, Any]) -> None:
+        """On the background loop, call it before `find`, which would block there."""
+        task_id = str(row["task_id"])
+        for split in self._unlisted_splits:
+            if task_id in self._tasks:
+                break
+            if task := await ask_patiently(self._target, "task", task_id, split):
+                keep_newest(self._tasks, task_id, {digest_of(task): KnownTask(split, task.prompt)})
+        if self._unlisted_splits and task_id not in self._tasks:
+            keep_newest(self._tasks, task_id, {})
 
     def find(self, row: Mapping[str, Any]) -> KnownTask:
         task_id = str(row["task_id"])
-        if task := self._tasks.get((task_id, row.get("task_digest"))):
-            return task
-        problem = "another task with the id" if (task_id, None) in self._tasks else "no task"
+        if self._unlisted_splits and task_id not in self._tasks:
+            blocking(self.learn(row))
+        alike = self._tasks.get(task_id, {})
+        for digest, task in alike.items():
+            if row.get("task_digest") in (None, digest):
+                return task
+        problem = "another task with the id" if alike else "no task"
         raise RequestError(
             f"{self._name} has {problem} {task_id!r}. Give `trl.dataset` the same url= and tasks= "
             "as the function that grades it. To evaluate, use split= or holdout=."

@@ -83,8 +83,9 @@ class Findings:
         if size < self._read_bytes:  # it has been deleted
             self._broken, self._read_bytes = {}, 0
         if size > self._read_bytes:
-            lines, newline, _ = _read(self._broken_file, self._read_bytes).rpartition(b"\n")
-            self._read_bytes += len(lines + newline)
+            start = self._read_bytes  # another thread may be reading too
+            lines, newline, _ = _read(self._broken_file, start).rpartition(b"\n")
+            self._read_bytes = start + len(lines + newline)
             for line in filter(None, lines.split(b"\n")):
                 with contextlib.suppress(ValidationError):
                     found = Finding.model_validate_json(line)
