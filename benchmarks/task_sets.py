@@ -21,7 +21,8 @@ from envserver import Agent, Sandbox, TaskQuery
 from envserver.environment.loading import LoadedEnvironment, load_environment
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
-from envserver.rollout.scripted import do_nothing, play
+from envserver.episodes.scripts import do_nothing
+from envserver.rollout.scripted import play
 from envserver.rollout.summary import Outcome
 from envserver.tasks.choice import TaskChoice
 from envserver.toolkit import run_within

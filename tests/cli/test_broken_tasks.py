@@ -28,6 +28,8 @@ def test_run_names_them_retries_none_and_skips_them_the_next_time(envserver, tas
     assert "2 broken tasks, which later runs skip: free, wrong" in first.stdout
     assert len(open_journal(data).files()) == 3
 
+    assert "Its reference solution earns 0" in envserver("tasks", run[-1]).stdout
+
     second = envserver(*run, "--json")
     assert [each["task_id"] for each in json.loads(second.stdout)["outcomes"]] == ["double"]
     assert "skipped (2): wrong, free" in second.stderr

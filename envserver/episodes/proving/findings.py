@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 import sys
+import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from importlib.metadata import version
@@ -67,6 +68,7 @@ class Findings:
         self._broken_file = self._folder / f"broken-{self.grader}.jsonl"
         self._broken: dict[str, dict[str, Finding]] = {}
         self._read_bytes = 0
+        self._reading = threading.Lock()  # a large source is listed in threads
 
     def is_sound(self, key: str) -> bool:
         return key.encode() in _read(self._sound_file(key))
@@ -77,20 +79,9 @@ class Findings:
 
     def suspects(self) -> dict[str, dict[str, Finding]]:
         """By task id and key. Some may be of other versions or settings, or out of date."""
-        size = 0
-        with contextlib.suppress(OSError):
-            size = self._broken_file.stat().st_size
-        if size < self._read_bytes:  # it has been deleted
-            self._broken, self._read_bytes = {}, 0
-        if size > self._read_bytes:
-            start = self._read_bytes  # another thread may be reading too
-            lines, newline, _ = _read(self._broken_file, start).rpartition(b"\n")
-            self._read_bytes = start + len(lines + newline)
-            for line in filter(None, lines.split(b"\n")):
-                with contextlib.suppress(ValidationError):
-                    found = Finding.model_validate_json(line)
-                    self._broken.setdefault(found.task_id, {})[found.key] = found
-        return self._broken
+        with self._reading:
+            self._catch_up()
+            return self._broken
 
     def add(self, task: Task, key: str, flaw: Flaw | None) -> None:
         """Raises OSError."""
@@ -125,6 +116,20 @@ class Findings:
                 file.unlink(missing_ok=True)
         finally:
             os.close(lock)
+
+    def _catch_up(self) -> None:
+        size = 0
+        with contextlib.suppress(OSError):
+            size = self._broken_file.stat().st_size
+        if size < self._read_bytes:  # it has been deleted
+            self._broken, self._read_bytes = {}, 0
+        if size > self._read_bytes:
+            lines, newline, _ = _read(self._broken_file, self._read_bytes).rpartition(b"\n")
+            self._read_bytes += len(lines + newline)
+            for line in filter(None, lines.split(b"\n")):
+                with contextlib.suppress(ValidationError):
+                    found = Finding.model_validate_json(line)
+                    self._broken.setdefault(found.task_id, {})[found.key] = found
 
     def _sound_file(self, key: str) -> Path:
         """Many small ones, so that a large set needs no memory and no time at the start."""
