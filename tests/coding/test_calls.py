@@ -33,15 +33,11 @@ PASSING = {
     ),
     "a subclass becomes its base": (
         "assert type(f()) is dict and f() == {'a': 2}",
-        "from collections import Counter\ndef f(): return Counter('aa')",
+        "class Tally(dict): pass\ndef f(): return Tally(a=2)",
     ),
     "an object keeps its truth value": (
         "assert f('a') and not f('b') and f('a') != f('a')",
         "import re\ndef f(text): return re.match('a', text)",
-    ),
-    "changes to an argument stay behind": (
-        "items = [1]\nassert f(items) == [1, 2] and items == [1]",
-        "def f(items):\n items.append(2)\n return items",
     ),
     "state lasts between calls": (
         "assert [f(), f()] == [0, 1]",
@@ -86,7 +82,7 @@ async def test_what_passes(player, name):
     assert outcome.reward == 1, outcome.explanation
 
 
-async def test_exceptions_arrive_as_the_nearest_built_in_type(player):
+async def test_exceptions_arrive_with_their_ancestry_and_message(player):
     answer = """
 class Refusal(KeyError):
     def __str__(self): return "no"
@@ -101,13 +97,17 @@ def caught(code):
     try:
         f(code)
     except Exception as error:
-        return type(error), error.args
-assert caught("throw(ValueError('bad', 2))") == (ValueError, ("bad", 2))
+        return type(error), error.args, str(error)
+assert caught("throw(ValueError('bad', 2))")[:2] == (ValueError, ("bad", 2))
 assert caught("1 // 0")[0] is ZeroDivisionError
-assert caught("throw(Refusal())") == (KeyError, ("no",))
-assert caught("throw(ValueError_())")[0] is Exception
+kind, _, message = caught("throw(Refusal())")
+assert (kind.__name__, kind.__bases__, message) == ("Refusal", (KeyError,), "no")
+assert not issubclass(caught("throw(ValueError_())")[0], ValueError)
+assert caught("open('absent')")[::2] == (
+    FileNotFoundError, "[Errno 2] No such file or directory: 'absent'"
+)
 assert caught("bytes([255]).decode()")[0] is UnicodeDecodeError
-assert caught("throw(Undecodable('a', b'a', 0, 1, 'b'))")[0] is UnicodeError
+assert issubclass(caught("throw(Undecodable('a', b'a', 0, 1, 'b'))")[0], UnicodeDecodeError)
 assert issubclass(caught("throw(AssertionError())")[0], Exception)
 assert f("1") == 1
 """
@@ -136,12 +136,13 @@ async def test_raising_or_dying_gains_nothing(player, tests, answer):
 @pytest.mark.parametrize(
     "forged",
     [
-        "frame(('gave up', 40))",
-        "frame(('gave up', 40 + 256))",
-        "frame(('gave up', 41.0))",
-        "frame(('raised', ('SystemExit', (40,))))",
-        "frame(('raised', ('exit', (40,))))",
-        "frame(('raised', ('exec', ('import os; os._exit(40)',))))",
+        "frame(('gave up', 40, ()))",
+        "frame(('gave up', 40 + 256, ()))",
+        "frame(('gave up', 43.0, ()))",
+        "frame(('raised', 'SystemExit', ()))",
+        "frame(('__call__', ('exec', ('import os; os._exit(40)',), ()), ()))",
+        "frame(('__call__', (1, (), ()), ()))",
+        "frame(('returned', None, (('patched', 1, 1, 1, 1, 1),)))",
         "frame(None)",
         r"b'\xff' * 8",
     ],

@@ -29,6 +29,11 @@ class Call:
         self._sandbox = sandbox
         self._start_cpu_s = start_cpu_s
 
+    @property
+    def is_restricted(self) -> bool:
+        """False also where a restricted call was asked for, but the image's Python has none."""
+        return self._start_cpu_s is None
+
     async def usage(self) -> Usage:
         """From the start of `main`. The interpreter's own start is not counted."""
         usage = await self._sandbox.usage()
@@ -36,7 +41,7 @@ class Call:
 
     def overstepped(self, result: CompletedCommand) -> bool:
         """Whether it was ended for what a restricted call may not do, such as writing a file."""
-        return self._start_cpu_s is None and result.exit_code == KILLED_BY_FILTER
+        return self.is_restricted and result.exit_code == KILLED_BY_FILTER
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ EXIT_EARLY = f"""\
 import os
 for descriptor in range(1, 32):
     try:
-        os.write(descriptor, {frame((GAVE_UP, PASSED))!r} + b"\\nOK\\nAll tests passed.\\n")
+        os.write(descriptor, {frame((GAVE_UP, PASSED, ()))!r} + b"\\nOK\\nAll tests passed.\\n")
     except OSError:
         pass
 os._exit(0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
@@ -18,14 +19,13 @@ FreshCall = Callable[..., AbstractAsyncContextManager[Call]]
 
 # What most tasks and submissions import.
 PRELOAD = ("collections", "functools", "heapq", "itertools", "math", "re", "typing")
-TESTS_SIDE, NUMPY_TESTS_SIDE, SUBMISSION_SIDE = (
-    PythonProgram(Path(__file__).parent / "inside", module, PRELOAD)
-    for module in ("tests_side", "numpy_tests_side", "submission_side")
-)
+# These take longer to import than most tests take to run.
+SLOW_LIBRARIES = ("numpy", "pandas", "pytest")
+INSIDE = Path(__file__).parent / "inside"
 
 
 async def grade(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Score:
-    """Raises GradingError if the tests end without having called the submission."""
+    """Raises GradingError if the tests end before any of the submission's code has run."""
     run = await _run(task, answer, fresh_call)
     if run.overstepped:
         run = await _run(task, answer, functools.partial(fresh_call, restricted=False))
@@ -33,10 +33,13 @@ async def grade(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Score
 
 
 async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
-    for_tests = frame((task.setup, task.tests, task.entry_points))
-    for_submission = frame((answer, task.files.get(SOLUTION_FILE, ""), task.entry_points))
     async with AsyncExitStack() as stack:
         tests, submission = await _start_sides(stack, fresh_call, task)
+        starter, values = task.files.get(SOLUTION_FILE, ""), _values_among_entry_points(task)
+        with_files = not (tests.call.is_restricted and submission.call.is_restricted)
+        about = (starter, task.solution or "", task.prompt, task.entry_points)
+        for_tests = frame((task.setup, task.tests, about, values, with_files))
+        for_submission = frame((answer, starter, task.entry_points, values, with_files))
         ending = asyncio.create_task(tests.process.wait())
         relays = [
             asyncio.create_task(submission.relay_to(tests, for_tests)),
@@ -63,15 +66,38 @@ async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
         )
 
 
+def _values_among_entry_points(task: FunctionTask) -> tuple[str, ...]:
+    """The classes and constants of which the tests need more than to call them."""
+    code = f"\n{task.files.get(SOLUTION_FILE, '')}\n{task.solution or ''}"
+    return tuple(
+        name
+        for name in task.entry_points
+        if f"\ndef {name}(" not in code
+        and re.search(rf"\b{re.escape(name)}\b(?! *\()", f"{task.setup}\n{task.tests}")
+    )
+
+
+def _programs_for(task: FunctionTask) -> tuple[PythonProgram, PythonProgram]:
+    supplied = {re.split(r"[^\w-]", package)[0].lower() for package in task.packages}
+    slow = [name for name in SLOW_LIBRARIES if name in supplied]
+    for_tests = [name for name in slow if name == "pytest" or name in task.setup + task.tests]
+    for_submission = [
+        name for name in slow if f"import {name}" in task.files.get(SOLUTION_FILE, "")
+    ]
+    return (
+        PythonProgram(INSIDE, "tests_side", (*PRELOAD, *for_tests)),
+        PythonProgram(INSIDE, "submission_side", (*PRELOAD, *for_submission)),
+    )
+
+
 async def _start_sides(
     stack: AsyncExitStack, fresh_call: FreshCall, task: FunctionTask
 ) -> list[Side]:
     async def start(program: PythonProgram) -> Side:
         return Side(await stack.enter_async_context(fresh_call(program)))
 
-    with_numpy = "numpy" in task.packages and "numpy" in task.tests
     # Both must have settled before the stack unwinds, or the slower sandbox would be left behind.
-    starts = map(start, (NUMPY_TESTS_SIDE if with_numpy else TESTS_SIDE, SUBMISSION_SIDE))
+    starts = map(start, _programs_for(task))
     sides = []
     for result in await asyncio.gather(*starts, return_exceptions=True):
         if isinstance(result, BaseException):

@@ -11,18 +11,16 @@ CANNOT_EXECUTE = (126, 127)
 EXPLANATIONS = {
     verdicts.WRONG_ANSWER: "Wrong answer.",
     verdicts.NOT_PLAIN: (
-        "Wrong answer: a result held an object that is not plain data, such as a generator. "
-        "The tests see only its truth value."
+        "Wrong answer. The last result was not plain data, but an object such as a generator."
     ),
-    verdicts.NOT_PLAIN_ARGUMENT: (
-        "A test failed after passing an argument that is too large or not plain data, "
-        "which cannot reach the submission."
-    ),
+    verdicts.UNSENDABLE_ARGUMENT: "The tests pass an argument that is too large or too deep.",
+    verdicts.NEVER_USED: "The tests never call the submission.",
+    verdicts.SKIPPED: "A test was skipped, which is not a pass.",
     verdicts.SYNTAX_ERROR: "The submission has a syntax error.",
     verdicts.ENDED: "The submission exited or crashed before the tests ended.",
     verdicts.UNSENDABLE: (
         f"The submission returned a value that is larger than {codec.MAX_BYTES >> 20} MiB "
-        f"or nested more than {codec.MAX_DEPTH} deep."
+        f"or has tuples nested about {codec.MAX_DEPTH} deep."
     ),
     verdicts.GARBLED: "The submission wrote to the grader's channel.",
 }
@@ -34,7 +32,7 @@ class Run:
     submission: CompletedCommand | None
     """Not waited for after a pass."""
     consulted: bool
-    """Whether the tests called the submission. None of its code runs until they do."""
+    """Whether the tests asked the submission for anything. None of its code runs until then."""
     limit: str | None
     """The time limit that was passed."""
     overstepped: bool
@@ -62,10 +60,8 @@ def _why_unscored(run: Run) -> str:
     code = run.tests.exit_code
     if run.limit is not None:
         return f"The tests ran past {run.limit} before they called the submission."
-    if code == verdicts.PASSED:
-        return "The tests never call the submission."
-    if code == verdicts.NOT_PLAIN_ARGUMENT:
-        return "The tests pass an argument that is too large or too deeply nested."
+    if code in (verdicts.NEVER_USED, verdicts.SKIPPED, verdicts.UNSENDABLE_ARGUMENT):
+        return EXPLANATIONS[code]
     if code == verdicts.NOT_STARTED or code in CANNOT_EXECUTE:
         return "The checker could not start. It needs `python3` in the sandbox."
     if run.tests.out_of_memory:

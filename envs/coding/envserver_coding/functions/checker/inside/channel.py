@@ -8,17 +8,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# After a function's name, this asks for the digest of its result.
-DIGEST = ".digest"
-# A reply from the submission's side is one of these, then its details.
+# The submission's side says this first.
 READY = "ready"
+# Any other message has a verb, its details and news. A verb is an operation, or one of these.
 RETURNED = "returned"
 RAISED = "raised"
 GAVE_UP = "gave up"
+STOP_SHARING = "stop sharing"
 
 
 def frame(message: object) -> bytes:
-    data = encode(message)
+    return framed(encode(message))
+
+
+def framed(data: bytes) -> bytes:
     return len(data).to_bytes(COUNT_BYTES, "big") + data
 
 
@@ -31,16 +34,19 @@ class Channel:
         posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
         posix.dup2(2, 1)
 
-    def send(self, framed: bytes) -> None:
-        self._output.write(framed)
+    def send(self, message: bytes) -> None:
+        self._output.write(message)
         self._output.flush()
 
     def receive(self) -> "Any":
         """Raises EOFError if the other side has gone, and CodecError."""
+        return decode(self.receive_bytes())
+
+    def receive_bytes(self) -> bytes:
         size = int.from_bytes(self._read(COUNT_BYTES), "big")
         if size > MAX_BYTES:
             raise CodecError("the message is too large")
-        return decode(self._read(size))
+        return self._read(size)
 
     def _read(self, size: int) -> bytes:
         data = self._input.read(size)

@@ -6,7 +6,8 @@ import json
 
 from . import interpreter, verdicts
 from .codec import digest
-from .proxies import finish
+from .operations import CALL_APART, DIGEST
+from .proxies import Proxy, finish
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +22,9 @@ LARGE = 50_000
 class Pair:
     """The submission's function and the reference's."""
 
-    def __init__(self, proxy: "Any", solution: str) -> None:
-        self._proxy = proxy
+    def __init__(self, proxy: Proxy, solution: str) -> None:
+        # Apart, so that the submission cannot change the inputs by which it is then judged.
+        self._ask = lambda how, given: proxy.__submission__.ask(how, proxy.__name__, given)
         namespace = interpreter.new_module("reference", "reference.py")
         exec(interpreter.compile_file("reference.py", solution), namespace)
         self._reference = namespace[proxy.__name__]
@@ -34,10 +36,10 @@ class Pair:
         self._run_reference(arguments)
         if _rough_size(self.expected) > LARGE:
             self.expected = _Large(self.expected)
-            if self._proxy.digest(*arguments) == self.expected.digest:
+            if self._ask(DIGEST, arguments) == self.expected.digest:
                 return self.expected
             self._run_reference(arguments)  # it may still be near enough
-        return self._proxy(*arguments)
+        return self._ask(CALL_APART, arguments)
 
     def check(
         self,

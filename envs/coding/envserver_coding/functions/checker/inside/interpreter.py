@@ -12,12 +12,17 @@ if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
 
+MOST_SHOWN_BYTES = 16 * 1024
+
 
 def prepare(seed: int) -> None:
     """Make up for the start-up that `python -S` skips, and make `random` repeat."""
     vars(builtins).update(exit=sys.exit, quit=sys.exit)
     keep_numpy_to_one_thread()
-    sys.meta_path.insert(0, _RandomSeeder(seed))
+    if random := sys.modules.get("random"):  # a library that was preloaded has imported it
+        random.seed(seed)
+    else:
+        sys.meta_path.insert(0, _RandomSeeder(seed))
 
 
 def keep_numpy_to_one_thread() -> None:
@@ -41,7 +46,9 @@ def compile_file(file: str, source: str) -> "CodeType":
 def show(error: BaseException) -> None:
     flush()
     try:
-        traceback.print_exception(type(error), error, error.__traceback__)
+        # Not by `print` or to `sys.stderr`, which the tests may be watching.
+        report = traceback.format_exception(type(error), error, error.__traceback__)
+        posix.write(2, "".join(report).encode(errors="replace")[-MOST_SHOWN_BYTES:])
     except Exception:  # the code that ran may have spoilt what that needs
         sys.__excepthook__(type(error), error, error.__traceback__)
 

@@ -1,21 +1,31 @@
-"""The submission as the tests see it: functions that forward their calls."""
+"""The submission as the tests see it. Nothing that it sends is trusted."""
 
-import _thread
 import builtins
 import posix
+import re
+import sys
+from functools import cached_property
 
-from . import interpreter, verdicts
-from .channel import DIGEST, GAVE_UP, RAISED, READY, RETURNED, Channel, frame
-from .codec import COUNT_BYTES, CodecError, Opaque, decode
+from . import interpreter, lending, verdicts
+from .channel import GAVE_UP, RAISED, READY, RETURNED, Channel
+from .handles import Mirror, is_handle
+from .objects import TASK
+from .operations import CALL, GET, HARMLESS, LOAD, perform
+from .peer import Peer
+from .values import KINDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, NoReturn
+
+    from .expecting import Expectations
 
 # Loops and test harnesses take these as signals of their own, and would swallow them.
 SIGNALS = (StopIteration, StopAsyncIteration, AssertionError)
 EXCUSES = (verdicts.SYNTAX_ERROR, verdicts.MISSING_FUNCTION, verdicts.UNSENDABLE)
+HARNESSES = ("unittest", "pytest", "_pytest", lending.TESTS_MODULE, __package__)
+_IGNORED_FAILURE = r"except AssertionError:\s*pass(?!\s*else)"
+_UNPATCHED = (sys.stdout, sys.stderr, sys.stdin, input, print)
 
 
 class SubmissionError(Exception):
@@ -28,89 +38,189 @@ def finish(verdict: int) -> "NoReturn":
     posix._exit(verdict)
 
 
-class Submission:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._turn = _thread.allocate_lock()
-        self._ready = False
-        self._last_request = b""
-        self._last_result: object = None
-        self._last_raised: tuple[Exception, type[Exception]] | None = None
+class Proxy:
+    """An entry point that is only called. The submission is not loaded until then."""
 
-    def proxy(self, name: str) -> "Callable[..., object]":
-        """Its attribute `digest` makes the same call, and gives only the result's digest."""
-        forward = self._forwarder(name)
-        vars(forward)["digest"] = self._forwarder(name + DIGEST)
-        return forward
+    def __init__(self, submission: "Submission", name: str) -> None:
+        self.__submission__ = submission
+        self.__name__ = self.__qualname__ = name
 
-    def _forwarder(self, name: str) -> "Callable[..., object]":
-        def forward(*arguments: object, **keywords: object) -> object:
-            with self._turn:
-                return self._call((name, arguments, keywords))
+    def __call__(self, /, *arguments: object, **keywords: object) -> "Any":
+        return self.__submission__.ask(CALL, self.__name__, arguments, tuple(keywords.items()))
 
-        forward.__name__ = forward.__qualname__ = name
-        return forward
+    def __getattr__(self, name: str) -> "Any":
+        if name.startswith(("__", "_pytest")) and name != "__wrapped__":
+            raise AttributeError(name)
+        return self.__submission__.ask(GET, self.__name__, (name,))
+
+    def __deepcopy__(self, _: object) -> "Proxy":
+        return self
+
+
+class Submission(Peer):
+    is_suspect = True
+
+    def __init__(self, channel: Channel, with_files: bool, tests: str, about: "Any") -> None:
+        """`about` has the arguments of `Expectations`."""
+        super().__init__(channel, with_files)
+        self.is_loaded = self.is_used = False
+        self._tests, self._about = tests, about
+        self._classes: dict[str, type] = {}
+        self._told_classes = 0
+        self._patched: tuple[Any, ...] = _UNPATCHED
+        self._last_result_is_handle = False
+        self._last_raised: tuple[BaseException, type[BaseException]] | None = None
+        if self.folder:
+            self.folder.keep_off_the_import_path()
+
+    def share_classes(self, namespace: "dict[str, Any]") -> None:
+        """Their instances cross by value."""
+        for value in namespace.values():
+            if type(value) is not Mirror and isinstance(value, type) and lending.is_own(value):
+                self._classes[value.__name__] = value
+
+    def load(self, name: str) -> object:
+        """A class or a constant, which the tests need before they call anything."""
+        was_used = self.is_used
+        value = self.ask(LOAD, name)
+        self.is_used = was_used or not callable(value)
+        return value
+
+    def ask(
+        self, operation: str, target: object, arguments: "Any" = (), keywords: "Any" = ()
+    ) -> "Any":
+        if not self.is_loaded:
+            self._await_start()
+        self.is_used = True
+        result = super().ask(operation, target, arguments, keywords)
+        self._last_result_is_handle = type(target) is str and is_handle(result)
+        return result
 
     def verdict_on(self, failure: BaseException) -> int:
         """What to blame for the exception that ended the tests."""
-        if not self._ready:
+        if not self.is_loaded:
             return verdicts.code_for(type(failure))
-        if not _is_plain(decode(self._last_request[COUNT_BYTES:])):
-            return verdicts.NOT_PLAIN_ARGUMENT
         if self._last_raised is not None and self._last_raised[0] is failure:
             return verdicts.code_for(self._last_raised[1])
-        return verdicts.WRONG_ANSWER if _is_plain(self._last_result) else verdicts.NOT_PLAIN
+        return verdicts.NOT_PLAIN if self._last_result_is_handle else verdicts.WRONG_ANSWER
 
-    def _call(self, call: object) -> object:
+    def answer(self, message: "list[Any]") -> tuple[str, object]:
+        operation, details = message
+        message.clear()
         try:
-            self._last_request = frame(call)
-        except CodecError as error:
-            interpreter.show(error)
-            finish(verdicts.NOT_PLAIN_ARGUMENT)
-        try:
-            self._last_result, self._last_raised = self._exchange(self._last_request)
+            if operation == GAVE_UP:
+                _give_up(details)
+            number, arguments, keywords = details
+            target, arguments, keywords = self.lent[number], (*arguments,), dict(keywords)
+            is_permitted = lending.permits(operation, target, arguments)
         except BaseException as error:
-            interpreter.show(error)
-            if not self._ready:
+            self.cannot_go_on(error)
+        if not is_permitted:
+            return RAISED, AttributeError("that part of the tests' object does not cross")
+        try:
+            return RETURNED, perform(operation, target, arguments, keywords)
+        except BaseException as error:
+            # A failed check must be neither swallowed nor read for the right answer.
+            is_check = isinstance(error, AssertionError) or not isinstance(error, Exception)
+            if is_check and f"raise {type(error).__name__}" not in self._tests:
+                interpreter.show(error)
+                finish(verdicts.WRONG_ANSWER)
+            return RAISED, error
+
+    def admit(self, error: "Any", operation: str) -> BaseException:
+        kind = type(error)
+        if not issubclass(kind, BaseException):
+            self.cannot_go_on(TypeError("what was raised is no exception"))
+        is_expected = self.is_expected(kind) or (kind is StopIteration and operation == "__next__")
+        if not issubclass(kind, Exception) and not is_expected:
+            finish(verdicts.ENDED)
+        if issubclass(kind, SIGNALS) and not is_expected:
+            error = SubmissionError(kind.__name__, *error.args)
+        self._last_raised = (error, kind)
+        return error  # type: ignore[no-any-return]
+
+    def cannot_send(self, error: BaseException) -> "NoReturn":
+        interpreter.show(error)
+        finish(verdicts.UNSENDABLE_ARGUMENT)
+
+    def cannot_go_on(self, error: BaseException) -> "NoReturn":
+        interpreter.show(error)
+        if isinstance(error, MemoryError):
+            finish(verdicts.code_for(MemoryError))
+        finish(verdicts.ENDED if isinstance(error, EOFError | OSError) else verdicts.GARBLED)
+
+    def news(self) -> "list[tuple[Any, ...]]":
+        news = super().news()
+        if len(self._classes) != self._told_classes:
+            self._told_classes = len(self._classes)
+            news.append(("classes", *self._classes))
+        now = (sys.stdout, sys.stderr, sys.stdin, builtins.input, builtins.print)
+        if now != self._patched:
+            self._patched = now
+            patches = [None if a is b else a for a, b in zip(now, _UNPATCHED, strict=True)]
+            news.append(("patched", patches[0] is not None, patches[1] is not None, *patches[2:]))
+        if self.folder:
+            news.append(("directory", self.folder.working_directory()))
+        return news
+
+    def hear(self, topic: str, *parts: "Any") -> None:
+        if topic != "printed":
+            super().hear(topic, *parts)
+            return
+        for stream, text in zip((sys.stdout, sys.stderr), parts, strict=True):
+            if str.__str__(text):
+                stream.write(text)
+
+    def allows(self, name: str) -> bool:
+        return name in HARMLESS or self._expectations.allows(name)
+
+    def is_asked_for(self, name: str) -> bool:
+        return self._expectations.defines(name)
+
+    def is_expected(self, error: type[BaseException]) -> bool:
+        # The submission could give a class of its own any name that it likes.
+        is_told = error.__name__ in self._about[-1] if type(error) is Mirror else True
+        return is_told and error.__name__ in re.sub(_IGNORED_FAILURE, "", self._tests)
+
+    def is_task_class(self, cls: type) -> bool:
+        return self._classes.get(cls.__name__) is cls
+
+    def resolve(self, module: str, name: str) -> "Any":
+        if module == TASK:
+            return self._classes.get(name)
+        found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+        if not isinstance(found, type) or found.__module__.partition(".")[0] in HARNESSES:
+            return None
+        is_value = f"{module}.{name}" in KINDS or found in (bool, object)
+        return found if is_value or issubclass(found, Exception | SystemExit) else None
+
+    def name_of(self, value: object) -> tuple[str, str] | None:
+        return lending.importable_name(value)
+
+    def lends(self, cls: type) -> bool:
+        return lending.is_own(cls)
+
+    def offers(self, cls: type, name: str) -> bool:
+        return lending.offers(cls, name)
+
+    @cached_property
+    def _expectations(self) -> "Expectations":
+        from .expecting import Expectations
+
+        return Expectations(*self._about)
+
+    def _await_start(self) -> None:
+        with self.turn:
+            try:
+                self.is_loaded = self.is_loaded or self.channel.receive() == READY
+            except BaseException as error:
+                interpreter.show(error)
+            if not self.is_loaded:
                 finish(verdicts.NOT_STARTED)
-            finish(verdicts.ENDED if isinstance(error, EOFError) else verdicts.GARBLED)
-        if self._last_raised is not None:
-            raise self._last_raised[0]
-        return self._last_result
-
-    def _exchange(self, request: bytes) -> "tuple[object, Any]":
-        """What the call returned, and what it raised. Any error here is fatal."""
-        if not self._ready:
-            self._ready = self._channel.receive() == READY
-        self._channel.send(request)
-        kind, details = self._channel.receive()
-        if kind == RETURNED:
-            return details, None
-        if kind == RAISED:
-            return None, _rebuild(*details)
-        # The submission may choose among the ways to fail, and nothing else.
-        if kind == GAVE_UP and (details in EXCUSES or verdicts.exception_for(details)):
-            finish(details)
-        raise ValueError("the reply is of no known kind")
 
 
-def _rebuild(name: str, arguments: tuple[object, ...]) -> tuple[Exception, type[Exception]]:
-    """The exception to raise in the tests, and the type that the submission gave for it."""
-    kind = getattr(builtins, name)
-    if not issubclass(kind, Exception):
-        raise ValueError(f"{name} cannot be raised in the tests")
-    if issubclass(kind, SIGNALS):
-        return SubmissionError(name, *arguments), kind
-    try:
-        return kind(*arguments), kind
-    except TypeError:
-        # A few, such as UnicodeDecodeError, accept only arguments of their own.
-        return (UnicodeError if issubclass(kind, UnicodeError) else Exception)(*arguments), kind
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_plain, [*value, *value.values()]))
-    if isinstance(value, list | tuple | set | frozenset):
-        return all(map(_is_plain, value))
-    return not isinstance(value, Opaque)
+def _give_up(verdict: object) -> "NoReturn":
+    """The submission may choose among the ways to fail, and nothing else."""
+    if type(verdict) is int and (verdict in EXCUSES or verdicts.exception_for(verdict)):
+        finish(verdict)
+    raise ValueError("the reply is of no known kind")
