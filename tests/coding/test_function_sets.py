@@ -87,20 +87,20 @@ REPLIES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ROWS)
-async def test_the_reference_earns_1_and_idling_0_and_the_prompt_has_no_test(
-    name, player, tmp_path
-):
+async def test_the_reference_earns_1_and_idling_0_and_the_prompt_has_no_test(name, roomy, tmp_path):
     task = task_from(tmp_path, ROWS[name])
-    solved = await player.solve(task)
-    assert (solved.reward, player.end_of(solved).score.integrity) == (1, "isolated")
-    assert (await player.submit(task, "")).reward == 0
+    solved = await roomy.solve(task)
+    assert (solved.reward, roomy.end_of(solved).score.integrity) == (1, "isolated")
+    assert (await roomy.submit(task, "")).reward == 0
     assert "hidden" not in task.prompt + task.files["solution.py"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "reply"), REPLIES)
-async def test_a_reply_may_rely_on_what_the_set_gives(name, reply, player, tmp_path):
-    assert (await player.submit(task_from(tmp_path, ROWS[name]), reply)).reward == 1
+async def test_a_reply_may_rely_on_what_the_set_gives(name, reply, roomy, tmp_path):
+    assert (await roomy.submit(task_from(tmp_path, ROWS[name]), reply)).reward == 1
 
 
 def test_a_skeleton_after_the_answer_does_not_replace_it():

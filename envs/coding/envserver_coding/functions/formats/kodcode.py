@@ -1,5 +1,7 @@
 """KodCode: a question, a solution, and tests for pytest. Its contest problems are programs."""
 
+from dataclasses import replace
+
 from envserver import Row, TaskFormat
 from envserver_coding.functions.formats.problem import Problem, function_format, join, python
 from envserver_coding.functions.formats.published import level_of, published, taken_by
@@ -22,7 +24,8 @@ def read(row: Row) -> Problem:
     starter = join([solution.stubs(names, with_records=True, without=given), starter])
     if constants := [name for name in names if name not in {*solution.definitions(), *given}]:
         statement += f"\n\nThe tests also use {', '.join(f'`{name}`' for name in constants)}."
-    return published(row, statement, starter, solution, field, names, TIME_LIMIT_S)
+    problem = published(row, statement, starter, solution, field, names, TIME_LIMIT_S)
+    return replace(problem, libraries=["pytest"])  # which decides what counts as a test
 
 
 def _identify(row: Row) -> dict[str, object]:

@@ -33,6 +33,8 @@ class Problem:
     """The set's own, for a row that has none."""
     as_of_2023: bool = False
     """Whether the set needs the versions that its libraries had then."""
+    libraries: Sequence[str] = ()
+    """Those that it needs without importing them."""
 
 
 def function_format(
@@ -66,7 +68,9 @@ def function_format(
 
 def _packages(row: Row, problem: Problem) -> tuple[str, ...]:
     code = (problem.solution or "", problem.starter, problem.setup)
-    libraries = libraries_for_tests(problem.tests).union(*map(libraries_in, code))
+    libraries = libraries_for_tests(problem.tests).union(
+        problem.libraries, *map(libraries_in, code)
+    )
     if unknown := unknown_among(libraries):
         raise row.error(
             "packages",
