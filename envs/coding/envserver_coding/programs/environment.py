@@ -1,12 +1,14 @@
 """Sets up, grades and solves program tasks."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import AsyncIterator, Mapping
 
 from envserver import Agent, GradingError, Score
 from envserver_coding.answers import UnusableSubmissionError
 from envserver_coding.fakes import first_half
 from envserver_coding.family import CodingFamily
 from envserver_coding.programs.cheats import CHEATS
+from envserver_coding.programs.checkers import RunningChecker
 from envserver_coding.programs.judging import judge, toolchain_fault
 from envserver_coding.programs.languages import LANGUAGES, Language
 from envserver_coding.programs.submission import find_program
@@ -22,8 +24,8 @@ class Programs(CodingFamily[ProgramTask]):
         except UnusableSubmissionError as error:
             await self._require_a_toolchain()
             return Score(0, explanation=str(error))
-        async with self.fresh_sandbox() as sandbox:
-            judgement = await judge(sandbox, self.task, program.language, program.code)
+        async with self._checker() as checker, self.fresh_sandbox() as sandbox:
+            judgement = await judge(sandbox, self.task, program, checker)
         if not judgement.has_run and await self._toolchain_fault(program.language):
             # If another is installed, it was the agent's choice.
             await self._require_a_toolchain()
@@ -59,6 +61,14 @@ class Programs(CodingFamily[ProgramTask]):
     @property
     def _languages(self) -> list[Language]:
         return [LANGUAGES[name] for name in self.task.languages]
+
+    @contextlib.asynccontextmanager
+    async def _checker(self) -> AsyncIterator[RunningChecker | None]:
+        if self.task.checker is None:
+            yield None
+            return
+        async with self.fresh_sandbox() as sandbox:
+            yield await RunningChecker.start(sandbox, self.task, self.task.checker)
 
     async def _toolchain_fault(self, language: Language) -> str | None:
         async with self.fresh_sandbox() as sandbox:

@@ -1,0 +1,1 @@
+"""Helpers for generated tests. Their text is a part of tasks, so a change gives new versions."""
