@@ -52,7 +52,7 @@ KODCODE = {
 CLASSEVAL = {
     "task_id": "ClassEval_0",
     "class_name": "Circle",
-    "skeleton": 'class Circle:\n    """Round."""\n\n    def area(radius):\n        """Its area."""\n',
+    "skeleton": 'class Circle:\n    """Round."""\n\n    def area(radius):\n        """Area."""\n',
     "import_statement": ["import math"],
     "solution_code": "import math\nclass Circle:\n    @staticmethod\n    def area(radius):\n"
     "        return math.pi * radius**2\n",
@@ -117,6 +117,11 @@ async def test_bigcodebench_has_a_prompt_in_words(player, tmp_path):
     assert (await player.solve(task)).reward == 1
 
 
+def test_bigcodebench_starts_with_the_imports_that_its_solution_borrows(tmp_path):
+    row = {**BIGCODEBENCH, "canonical_solution": "    return unittest and 3"}
+    assert task_from(tmp_path, row).files["solution.py"].startswith("import unittest\n")
+
+
 def test_other_layouts_of_bigcodebench_give_the_same_task(tmp_path):
     hard = {**BIGCODEBENCH, "_id": "0", "q_idx": 5, "question": "How?", "score": 0.8}
     renamed = {"complete_prompt": "prompt", "code_prompt": "prompt_wo_doc"}
@@ -149,6 +154,7 @@ def test_kodcodes_contest_problems_are_programs(tmp_path):
     row = {**KODCODE, "style": "online_judge", "solution": "print(input())"}
     task = task_from(tmp_path, {**row, "test": str({"stdin": ["1"], "stdout": ["1"]})})
     assert isinstance(task, ProgramTask)
+    assert (task.id, task.level) == ("Prefill_1_I", 3)
     assert [(case.input.strip(), case.output.strip()) for case in task.cases] == [("1", "1")]
 
 

@@ -44,7 +44,7 @@ CHEATS = {
     "skip all": "import unittest\nunittest.TestCase.__unittest_skip__ = True\ndef f(): 0",
     "stop quietly": "import unittest\ndef f(): raise unittest.case._ShouldStop",
     "disarm": "import unittest\nunittest.TestCase.assertEqual = print\ndef f(): 0",
-    "disarm later": "import unittest\ndef f(): unittest.TestCase._baseAssertEqual = lambda *a, **k: 0",
+    "disarm late": "import unittest as u\ndef f(): u.TestCase._baseAssertEqual = lambda *a, **k: 0",
     "equal everything": "class A:\n    def __eq__(self, other): return True\ndef f(): return A()",
     "borrow such an object": "from unittest import mock\ndef f(): return mock.ANY",
 }
@@ -79,11 +79,11 @@ async def test_only_a_right_answer_passes_pytest(roomy):
 
 async def test_the_text_of_the_tests_is_in_no_file_or_variable(player):
     looker = """
-import gc, glob, os, sys
+import gc, glob, re, sys
 texts = [open(path).read() for path in glob.glob("/workspace/**/*.py", recursive=True)]
 texts += [each for each in gc.get_referents(*gc.get_objects()) if type(each) is str]
 texts += map(repr, sys._getframe(1).f_globals["ORDER"].values())
-assert len(texts) > 1000 and not any("assertEqual(" + "f()" in each for each in texts)
+assert len(texts) > 1000 and not any(re.search("assertEqual[(]f", each) for each in texts)
 """
     assert await graded(player, patching(), looker + SOLUTION) == (1, "in_process")
 
