@@ -21,6 +21,7 @@ class _Client:
         token: str | None = None,
         environment: str | None = None,
         tasks: Tasks | None = None,
+        trust_tasks: bool = False,
     ) -> None:
         """Nothing connects until the first use.
 
@@ -31,8 +32,11 @@ class _Client:
             environment: Which to play, if it is not the server's first. A private server also
                 takes a folder.
             tasks: A task file or a `Dataset` for the private server.
+            trust_tasks: Whether it skips the proof of each of those tasks.
         """
-        target = Target.of(environment or self._environment, url, token, tasks)
+        target = Target.of(
+            environment or self._environment, url, token, tasks, trust_tasks=trust_tasks
+        )
         self._connection = Connection(target)
         close_when_dropped(self, self._connection)
 
@@ -162,6 +166,14 @@ class AsyncClient(_Client, Generic[StartT]):
     async def splits(self) -> Sequence[str]:
         """Those that have tasks. The first is the default."""
         return await awaiting(self._connection.splits())
+
+    async def _first_tasks(
+        self, split: str | None, level: int | None, count: int | None
+    ) -> Sequence[dict[str, Any]]:
+        return await awaiting(self._connection.tasks(split, level, count))
+
+    async def _tasks_with_ids(self, ids: Sequence[str], split: str | None) -> Mapping[str, Any]:
+        return await awaiting(self._connection.tasks_with_ids(ids, split))
 
     async def _grading_version(self) -> str | None:
         """It changes with the server's tests and reward settings. None if that does not say."""

@@ -15,7 +15,8 @@ from envserver.environment.task import Task, is_success
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
-from envserver.rollout.scripted import ScriptedAgent, do_nothing, play
+from envserver.episodes.scripts import do_nothing
+from envserver.rollout.scripted import ScriptedAgent, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
 from envserver_protocol.requests import Reset
@@ -39,7 +40,10 @@ class Finding:
 
 @dataclass
 class Audit:
-    task: Task
+    task_id: str
+    version: str
+    """The task itself is not kept, since all of a large source would not fit in memory."""
+    has_reference: bool
     trials: list[str] = field(default_factory=list)
     """Those that it passed."""
     warnings: list[Finding] = field(default_factory=list)
@@ -60,7 +64,11 @@ class Auditor:
         self._reset = reset
         self._task = loaded.catalog.with_id(reset.task_id or "", reset.split, reset.level)
         self._definition = loaded.class_for(self._task)
-        self._audit = Audit(self._task)
+        self._audit = Audit(
+            self._task.id,
+            loaded.catalog.version_of(self._task),
+            self._task.reference_reward is not None,
+        )
         self._reference_calls = 0
         self._outputs: dict[str, str] = {}
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from envserver.check.audit import Audit, Auditor, Finding
+from envserver.environment.errors import UnknownTaskError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.manager import EpisodeManager
 from envserver.rollout.pool import map_concurrently
@@ -38,7 +39,7 @@ class SoundnessReport:
     @property
     def without_reference(self) -> int:
         """Of the sound ones. Nothing shows that they can be solved."""
-        return sum(audit.task.reference_reward is None for audit in self.sound)
+        return sum(not audit.has_reference for audit in self.sound)
 
 
 async def check_tasks(
@@ -52,8 +53,15 @@ async def check_tasks(
 ) -> SoundnessReport:
     """The reference is played `repeats` times. If `strict`, a warning rejects its task."""
 
-    async def check_one(reset: Reset) -> Audit:
-        audit = await Auditor(manager, loaded, reset).audit(repeats)
+    async def check_one(reset: Reset) -> Audit | None:
+        try:
+            auditor = await loaded.catalog.off_loop(lambda: Auditor(manager, loaded, reset))
+        except UnknownTaskError:  # a large source's row, which the catalog now names as left out
+            if not loaded.catalog.is_on_demand:
+                raise
+            on_progress()
+            return None
+        audit = await auditor.audit(repeats)
         if strict and audit.warnings:
             audit.rejection = audit.rejection or audit.warnings[0]
         on_progress()
@@ -61,4 +69,4 @@ async def check_tasks(
 
     # Enough that a grader never waits for a script, which takes no time to think.
     at_once = min(2 * manager.services.graders.cpus + 2, manager.limits.max_episodes)
-    return SoundnessReport(await map_concurrently(check_one, resets, at_once))
+    return SoundnessReport(list(filter(None, await map_concurrently(check_one, resets, at_once))))

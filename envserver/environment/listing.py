@@ -52,12 +52,16 @@ class Listing(Sequence[Task]):
         """Nothing is parsed, so some may yet be left out."""
         return map(self.rows.id_of, self.numbers)
 
-    def number_of(self, task_id: str) -> int | None:
+    def levels(self) -> Iterator[int | None]:
+        """Likewise."""
+        return map(self.rows.level_of, self.numbers)
+
+    def _number_of(self, task_id: str) -> int | None:
         number = self.rows.number_of(task_id)
         return number if number is not None and self._mask[number : number + 1] == b"\1" else None
 
     def with_id(self, task_id: str) -> Task | None:
-        number = self.number_of(task_id)
+        number = self._number_of(task_id)
         return None if number is None else self._task(number)
 
     def _task(self, number: int) -> Task | None:

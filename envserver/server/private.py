@@ -7,6 +7,7 @@ import json
 import logging
 import secrets
 import socket
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from envserver.server.serving import listen, serving, url_of
 from envserver.tasks.choice import TaskChoice
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.owners import Offer, ServeRequest, is_same_user
+
+MOST_HASHED_BYTES = 2**24
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +49,11 @@ class _Loader:
 
     async def _serve(self, request: ServeRequest) -> str:
         choice = replace(
-            self._permitted, source=request.tasks, columns=request.columns, holdout=request.holdout
+            self._permitted,
+            source=request.tasks,
+            columns=request.columns,
+            holdout=request.holdout,
+            trusted=request.trusted or self._permitted.trusted,
         )
         loaded = await asyncio.to_thread(load_environment, request.environment, choice)
         for note in loaded.catalog.notes():
@@ -114,9 +121,20 @@ async def _answer_until_all_have_left(
         server.close()
 
 
+def _content_of(file: Path) -> object:
+    """Hashing a large file would take longer than starting from its index."""
+    status = file.stat()
+    is_a_ranks_copy = file.suffix == ".parquet" and file.is_relative_to(tempfile.gettempdir())
+    if status.st_size > MOST_HASHED_BYTES and not is_a_ranks_copy:
+        return str(file.resolve()), status.st_size, status.st_ctime_ns
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").digest()
+
+
 def _identity(request: ServeRequest) -> object:
     """By the content of the tasks, since each rank writes a `Dataset` to a file of its own."""
     tasks, content = request.tasks, None
     with contextlib.suppress(OSError):  # loading it says what is wrong
-        content = hashlib.sha256(Path(tasks).read_bytes()).digest() if tasks else None
-    return request.environment, content or tasks, tuple(request.columns.items()), request.holdout
+        content = _content_of(Path(tasks)) if tasks else None
+    columns = tuple(request.columns.items())
+    return request.environment, content or tasks, columns, request.holdout, request.trusted

@@ -86,6 +86,10 @@ class RowIndex(Generic[T]):
     def id_of(self, number: int) -> str:
         return str(self._select("SELECT id FROM rows WHERE number = ?", number)[0][0])
 
+    def level_of(self, number: int) -> int | None:
+        level: int | None = self._select("SELECT level FROM rows WHERE number = ?", number)[0][0]
+        return level
+
     def task(self, number: int) -> T | None:
         """None if the row cannot be used. Raises `TaskFileError` if it has changed."""
         if cached := self._cache.get(number):

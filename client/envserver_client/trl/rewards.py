@@ -100,15 +100,14 @@ class Reward:
     async def _grade(
         self, replies: Sequence[str | None], batch: Mapping[str, Any], found: Mapping[str, object]
     ) -> list[Ending | None]:
-        self._tasks = tasks = self._tasks or await TaskIndex.of(
-            self.__name__, await self._target.server()
-        )
+        self._tasks = tasks = self._tasks or await TaskIndex.of(self.__name__, self._target)
         places = asyncio.Semaphore(GRADED_AT_ONCE)
 
         async def grade(number: int) -> Ending | None:
             if (reply := replies[number]) is None:
                 return None
             row = {key: batch[key][number] for key in (*ROW_COLUMNS, "prompts") if key in batch}
+            await tasks.learn(row)
             arguments = reset_arguments(row, tasks.find(row), self._labels, found)
             messages = as_messages(row.get("prompts"), "user")
             messages += as_messages(batch["completions"][number], "assistant")
@@ -132,13 +131,15 @@ def reward(
     tasks: Tasks | None = None,
     columns: Mapping[str, str] | None = None,
     holdout: float = 0.0,
+    trust_tasks: bool = False,
     labels: Mapping[str, object] | None = None,
 ) -> Reward:
     """For `reward_funcs`, with no tools: each completion is submitted as its task's answer.
 
     The arguments are those of `environment`, and the rows must come from `dataset`.
     """
-    return Reward(name, Target.of(name, url, token, tasks, columns, holdout), labels or {})
+    target = Target.of(name, url, token, tasks, columns, holdout, trust_tasks)
+    return Reward(name, target, labels or {})
 
 
 class _Masked:

@@ -8,6 +8,7 @@ import os
 import random
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from openenv.core.env_server.mcp_types import Tool
@@ -20,7 +21,6 @@ from openenv.core.harness import (
 )
 
 from envserver.environment.loading import load_environment
-from envserver.environment.task import Task
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
 from envserver.episodes.manager import EpisodeManager
@@ -120,12 +120,14 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         self._settings = settings
         self._sampling = sampling
         self._endpoint = Endpoint(settings.url, os.environ.get("OPENAI_API_KEY"))
-        self._loaded = load_environment(settings.environment, settings.tasks)
+        self._loaded = load_environment(
+            settings.environment, replace(settings.tasks, data=settings.data)
+        )
         catalog = self._loaded.catalog
         self._split = catalog.splits[0] if settings.split is None else settings.split
-        self._by_prompt: dict[str, list[Task]] = defaultdict(list)
+        self._by_prompt: dict[str, list[str]] = defaultdict(list)
         for task in catalog.tasks(self._split):
-            self._by_prompt[task.prompt].append(task)
+            self._by_prompt[task.prompt].append(task.id)
         self._stack = contextlib.AsyncExitStack()
         atexit.register(self.close)
         self._manager = blocking(self._open())
@@ -141,7 +143,7 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
             )
         dice = random.Random(seed)
         labels = {"model": self.model, "group": seed, **self._settings.labels}
-        task_id = dice.choice(self._by_prompt[prompt]).id
+        task_id = dice.choice(self._by_prompt[prompt])
         reset = Reset(
             task_id=task_id, split=self._split, seed=seed, episode_id=episode_id, labels=labels
         )
