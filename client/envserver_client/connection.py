@@ -155,7 +155,7 @@ class Connection:
         if (await server.num_tasks(split)).get("on_demand"):
             return {each: task for each in ids if (task := await server.task(each, split))}
         splits = [split] if split else await server.splits()
-        return {task.task_id: task for each in splits for task in await server.tasks(each)}
+        return {task["task_id"]: task for each in splits for task in await server.tasks(each)}
 
     async def close(self, *, abandon: bool = False) -> None:
         """Does not wait its turn: it also ends a step that is running.

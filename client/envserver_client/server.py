@@ -112,11 +112,11 @@ class Server:
     ) -> list[Fields]:
         split = split or (await self.splits())[0]
         offered = await self.num_tasks(split, level)
-        wanted, start = min(count or offered.num_tasks, offered.num_tasks), 0
+        wanted, start = min(count or offered["num_tasks"], offered["num_tasks"]), 0
         if offered.get("on_demand") and wanted > TASKS_A_PAGE:
             logger.warning("Listing %d tasks, which the server must parse one by one.", wanted)
         tasks: list[Fields] = []
-        while len(tasks) < wanted and start < offered.num_tasks:
+        while len(tasks) < wanted and start < offered["num_tasks"]:
             stop = start + min(wanted - len(tasks), TASKS_A_PAGE)
             tasks += await self.task_range(split, level, start, stop)
             start = stop

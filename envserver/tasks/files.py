@@ -78,7 +78,7 @@ def _read_by_type(path: Path, file: IO[bytes]) -> Iterator[Record]:
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
         return read_binary(path, file, size)
-    encoding = json.detect_encoding(start)
+    encoding: str = json.detect_encoding(start)
     if ending in ("csv", "tsv"):
         return read_csv(path, _decode(path, pieces, encoding, unify_line_ends=True))
     if ending == "toml":

@@ -101,7 +101,7 @@ def content_of(record: Record) -> bytes:
     if record.json is not None:
         return record.json
     try:
-        return marshal.dumps(list(record.cells.items()))  # type: ignore[arg-type]
+        return marshal.dumps(list(record.cells.items()))
     except ValueError:
         return marshal.dumps(_with_dates_as_text(list(record.cells.items())))
 

@@ -107,9 +107,9 @@ def dataset(
 def _unfetched(name: str, target: Target, split: str | None, level: int | None) -> Unfetched | None:
     """None unless listing the tasks would have the server parse many rows."""
     offered = blocking(blocking(target.server()).num_tasks(split, level))
-    if not offered.get("on_demand") or offered.num_tasks <= TASKS_A_PAGE:
+    if not offered.get("on_demand") or offered["num_tasks"] <= TASKS_A_PAGE:
         return None
-    return Unfetched(name, target, split, level, offered.num_tasks, not _spans_machines(target))
+    return Unfetched(name, target, split, level, offered["num_tasks"], not _spans_machines(target))
 
 
 def _spans_machines(target: Target) -> bool:
