@@ -33,7 +33,8 @@ from envserver.tasks.choice import TaskChoice
 MOST_IDS_PRINTED, MOST_REASONS_PRINTED = 10, 20
 # What differs between rows that are left out for one reason: their place, and what is quoted.
 _PARTICULARS = re.compile(
-    r"^.*?, row \d+( \(line \d+\))?|\d+|\b(found|in) ['\"\[{].*|(?<!field )'\S*'"
+    r"(?P<kept>field '[^']*'|column '[^']*')|^.*?, row \d+( \(line \d+\))?|\d+"
+    r"|\b(found|in) ['\"\[{].*|\B'[^']*'"
 )
 
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=options.TASKS_HELP)]
@@ -124,7 +125,7 @@ def _by_level(counts: Counter[int | None]) -> dict[str, int]:
 def _grouped(reasons: Iterable[tuple[str, str]]) -> list[Group]:
     groups: dict[str, Group] = {}
     for name, reason in reasons:
-        groups.setdefault(_PARTICULARS.sub("", reason), Group(reason)).ids.append(name)
+        groups.setdefault(_PARTICULARS.sub(r"\g<kept>", reason), Group(reason)).ids.append(name)
     return sorted(groups.values(), key=lambda group: -len(group.ids))
 
 

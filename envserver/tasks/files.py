@@ -55,7 +55,7 @@ def read_records(path: Path) -> Iterator[Record]:
         with path.open("rb") as opened:
             file = opened if opened.seekable() else io.BytesIO(opened.read())
             for record in _read_by_type(path, file):
-                record.bytes_read = file.tell()
+                record.bytes_read = record.bytes_read or file.tell()
                 yield record
     except OSError as error:
         raise TaskFileError(f"{path}: cannot be read: {error.strerror}") from error
@@ -169,9 +169,13 @@ def _read_xlsx(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:
 def _read_parquet(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:
     import pyarrow.parquet
 
+    row_count = 0
+
     def batches() -> Iterator[Any]:
+        nonlocal row_count
         # With these settings it holds a page of each column, and never a whole row group.
         table = pyarrow.parquet.ParquetFile(file, buffer_size=MIB // 4, pre_buffer=False)
+        row_count = table.metadata.num_rows
         groups = list(map(table.metadata.row_group, range(table.num_row_groups)))
         unpacked = sum(group.total_byte_size + group.num_rows * _ROW_BYTES for group in groups)
         _require_no_bomb(path, size, unpacked)
@@ -180,7 +184,9 @@ def _read_parquet(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:
             batch_rows = min(max(fitting, 1), _BATCH_ROWS)
             yield from table.iter_batches(batch_rows, row_groups=[number], use_threads=False)
 
-    return _read_batches(path, "Parquet", batches())
+    for number, record in enumerate(_read_batches(path, "Parquet", batches()), start=1):
+        record.bytes_read = size * number // max(row_count, 1)  # its columns are read side by side
+        yield record
 
 
 def _read_arrow(path: Path, file: IO[bytes], size: int) -> Iterator[Record]:

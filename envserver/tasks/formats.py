@@ -23,6 +23,7 @@ _KINDS_NOT_SERVED = {
     "conversations": "a conversation with no tests",
     "docker_image expected_output_json": "a task of R2E-Gym",
     "code name level problem_id": "a problem of KernelBench",
+    "data_source reward_model": "a row in verl's layout with no tests of code, such as for maths",
     "question choices": "a multiple-choice question",
     "problem answer": "a maths problem with a final answer, as in MATH",
     "question answer": "a question with only an answer, as in GSM8K",
@@ -96,7 +97,7 @@ class InstalledFormats:
             ]
         )
         for columns, kind in _KINDS_NOT_SERVED.items():
-            is_code = any(map(kind_named, row.fields)) and "docker_image" not in columns
+            is_code = any(map(kind_named, {*row.fields} - {*columns.split()}))
             if all(name in row for name in columns.split()) and not is_code:
                 advice = f"looks like {kind}, and no installed environment serves that kind of set"
                 return TaskFileError(f"{row.record.location}: {advice}. The row {message}")

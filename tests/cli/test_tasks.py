@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import pytest
 
 from envserver.tasks.source import SMALL_ROWS
@@ -82,6 +83,9 @@ def test_a_large_source_is_served_run_and_trained_on(tmp_path, large):
         chosen = [env.reset(**how).observation.task_id for how in ({"seed": 105}, {"index": 105})]
         assert chosen[0] == chosen[1]
         assert int(chosen[0]) not in LATE
+        page = httpx.get(f"{server.url}/web?search=204", trust_env=False).text
+        assert "12 tasks" in page
+        assert "Return 204." in page
         options = ("--url", server.url, "--tasks", large, "--json")
         for choice, expected in (("-n2", {"0", "1"}), ("--task=2040", {"2040"})):
             summary = json.loads(run_envserver(data, "run", "coding", choice, *options).stdout)
