@@ -31,7 +31,7 @@ def load(folder, row, columns):
         (OWN | {"memory_mb": 64}, {}, "'memory_mb'"),
         (HUMANEVAL | {"hidden_tests": "assert f(2) == 4"}, {}, "'hidden_tests'"),
         (MBPP | {"test": "assert f(2) == 4"}, {}, "'test'"),
-        (PROGRAM | {"checker": "print(1)"}, {}, "'checker'"),
+        (PROGRAM | {"validator": "print(1)"}, {}, "'validator'"),
         (PROGRAM | {"memory_limit": "256 megabytes"}, {}, "'memory_limit'"),
         (
             LIVECODEBENCH | {"private_test_cases": "eJw="},
@@ -43,10 +43,10 @@ def load(folder, row, columns):
             FROM_LIVECODEBENCH,
             "calls a function",
         ),
-        (CODEFORCES | {"generated_checker": "x"}, {"cases": "official_tests"}, "generated_checker"),
-        (CODEFORCES | {"interaction_format": "Ask."}, {"cases": "official_tests"}, "interaction"),
+        (CODEFORCES | {"interactor": "x"}, {"cases": "official_tests"}, "'interactor'"),
+        (CODEFORCES | {"interaction_format": "Ask."}, {"cases": "official_tests"}, "interactive"),
         (CODEFORCES | {"input_mode": "file"}, {"cases": "official_tests"}, "must be stdio"),
-        (APPS, {"prompt": "question", "cases": "input_output"}, "input_output"),
+        (APPS | {"hidden_tests": CASES}, {}, "'hidden_tests'"),
     ],
 )
 def test_a_row_is_refused_by_the_column(tmp_path, row, columns, message):

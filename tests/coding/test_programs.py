@@ -206,8 +206,9 @@ def test_a_bad_row_is_refused_by_its_field(task, fields, message):
 async def test_the_codecontests_sample_loads_and_one_is_solved(roomy):
     file = need_data("code_contests/code_contests_sample.jsonl")
     tasks = tasks_in(file)
-    assert (len(tasks), sum(len(task.cases) for task in tasks)) == (20, 2233)
-    assert tasks[5].tolerance == 1e-4
+    # One is interactive, and five have several right answers.
+    assert set(map(str, range(20))) - {task.id for task in tasks} == {*"47", "10", "11", "13", "15"}
+    assert (tasks[4].id, tasks[4].tolerance) == ("5", 1e-4)
     assert "Codehorses" in json.loads(file.read_text().splitlines()[3])["labels"]
     shirts = """
 from collections import Counter

@@ -17,7 +17,7 @@ _UNOPENED = "fractions os time"
 _REMOVED = {
     r"\bfractions\b": "import fractions, math; fractions.gcd = math.gcd",
     r"\bclock\b": "import time; time.clock = time.process_time",
-    r"\bcollections\b.{0,80}\b(?:Iterable|Iterator|Callable|(?:Mutable)?(?:Mapping|Sequence|Set))": (
+    r"\bcollections\b.{0,80}(?:Iterable|Iterator|Callable|Mapping|Sequence|Set)\b": (
         "import collections.abc as _abc, collections; "
         "vars(collections).update({name: getattr(_abc, name) for name in _abc.__all__})"
     ),

@@ -5,7 +5,7 @@ import re
 
 from envserver import Row, Task, TaskFormat
 from envserver_coding.programs.formats.either import task_of
-from envserver_coding.programs.formats.published import MEMORY_MB, Published, id_from, level_among
+from envserver_coding.programs.formats.published import MEMORY_MB, Published, level_among
 from envserver_coding.programs.formats.solutions import solutions_in
 from envserver_coding.programs.task import DEFAULT_MEMORY_MB
 from envserver_coding.rows import optional_text
@@ -29,13 +29,14 @@ def parse(row: Row) -> Task:
         memory_mb=max(math.ceil(memory_mb), DEFAULT_MEMORY_MB) if memory_mb else MEMORY_MB,
         starter=optional_text(row, "starter_code") or "",
         solutions=solutions_in(row),
-        settings={
-            **id_from(row, "problem_id"),
-            **level_among(row, "introductory", "interview", "competition"),
-            **level_among(row, "easy", "medium", "medium_hard", "hard", "very_hard"),
-        },
     )
     return task_of(row, given)
+
+
+def identify(row: Row) -> dict[str, object]:
+    in_apps = level_among(row, "introductory", "interview", "competition")
+    in_taco = level_among(row, "easy", "medium", "medium_hard", "hard", "very_hard")
+    return {"id": optional_text(row, "problem_id"), "level": in_apps or in_taco}
 
 
 def _limit(row: Row, field: str, units: dict[str, float]) -> float:
@@ -50,4 +51,4 @@ def _limit(row: Row, field: str, units: dict[str, float]) -> float:
     raise row.error(field, f"expected a number and its unit, found {text!r:.60}")
 
 
-FORMAT = TaskFormat("APPS or TACO", ("question", "input_output"), parse)
+FORMAT = TaskFormat("APPS or TACO", ("question", "input_output"), parse, identify=identify)

@@ -35,7 +35,8 @@ from random import *
 from string import *
 from typing import *
 from builtins import abs, pow
-import bisect, collections, copy, functools, heapq, itertools, math, operator, random, re, string, sys
+import bisect, collections, copy, functools, heapq, itertools, math, operator, random, re
+import string, sys
 
 sys.setrecursionlimit(50000)
 """
@@ -84,7 +85,7 @@ def _task(
     start = "\n".join([IMPORTS, *(f"{_node_class(kind)}\n" for kind in nodes), ""])
     solution = reference and start + join([*_lacking_imports(reference), reference.source])
     limit_s = min(max(given.time_limit_s * cases, LEAST_S), MOST_S)
-    fields = {"time_limit_s": limit_s, **common_fields(row), **given.settings}
+    fields = {"time_limit_s": limit_s, **common_fields(row)}
     if not (fields["packages"] or fields["image"]):
         needs = (
             join([setup, *_lacking_imports(reference), reference.source]) if reference else setup

@@ -20,7 +20,6 @@ def parse(row: Row) -> ProgramTask:
     if "executable" in row and not flag(row, "executable") and not is_interactive:
         raise row.error("executable", "is false: its makers found that its cases cannot judge it")
     pairs = pairs_in(row, "official_tests", row.nested("official_tests")) + _generated_tests(row)
-    rating = row.number("rating") if "rating" in row and "level" not in row else 0
     memory_mb = row.number("memory_limit") if "memory_limit" in row else DEFAULT_MEMORY_MB
     problem = Problem(
         statement="\n\n".join(_statement(row)),
@@ -30,9 +29,13 @@ def parse(row: Row) -> ProgramTask:
         time_limit_s=row.number("time_limit") if "time_limit" in row else DEFAULT_TIME_S,
         memory_mb=math.ceil(memory_mb),
         ignore_case="yes and no",
-        settings={"level": bisect.bisect(RATINGS, rating) + 1} if rating else {},
     )
     return program_task(row, problem)
+
+
+def identify(row: Row) -> dict[str, object]:
+    rating = row.number("rating") if "rating" in row else 0
+    return {"level": bisect.bisect(RATINGS, rating) + 1 if rating else None}
 
 
 def _statement(row: Row) -> Iterator[str]:
@@ -75,4 +78,6 @@ def _generated_tests(row: Row) -> list[Pair]:
     )
 
 
-FORMAT = TaskFormat("open-r1/codeforces", ("description", "official_tests"), parse)
+FORMAT = TaskFormat(
+    "open-r1/codeforces", ("description", "official_tests"), parse, identify=identify
+)

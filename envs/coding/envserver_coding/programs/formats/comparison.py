@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from envserver_coding.programs.formats.statement import Statement
@@ -20,7 +21,7 @@ _TOLERANCE = re.compile(
     """,
     re.VERBOSE,
 )
-_NUMBERS = "zero|one|two|three|four|five|six|seven|eight|nine|ten".split("|")
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _PLACES = re.compile(
     rf"""
     \b(\d\d?|{"|".join(_NUMBERS)})(?:-?th|nd|rd)?[ -](?:correct\ |exact\ )?
@@ -58,8 +59,8 @@ def rule_for_numbers(
     """The task's fields. With `by_value`, 2.0 is taken for 2 even where no error is allowed."""
     if (tolerance := stated_tolerance(statement)) is not None:
         return {"tolerance": tolerance}
-    firsts = (_DECIMAL.search(case.output) for case in cases if "." in case.output)
-    if not (decimals := list(filter(None, firsts))):
+    found = (_DECIMAL.finditer(case.output) for case in cases if "." in case.output)
+    if not (decimals := [decimal for each in found for decimal in islice(each, 20)]):
         # No tolerance where all answers are whole, or a large one could be missed by a little.
         return {"absolute": by_value}
     lengths = {len(each[2]) for each in decimals}

@@ -47,6 +47,5 @@ def task_of(row: Row, given: Published) -> Task:
         solution=reference.source if reference else None,
         accepted=[*given.solutions, *implied],
         is_lenient=True,
-        settings=given.settings,
     )
     return program_task(row, problem)

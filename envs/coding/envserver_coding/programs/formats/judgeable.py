@@ -23,17 +23,19 @@ _ANSWERS = r"(?:answer|solution|way|output|variant|option|result)s"
 _SEVERAL = re.compile(
     rf"""
     (?<!not\ )(?<!n't\ )(?<!never\ )\b{_PRINT}\ (?:out\ )?(?:\w+ly\ )?(?::\ )?
-      (?:any(?:one)?|an\ arbitrary|either\ (?:one|of)|whichever)\b
+      (?:any(?:one)?|an\ arbitrary|either\ (?:one|of\ them)|whichever)\b
       (?!\ (?:extra|leading|trailing|other|spaces?|additional|letters?|characters?|case|more)\b)
     | \b(?:if|in\ case|when)\b.*\b(?:multiple|several|many|more\ than\ one|various)\b.*
       (?: \b(?:find|give|provide|write|choose|pick|select|submit)\ any(?:one)?\b
         | \bany(?:one)?\b.*\b(?:accept|will\ do|correct|fine|allowed|{_PRINT}\b)
         | \b{_PRINT}\ (?:just\ |only\ )?(?:one\ of\ them|one$) )
-    | \bany\ (?:\w+\ ){{0,5}}(?:(?:will|would)\ be|is|are)\ (?:considered\ |also\ )?accept(?:ed|able)
+    | \bany\ (?:\w+\ ){{0,5}}(?:(?:will|would)\ be|is|are)
+      \ (?:considered\ |also\ )?accept(?:ed|able)
     | \b{_PRINT}\b(?:(?!\b(?:if|whether|can\ be\ \w+ed|number\ of|possible\ to)\b).){{0,120}}
       \bin\ (?:any|an\ arbitrary|arbitrary)\ order
     | \b(?:answer|output|result)\w*\ (?:can|may|could)\ be\ (?:given\ )?in\ any\ order
-    | \border\ (?:of|in)\ (?:the\ |your\ )?(?:output|answer|result)\w*\ (?:does\ not|doesn't)\ matter
+    | \border\ (?:of|in)\ (?:the\ |your\ )?(?:output|answer|result)\w*
+      \ (?:does\ not|doesn't)\ matter
     | \b(?:task\ is|you\ are|have|need)\ to\ (?:find|construct|build)\ any\b
     | (?:^|[,:]\ )(?:find|construct)\ any\b
     | \b(?:not|n't)\ (?:need|have|required?|necessary|needed|asked)\ to\ m(?:in|ax)imi[sz]e
@@ -47,7 +49,7 @@ _SIGNS = ("any", "arbitrar", "either", "whichever", "imiz", "imis", "also", "one
 _CONSTRUCTION = re.compile(
     r"""
     \b(?:im|not\ )possible\ to\ (?:construct|build)\b
-    | \b(?:lines?|then)\b[^.]{0,80}\b(?:describ\w+|descriptions?\ of|denot\w+|represent\w+)
+    | \b(?:lines?|then)\b[^.]{0,80}\b(?:describ(?:es?|ing)|descriptions?\ of|denot\w+|represent\w+)
       \ (?:the\ |an?\ |your\ |each\ )?(?:i-th\ )?(?:operation|move|movement|edge|swap|action)s?\b
     | \byour\ (?:sequence|subset|array|permutation|string|graph|tree|matrix|construction)\b
     | \b(?:resulting|found|constructed)\ graph\b
@@ -58,7 +60,8 @@ _YES_AND_HOW = re.compile(
     r"^(?:yes|possible)(?:\s+(?!yes|no\b|(?:im)?possible)\S+){3}", re.I | re.M
 )
 _ONLY_ONE = re.compile(
-    r"lexicographic|alphabetical|\bunique(?:ly)?\b|(?:only|exactly) one (?:\w+ )?(?:answer|solution)"
+    r"lexicographic|alphabetical|\bunique(?:ly)?\b"
+    r"|(?:only|exactly) one (?:\w+ )?(?:answer|solution)"
 )
 
 

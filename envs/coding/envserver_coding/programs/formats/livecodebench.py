@@ -10,7 +10,6 @@ from envserver_coding.programs.formats.either import task_of
 from envserver_coding.programs.formats.published import (
     Published,
     function_in_metadata,
-    id_from,
     level_among,
 )
 from envserver_coding.rows import optional_text
@@ -30,9 +29,13 @@ def parse(row: Row) -> Task:
         time_limit_s=TIME_S,
         starter=optional_text(row, "starter_code") or "",
         function=function_in_metadata(row),
-        settings={**id_from(row, "question_id"), **level_among(row, "easy", "medium", "hard")},
     )
     return task_of(row, given)
+
+
+def identify(row: Row) -> dict[str, object]:
+    level = level_among(row, "easy", "medium", "hard")
+    return {"id": optional_text(row, "question_id"), "level": level}
 
 
 def _cases_in(row: Row, field: str) -> list[object]:
@@ -69,4 +72,6 @@ def _text_in_pickle(data: bytes) -> str:
     return "".join(texts)
 
 
-FORMAT = TaskFormat("LiveCodeBench", ("question_content", "public_test_cases"), parse)
+FORMAT = TaskFormat(
+    "LiveCodeBench", ("question_content", "public_test_cases"), parse, identify=identify
+)

@@ -1,8 +1,7 @@
 """What APPS and the sets that follow it share: cases either feed a program or call a function."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from envserver import Row
 from envserver_coding.rows import optional_text
@@ -25,20 +24,11 @@ class Published:
     function: str | None = None
     """Its name, where the cases do not give it."""
     solutions: Sequence[str] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Other fields of the task."""
 
 
-def id_from(row: Row, column: str) -> dict[str, str]:
-    """The task's setting, unless the row has an id of the usual kind."""
-    return {"id": row.text(column).strip()} if row.id_field is None and column in row else {}
-
-
-def level_among(row: Row, *difficulties: str) -> dict[str, int]:
-    """The task's setting, unless the row has a level of its own."""
+def level_among(row: Row, *difficulties: str) -> int | None:
     word = (optional_text(row, "difficulty") or "").strip().lower()
-    is_known = word in difficulties and "level" not in row
-    return {"level": difficulties.index(word) + 1} if is_known else {}
+    return difficulties.index(word) + 1 if word in difficulties else None
 
 
 def function_in_metadata(row: Row) -> str | None:

@@ -30,9 +30,7 @@ def parse(row: Row) -> object:
         tests = json.loads(tests) if isinstance(tests, str) else tests
     except ValueError as error:
         raise row.error(FIELD, f"its ground_truth is not JSON: {error}") from error
-    extra = row.nested("extra_info") if "extra_info" in row else None
-    extra = extra if isinstance(extra, dict) else {}
-    reference = extra.get("reference")
+    reference = _extra_info(row).get("reference")
     given = Published(
         statement=_statement(row),
         statement_field="prompt",
@@ -40,17 +38,25 @@ def parse(row: Row) -> object:
         tests_field=FIELD,
         time_limit_s=time_limit_s(tests),
         solutions=[reference] if isinstance(reference, str) else [],
-        settings=_id_and_split(row, extra),
     )
     # The first two are Skywork-OR1's.
     match tests:
         case {"test_code": str(code), "entry_point": str(function), "import_prefix": str(setup)}:
             return checked_task(row, given, f"{code}\ncheck({function})\n", setup)
         case {"assert_case": list(asserts)}:
-            return {"prompt": given.statement, "tests": asserts, **given.settings}
+            return {"prompt": given.statement, "tests": asserts}
         case {"inputs": _} | {"functional": _} | list():
             return task_of(row, given)
     raise row.error(FIELD, f"its ground_truth holds no cases in a known shape: {tests!r:.60}")
+
+
+def identify(row: Row) -> dict[str, object]:
+    extra = _extra_info(row)
+    if extra.get("split") == "dummy":  # some sets give every row the same placeholders
+        return {}
+    index, source = extra.get("index"), row.text("data_source").strip()
+    # Each source counts from 0.
+    return {"id": None if index is None else f"{source}/{index}", "split": extra.get("split")}
 
 
 def _ground_truth(row: Row) -> object:
@@ -75,18 +81,11 @@ def _statement(row: Row) -> str:
     )
 
 
-def _id_and_split(row: Row, extra: dict[str, Any]) -> dict[str, str]:
-    # Some sets fill both with the same placeholders in every row.
-    if extra.get("split") == "dummy":
-        return {}
-    settings = {}
-    if row.id_field is None and extra.get("index") is not None:
-        # Each source counts from 0.
-        settings["id"] = f"{row.text('data_source').strip()}/{extra['index']}"
-    if "split" not in row and extra.get("split"):
-        stated = row.restated({"split": extra["split"]}, FORMAT.name, keep_unread=False)
-        settings["split"] = stated.split
-    return settings
+def _extra_info(row: Row) -> dict[str, Any]:
+    extra = row.nested("extra_info") if "extra_info" in row else None
+    return extra if isinstance(extra, dict) else {}
 
 
-FORMAT = TaskFormat("verl's layout for code", ("prompt", "data_source", FIELD), parse, is_code)
+FORMAT = TaskFormat(
+    "verl's layout for code", ("prompt", "data_source", FIELD), parse, is_code, identify
+)
