@@ -145,7 +145,7 @@ def _nested(value: Any) -> Any:
 def _serving(task: Task) -> LoadedEnvironment:
     class One(Coding):
         @classmethod
-        def tasks(cls, query: TaskQuery) -> Sequence[Task]:
+        def tasks(cls, query: TaskQuery) -> Sequence[Any]:
             return [task.model_copy(update={"split": None})]
 
     return LoadedEnvironment("coding", One)

@@ -51,7 +51,8 @@ def _cases_in(row: Row, field: str) -> list[Case]:
 def _solutions(row: Row) -> tuple[str | None, str | None, list[str]]:
     """The reference, its language, and the accepted solutions in Python 3."""
     if solution := optional_text(row, "solution"):
-        return solution, (guess := language_of(solution)) and guess.name, []
+        guess = language_of(solution)
+        return solution, guess.name if guess else None, []
     match row.nested("solutions") if "solutions" in row else None:
         case {"language": list(numbers), "solution": list(sources)}:
             pairs = [(n, s) for n, s in zip(numbers, sources, strict=False) if isinstance(s, str)]
