@@ -1,6 +1,7 @@
 """Which tasks a command plays."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,25 +21,28 @@ class Selection:
 
     def resets(self, catalog: Catalog) -> list[Reset]:
         """One for each task. With no split and no ids, those of all splits."""
+        ids: Iterable[str]
         if self.task_ids:
-            tasks = [catalog.with_id(each, self.split, self.level) for each in self.task_ids]
-        elif self.split is None:
-            tasks = list(catalog.across_splits(self.level).values())
+            ids = [catalog.with_id(each, self.split, self.level).id for each in self.task_ids]
+        elif self.count is None:
+            ids = catalog.ids(self.split, self.level)
+        elif self.split is None:  # parsed, so that none of these turns out to be left out
+            ids = catalog.across_splits(self.level)
         else:
-            tasks = list(catalog.tasks(self.split, self.level))
-        if not tasks:
-            raise UnknownTaskError(f"No task is of level {self.level}.")
-        return [
-            Reset(task_id=task.id, split=self.split, level=self.level, seed=self.seed)
-            for task in tasks[: self.count]
+            ids = (task.id for task in catalog.tasks(self.split, self.level))
+        resets = [
+            Reset(task_id=each, split=self.split, level=self.level, seed=self.seed)
+            for each in itertools.islice(ids, self.count)
         ]
+        if not resets:
+            raise UnknownTaskError(f"No task is of level {self.level}.")
+        return resets
 
     async def tasks_on(self, server: AsyncEnv) -> Sequence[Mapping[str, Any]]:
         """As the server lists them. With no split and no ids, those of the default split."""
         if not self.task_ids:
-            return (await server.tasks(self.split, self.level))[: self.count]
-        splits = [self.split] if self.split else await server.splits()
-        known = {task["task_id"]: task for split in splits for task in await server.tasks(split)}
-        # The reset explains an unknown id better than we could.
+            return await server._first_tasks(self.split, self.level, self.count)
         wanted = self.task_ids[: self.count]
+        known = await server._tasks_with_ids(wanted, self.split)
+        # The reset explains an unknown id better than we could.
         return [known.get(each, {"task_id": each, "prompt": ""}) for each in wanted]

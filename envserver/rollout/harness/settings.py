@@ -27,11 +27,15 @@ class SessionSettings:
     labels: Mapping[str, object]
     grade_last_message: bool
 
+    @property
+    def data(self) -> Path:
+        return Path(_variable("DATA") or default_data_folder()).expanduser()
+
     def opening(self, loaded: LoadedEnvironment) -> AbstractAsyncContextManager[EpisodeManager]:
-        data, backend, rewards = map(_variable, ("DATA", "BACKEND", "REWARDS"))
+        backend, rewards = map(_variable, ("BACKEND", "REWARDS"))
         return open_manager(
             [loaded],
-            Path(data or default_data_folder()).expanduser(),
+            self.data,
             backend or "auto",
             self.limits,
             rewards=read_reward_settings(Path(rewards) if rewards else None),
