@@ -28,7 +28,7 @@ def test_run_shows_progress_on_a_terminal(data):
 
 
 def test_run_counts_the_unscored_apart_and_fails(envserver, task_file):
-    tasks = task_file({}, {"id": "broken", "setup": "import no_such_module"})
+    tasks = task_file({}, {"id": "broken", "setup": "raise ModuleNotFoundError"})
     result = envserver("run", "coding", ENVSERVER_TASKS=str(tasks))
     assert "mean reward 1.000, 1 unscored" in result.stdout
     assert result.returncode == 1

@@ -27,7 +27,7 @@ TASKS = [
     {"id": "forked"},
     {"id": "impossible", "tests": "assert f() == 1 and f() == 2"},
     {"id": "flaky", "tests": "import os\nassert f() == os.urandom(1)[0] % 2"},
-    {"id": "broken", "setup": "import no_such_module"},
+    {"id": "broken", "setup": "raise ModuleNotFoundError"},
     {"id": "held-out", "split": "test"},
     {"id": MARKUP, "prompt": MARKUP},
 ]

@@ -39,7 +39,7 @@ def tiny(data, tmp_path_factory):
 def tasks(tmp_path_factory):
     """`broken` has tests that cannot start, which is a failure of the infrastructure."""
     rows = [{"id": f"t{n}", "prompt": f"Task {n}.", "tests": "assert f() == 1"} for n in range(3)]
-    rows.append({**rows[0], "id": "broken", "split": "test", "setup": "import no_such_module"})
+    rows.append({**rows[0], "id": "broken", "split": "test", "setup": "raise ModuleNotFoundError"})
     path = tmp_path_factory.mktemp("tasks") / "tasks.json"
     path.write_text(json.dumps(rows))
     return path
