@@ -1,7 +1,6 @@
-import collections
-import contextlib
 import enum
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,12 +8,13 @@ from hypothesis import strategies as st
 from envserver_coding.functions.checker.inside.codec import (
     MAX_BYTES,
     MAX_DEPTH,
+    Codec,
     CodecError,
-    Opaque,
     decode,
     digest,
     encode,
 )
+from tests.coding.values import NUMPY, PANDAS, STANDARD
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
@@ -51,9 +51,9 @@ def head(tag, count):
 
 
 def nested(depth):
-    value = []
+    value = (1,)
     for _ in range(depth - 1):
-        value = [value]
+        value = (value,)
     return value
 
 
@@ -65,19 +65,6 @@ def test_plain_values_come_back_exactly(value):
 
 def test_an_integer_may_be_too_long_to_print():
     assert decode(encode(-(7**100_000))) == -(7**100_000)
-
-
-@seeded
-@given(VALUES, st.integers(0), st.binary(min_size=1, max_size=4))
-def test_damaged_bytes_give_a_plain_value_or_are_refused(value, place, damage):
-    data = bytearray(encode(value))
-    place %= len(data)
-    with pytest.raises(CodecError):
-        decode(bytes(data[:place]))
-    data[place : place + len(damage)] = damage
-    with contextlib.suppress(CodecError):
-        result = decode(bytes(data))
-        assert type(result).__module__ == "builtins" or isinstance(result, Opaque)
 
 
 HOSTILE = {
@@ -92,8 +79,12 @@ HOSTILE = {
     "key without a value": head(b"D", 1) + encode(1),
     "not UTF-8": head(b"s", 1) + b"\xff",
     "not a float": head(b"f", 2) + b"zz",
-    "float out of range": head(b"f", 9) + b"0x1p99999",
-    "half a complex": head(b"c", 1) + b"1",
+    "an unknown number": head(b"R", 1),
+    "a function by name": head(b"K", 0) + encode(("builtins.eval", "1")),
+    "a huge array": head(b"K", 0) + encode(("numpy.ndarray", "<i8", (2**40,))),
+    "addresses as objects": head(b"K", 1)
+    + encode(("numpy.ndarray", "O", (2,)))
+    + encode(bytes(16)),
 }
 
 
@@ -108,16 +99,37 @@ def test_both_directions_agree_on_the_depth_limit():
     with pytest.raises(CodecError, match="too deeply"):
         encode(nested(MAX_DEPTH + 1))
     with pytest.raises(CodecError, match="too deeply"):
-        decode(head(b"L", 1) + encode(nested(MAX_DEPTH)))
+        decode(head(b"T", 1) + encode(nested(MAX_DEPTH)))
 
 
-def test_a_value_that_contains_itself_or_repeats_past_the_limit_is_refused():
-    cycle = []
-    cycle.append(cycle)
-    with pytest.raises(CodecError, match="contains itself"):
-        encode(cycle)
+def test_a_graph_keeps_its_cycles_at_any_depth():
+    first = last = []
+    for _ in range(5000):
+        last.append(last := [])
+    last.append(first)
+    start = node = decode(encode(first))
+    for _ in range(5000):
+        node = node[0]
+        assert node is not start
+    assert node[0] is start
+
+
+def test_changes_cross_until_a_side_lets_go():
+    here, there = Codec(), Codec()
+    mine = {"a": [1]}
+    theirs = there.decode(here.encode(mine))
+    theirs["a"][0] = True
+    here.decode(there.encode(None))
+    assert exactly(mine) == exactly({"a": [True]})
+    del theirs
+    here.decode(there.encode(None))
+    mine["a"].append(2)
+    assert here.encode(None) == encode(None)
+
+
+def test_a_value_that_repeats_past_the_limit_is_refused():
     with pytest.raises(CodecError, match="too large"):
-        encode([[bytes(1 << 20)] * 1000] * 1000)
+        encode(((bytes(1 << 20),) * 1000,) * 1000)
 
 
 @pytest.mark.parametrize(
@@ -133,21 +145,37 @@ def test_a_subclass_crosses_by_its_real_content(value):
     assert exactly(decode(encode(liar(value)))) == exactly(value)
 
 
-def test_library_subclasses_cross_as_their_base_types():
-    ordered = collections.OrderedDict(a=1, b=2)
-    ordered.move_to_end("a")
-    point = collections.namedtuple("Point", "x y")(1, 2)
-    values = [ordered, collections.Counter("aa"), point, enum.IntEnum("Size", "S").S]
-    assert exactly(decode(encode(values))) == exactly([{"b": 2, "a": 1}, {"a": 2}, (1, 2), 1])
+@pytest.mark.parametrize("value", STANDARD + NUMPY, ids=lambda value: type(value).__name__)
+def test_a_well_known_value_keeps_its_type(value):
+    copy = decode(encode(value))
+    assert (type(copy), repr(copy)) == (type(value), repr(value))
 
 
-def test_any_other_object_keeps_only_its_truth_value():
+@pytest.mark.parametrize("value", PANDAS, ids=lambda value: type(value).__name__)
+def test_pandas_keeps_its_dtypes(value):
+    copy = decode(encode(value))
+    assert (type(copy), repr(copy)) == (type(value), repr(value))
+    if isinstance(value, pd.DataFrame):
+        pd.testing.assert_frame_equal(copy, value, check_index_type=True, check_column_type=True)
+
+
+def test_a_frame_is_changed_in_place():
+    here, there, frame = Codec(), Codec(), pd.DataFrame({"x": [2, 1], "text": ["a", None]})
+    theirs = there.decode(here.encode(frame))
+    assert there.encode(None) == encode(None)
+    theirs.sort_values("x", inplace=True)
+    theirs["y"] = 0.5
+    here.decode(there.encode(None))
+    pd.testing.assert_frame_equal(frame, theirs)
+
+
+def test_any_other_object_needs_a_conversation():
     class Impostor:
         __class__ = list
 
-    full, empty, impostor = decode(encode([range(1), range(0), Impostor()]))
-    assert (bool(full), bool(empty), type(impostor)) == (True, False, Opaque)
-    assert not any(full == other for other in (full, True, 1, range(1), None))
+    assert exactly(decode(encode(enum.IntEnum("Size", "S").S))) == exactly(1)
+    with pytest.raises(CodecError, match="not a well-known value"):
+        encode(Impostor())
 
 
 def test_equal_values_share_a_digest_and_others_do_not():

@@ -15,9 +15,9 @@ UNSOUND = {
     "broken setup": (task_of(solution=RIGHT, setup="import absent"), "ModuleNotFoundError"),
     "no call": (task_of("assert callable(f)", solution=RIGHT), "never call the submission"),
     "any object passes": (task_of("assert f(1)", solution=RIGHT), "equals everything' earns 1"),
-    "a callback": (
-        task_of("assert f(abs) == 1", solution="def f(g): return g(-1)"),
-        "an argument that is too large or not plain data",
+    "a huge argument": (
+        task_of("assert f(1) and f(bytes(1 << 25))", solution="def f(x): return 1"),
+        "an argument that is too large",
     ),
 }
 ONE_OF_EACH_FAMILY = generated_tasks()[: len(FAMILIES)]

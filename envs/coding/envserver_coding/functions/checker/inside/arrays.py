@@ -48,7 +48,7 @@ def _body(array: "Any") -> "list[Any]":
     array = numpy.asarray(array)
     if array.dtype.names is not None:
         return [tuple(_body(array[name])) for name in array.dtype.names]
-    return array.ravel().tolist() if array.dtype.hasobject else [array.tobytes()]  # type: ignore[no-any-return]
+    return array.ravel().tolist() if array.dtype.hasobject else [array.tobytes()]
 
 
 def _fill(array: "Any", parts: "list[Any]") -> None:

@@ -29,7 +29,11 @@ FOLDER_MARK = "\0\ud800folder"
 _HEAD, _FLOAT = Struct(">cI"), Struct(">d")
 _TUPLE, _NAMED, _SHARED, _REFILL, _FORGET = b"T", b"K", b"R", b"C", b"X"
 _BY_TAG = {b"L": LIST, b"D": DICT, b"S": SET}
-_BY_TYPE = {list: (b"L", LIST), dict: (b"D", DICT), set: (b"S", SET)}
+_BY_TYPE: dict[type, tuple[bytes, Kind]] = {
+    list: (b"L", LIST),
+    dict: (b"D", DICT),
+    set: (b"S", SET),
+}
 _LIBRARIES = {"numpy": ".arrays", "pandas": ".frames"}
 
 _WRITERS: "dict[type, tuple[bytes, Callable[[Any], bytes]]]" = {

@@ -17,8 +17,11 @@ class SkippedError(Exception):
 def disarm_runners(source: str) -> None:
     """Their `main` would exit, which is never a pass. The tests are run below instead."""
     for runner in ("unittest", "pytest"):
-        if runner in source and (runner == "unittest" or runner in sys.modules):
-            vars(__import__(runner))["main"] = lambda *_, **__: DISARMED
+        if runner in source:
+            try:
+                vars(__import__(runner))["main"] = lambda *_, **__: DISARMED
+            except ImportError:
+                continue  # it may be only a word in a comment
 
 
 def run_defined_tests(defined: "dict[str, Any]", may_skip: bool = True) -> None:

@@ -23,8 +23,7 @@ class Pair:
     """The submission's function and the reference's."""
 
     def __init__(self, proxy: Proxy, solution: str) -> None:
-        # Apart, so that the submission cannot change the inputs by which it is then judged.
-        self._ask = lambda how, given: proxy.__submission__.ask(how, proxy.__name__, given)
+        self._proxy = proxy
         namespace = interpreter.new_module("reference", "reference.py")
         exec(interpreter.compile_file("reference.py", solution), namespace)
         self._reference = namespace[proxy.__name__]
@@ -65,6 +64,10 @@ class Pair:
                 is_right = result == expected or (atol > 0 and _is_near(result, expected, atol))
             if not is_right:
                 raise AssertionError(f"wrong result for {json.dumps(given):.500}")
+
+    def _ask(self, operation: str, arguments: "Sequence[object]") -> "Any":
+        """With copies, so that the submission cannot change the inputs by which it is judged."""
+        return self._proxy.__submission__.ask(operation, self._proxy.__name__, arguments)
 
     def _run_reference(self, arguments: "Sequence[object]") -> None:
         self.expected = None

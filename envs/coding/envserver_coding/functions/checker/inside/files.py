@@ -46,7 +46,7 @@ class Folder:
     def keep_off_the_import_path(self) -> None:
         """Even if the tests put it there, as with `sys.path.append(".")`."""
 
-        def hook(entry: str) -> object:
+        def hook(entry: str) -> "Any":
             is_relative = not entry.startswith("/")  # which moves with the working directory
             if not is_relative and not f"{realpath(entry)}/".startswith(f"{self.path}/"):
                 raise ImportError
@@ -90,7 +90,7 @@ class Folder:
             raise ValueError("the files are too large")
 
         # Never through a link that this side has made.
-        paths = ((f"{self.path}/{name}", *rest) for name, *rest in changes)
+        paths: list[Any] = [(f"{self.path}/{name}", *rest) for name, *rest in changes]
         direct = [change for change in paths if realpath(change[0]) == change[0]]
         for change in direct:
             with contextlib.suppress(OSError):

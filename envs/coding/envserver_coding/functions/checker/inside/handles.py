@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # Any other such name belongs to a protocol, such as NumPy's or pytest's.
 DESCRIPTIVE = dunders("name qualname doc dict members wrapped")
+_STEADY = dunders("bool int float index len getitem")
 _POSES = {"generator": types.GeneratorType} | {
     base.__name__: base for base in (dict, list, tuple, set, str, int, float)
 }
@@ -39,7 +40,7 @@ class Owner:
     is_suspect = False
     is_busy = False
     """Whether a message is being written or read, so that nothing can be asked."""
-    facts: "dict[tuple[int, str], Any]"
+    facts: "dict[tuple[object, ...], Any]"
     """What it has said of its objects since it was last asked for anything that may change them."""
 
     def ask(
@@ -90,10 +91,10 @@ class Mirror(type):
 
     # An enumeration is a collection of its members.
     def __iter__(cls) -> "Iterator[Any]":
-        return iter(_fact(cls, ITEMS))
+        return iter(_items(cls))
 
     def __len__(cls) -> int:
-        return len(_fact(cls, ITEMS))
+        return len(_items(cls))
 
     def __getitem__(cls, key: object) -> "Any":
         return _ask(cls, "__getitem__", key)
@@ -142,7 +143,7 @@ def mirror(origin: Origin, name: str, bases: "Any") -> "Any":
         raise TypeError("a base is not a mirror")
 
     specials = filter(origin.owner.allows, origin.specials & SPECIAL_METHODS - COMPARISONS)
-    members = {special: _GUARDED.get(special) or _forwarder(special) for special in specials}
+    members = {special: _special(origin.owner, special) for special in specials}
     members |= {each: _comparison(each) for each in COMPARISONS}
     if "__len__" in members:
         members |= _sized(origin)
@@ -198,19 +199,29 @@ def _get(stand_in: object, name: str) -> "Any":
     return _ask(stand_in, GET, name)
 
 
-def _fact(stand_in: object, operation: str) -> "Any":
+def _fact(stand_in: object, operation: str, *arguments: object) -> "Any":
     """The object cannot change its story between two calls."""
-    facts, key = _origin(stand_in).owner.facts, (number_of(stand_in), operation)
+    if any(type(argument) not in (int, str) for argument in arguments):
+        return _ask(stand_in, operation, *arguments)
+    facts, key = _origin(stand_in).owner.facts, (number_of(stand_in), operation, *arguments)
     if key not in facts:
-        answer = _ask(stand_in, operation)
-        if is_handle(answer) or (operation == ITEMS and type(answer) is not tuple):
-            raise TypeError(f"a {type(stand_in).__name__} has no plain {operation}")
-        facts[key] = answer
+        facts[key] = _ask(stand_in, operation, *arguments)
     return facts[key]
 
 
-def _forwarder(name: str) -> "Any":
-    return lambda self, /, *arguments, **keywords: _ask(self, name, *arguments, **keywords)
+def _plain(stand_in: object, operation: str) -> "Any":
+    if is_handle(answer := _fact(stand_in, operation)):
+        raise TypeError(f"a {type(stand_in).__name__} has no plain {operation}")
+    return answer
+
+
+def _items(stand_in: object) -> "tuple[Any, ...]":
+    return tuple(_plain(stand_in, ITEMS))
+
+
+def _special(owner: Owner, name: str) -> "Any":
+    ask: Any = _fact if name in _STEADY and not owner.is_asked_for(name) else _ask
+    return _GUARDED.get(name) or (lambda self, /, *given, **named: ask(self, name, *given, **named))
 
 
 def _comparison(name: str) -> "Callable[[Any, Any], Any]":
@@ -221,7 +232,7 @@ def _comparison(name: str) -> "Callable[[Any, Any], Any]":
         if is_handle(other) and name in origin.specials and origin.owner.allows(name):
             return _judgement(self, name, other)
         if CONTENT in origin.specials:
-            return getattr(operator, name)(_fact(self, CONTENT), other)
+            return getattr(operator, name)(_plain(self, CONTENT), other)
         return NotImplemented
 
     return compare
@@ -263,21 +274,19 @@ def _sized(origin: Origin) -> "dict[str, Any]":
     """Keeps an object from claiming a length, and then showing no item to be checked."""
 
     def items(self: "Any") -> "Iterator[Any]":
-        origin.owner.facts.clear()
-        if len(found := _fact(self, ITEMS)) < len(self):
+        if len(self) > len(found := tuple(_ask(self, ITEMS))):
             raise TypeError(f"a {type(self).__name__} has fewer items than its length")
         return iter(found)
 
-    is_iterator = "__next__" in origin.specials
     if not origin.owner.is_suspect or not origin.specials & {"__iter__", "__getitem__"}:
         return {}
     if origin.owner.is_asked_for("__len__"):
-        return {} if is_iterator or "__iter__" not in origin.specials else {"__iter__": items}
-    if is_iterator:
+        return {"__iter__": items}
+    if "__next__" in origin.specials:
         return {"__len__": _no_length, "__bool__": lambda _: True}
     return {
-        "__iter__": lambda self: iter(_fact(self, ITEMS)),
-        "__len__": lambda self: len(_fact(self, ITEMS)),
+        "__iter__": lambda self: iter(_items(self)),
+        "__len__": lambda self: len(_items(self)),
         "__bool__": lambda self: len(self) > 0,
     }
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # In place of a module's name, for a class that the task gives to both sides.
 TASK = ""
+_new_tuple_class: "Any" = collections.namedtuple
 
 
 class _Shape:
@@ -127,7 +128,8 @@ class Objects(Codec, Owner):
         """An attribute must not pose as a method, of its own class or of a well-known value."""
         if not self.is_suspect:
             return True
-        if name.startswith("__") or callable(getattr(cls, name, None)):
+        member = _member(cls, name)
+        if name.startswith("__") or callable(member) or isinstance(member, classmethod):
             return False
         return not callable(value) or self.allows(name)
 
@@ -139,7 +141,7 @@ class Objects(Codec, Owner):
         for name, value in state.items():
             if attributes.get(name, self) is value or not self._is_acceptable(cls, name, value):
                 continue
-            if type(getattr(cls, name, None)) is types.MemberDescriptorType:
+            if type(_member(cls, name)) is types.MemberDescriptorType:
                 object.__setattr__(instance, name, value)
             else:
                 attributes[name] = value
@@ -239,15 +241,15 @@ class Objects(Codec, Owner):
         return [cls.__name__, cls._fields, *tuple.__iter__(value)]
 
     def _named_tuple_from(self, name: str, fields: tuple[str, ...], *items: object) -> object:
-        if (cls := self._tuple_classes.get((name, fields))) is None:
+        cls: Any = self._tuple_classes.get((name, fields))
+        if cls is None:
             cls = self.resolve(TASK, name)
             if getattr(cls, "_fields", None) != fields:
-                cls = collections.namedtuple(name, fields, rename=True)  # noqa: PYI024
+                cls = _new_tuple_class(name, fields, rename=True)
             self._tuple_classes[name, fields] = cls
         pairs = zip(fields, items, strict=True)
-        if any(callable(item) and not self.allows(field) for field, item in pairs):
-            raise TypeError("a field poses as a method")
-        return tuple.__new__(cls, items)
+        poses_as_method = any(callable(item) and not self.allows(field) for field, item in pairs)
+        return items if poses_as_method else tuple.__new__(cls, items)
 
 
 _KINDS: "dict[str, tuple[Any, Any]]" = {
@@ -263,12 +265,20 @@ _KINDS: "dict[str, tuple[Any, Any]]" = {
     ),
     "member": (
         lambda _, member: [type(member), member._value_],
-        lambda self, cls, value: _member_from(cls, value),
+        lambda self, cls, value: _constant_from(cls, value),
     ),
 }
 
 
-def _member_from(cls: "Any", value: object) -> object:
+def _member(cls: type, name: str) -> object:
+    """Not `getattr`, which a mirror would pass on to the other side."""
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
+
+
+def _constant_from(cls: "Any", value: object) -> object:
     if not isinstance(cls, sys.modules["enum"].EnumMeta):
         raise TypeError("the class is no enumeration")
     return cls(value)

@@ -41,8 +41,7 @@ def _run(
     code = interpreter.compile_file(FILE, tests)
 
     namespace.update(proxies)
-    if "class" in setup or "namedtuple" in setup or "Enum" in setup:
-        submission.share_classes(namespace)
+    submission.share_classes(namespace)
     namespace.update({name: submission.load(name) for name in values})
     given = dict(namespace)
     solution.update(given | {"__name__": "solution", "__file__": "solution.py"})
