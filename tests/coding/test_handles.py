@@ -78,6 +78,15 @@ async def test_an_attribute_cannot_replace_a_method_of_the_tasks_class(player):
     assert (await player.submit(task, answer)).reward == 0
 
 
+async def test_evalplus_judges_by_inputs_that_the_submission_cannot_change(player):
+    tests = (
+        "from .evalplus import Pair\n"
+        "Pair(f, 'def f(a): pass').check('[[[1, 2]]]', [''], 0, lambda i, o, *_: o == sum(i[0]))"
+    )
+    answers = ["def f(a): return sum(a)", "def f(a): a.clear(); return 0"]
+    assert [(await player.submit(task_of(tests), each)).reward for each in answers] == [1, 0]
+
+
 async def test_a_check_in_a_callback_cannot_be_swallowed(player):
     task = task_of("def check(x): assert x == 7\nf(check)")
     answer = "def f(check):\n try: check(%d)\n except BaseException: pass"

@@ -126,6 +126,14 @@ CASES = {
         ("self.items = items", "self.items = items[:]"),
         {"entry_points": ("Cart",)},
     ),
+    "a large state, over many calls": (
+        "box = Box(list(range(50_000)))\nfor n in range(50):\n"
+        " box.items.append(n); assert box.last() == n",
+        "class Box:\n def __init__(self, items): self.items = items\n"
+        " def last(self): return self.items[-1]",
+        ("[-1]", "[0]"),
+        {"entry_points": ("Box",)},
+    ),
     "operators": (
         "assert V(1) + V(2) * 2 - V(1) == V(4) != V(5) and sorted([V(2), V(1)])[0] == V(1)\n"
         "assert len({V(1), V(1)}) == 1 and repr(V(1)) == 'V(x=1)'",
