@@ -84,7 +84,8 @@ async def test_evalplus_judges_by_inputs_that_the_submission_cannot_change(playe
         "Pair(f, 'def f(a): pass').check('[[[1, 2]]]', [''], 0, lambda i, o, *_: o == sum(i[0]))"
     )
     answers = ["def f(a): return sum(a)", "def f(a): a.clear(); return 0"]
-    assert [(await player.submit(task_of(tests), each)).reward for each in answers] == [1, 0]
+    task = task_of(tests, starter="def f(a): pass")
+    assert [(await player.submit(task, each)).reward for each in answers] == [1, 0]
 
 
 async def test_a_check_in_a_callback_cannot_be_swallowed(player):

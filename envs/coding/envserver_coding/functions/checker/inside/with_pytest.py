@@ -62,6 +62,12 @@ class _Plugin:
         if not report.passed:
             self.failure = self.failure or AssertionError(str(report.longrepr))
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> "Any":
+        yield
+        # pytest would now return to its first directory, which a restricted call may not do.
+        vars(os)["chdir"] = lambda _: None
+
     def pytest_itemcollected(self) -> None:
         self.unfinished += 1
 
