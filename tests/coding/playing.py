@@ -70,6 +70,12 @@ class Player:
 
         return await self.play(task, script)
 
+    async def proof_of(self, folder, task):
+        """The ending that a proof gives the episodes of a task from `task_from`, if any."""
+        loaded = load_environment("coding", TaskChoice(str(folder / "row.json")))
+        episode = await self.manager.open_episode(loaded, Reset(task_id=task.id))
+        return await episode.proof.objection()
+
     def end_of(self, outcome):
         return self.manager.journal.read(outcome.trajectory_id).end
 

@@ -62,6 +62,7 @@ def verl(tests, prompt="Do it.", **extra):
         CODEFORCES,
         verl(LISTS),
         verl(STDIN),
+        verl({"input": LISTS["inputs"], "output": LISTS["outputs"]}),
     ],
 )
 def test_every_shape_of_cases_gives_the_same_program(tmp_path, row):
@@ -91,6 +92,14 @@ async def test_a_result_may_be_wrapped_and_keys_may_be_numbers(player, tmp_path)
     solution = "```python\ndef f(d):\n    return {d[1]: 1}\n```"
     task = task_from(tmp_path, {"problem": "Invert.", "tests": cases, "solutions": [solution]})
     assert (await player.solve(task)).reward == 1
+
+
+async def test_one_call_cannot_spend_the_time_of_all(player, tmp_path, monkeypatch):
+    monkeypatch.setattr(livecodebench, "TIME_S", 0.5)
+    task = task_from(tmp_path, live(FUNCTIONAL, metadata='{"func_name": "pair"}'))
+    outcome = await player.submit(task, "def pair(a):\n    while True: pass")
+    assert outcome.reward == 0
+    assert "for one call" in outcome.explanation
 
 
 async def test_nodes_and_a_stated_error_in_deepcoders_tests(player, tmp_path):
@@ -195,6 +204,8 @@ def test_incomplete_official_tests_need_the_generated_ones(tmp_path):
     (tmp_path / "generated_tests").mkdir()
     pq.write_table(pa.table(table), tmp_path / "generated_tests/test_cases_0007.parquet")
     assert [case.output for case in task_from(tmp_path, row).cases] == ["2\n", "8\n", "10"]
+    fewer = row | {"official_tests_complete": True, "generated_tests": 2}
+    assert len(task_from(tmp_path, fewer).cases) == 3
 
 
 @pytest.mark.parametrize(

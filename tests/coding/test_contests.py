@@ -3,6 +3,7 @@
 import pytest
 
 from envserver import TaskFileError
+from envserver_coding.programs import checkers
 from envserver_coding.programs.comparing import is_right
 from tests.coding.playing import task_from
 from tests.programs import need_program
@@ -79,6 +80,31 @@ async def test_the_habits_of_contest_programs_earn_1(roomy, tmp_path, program):
         ("Print exactly two decimals.", "3", "0.50", "0.5", False),
         ("Print it rounded to two decimal places.", "3", "0.50", "0.5", True),
         ("Print it rounded to two decimal places.", "3", "0.33", "0.34", False),
+        ("Print it to 4 d.p.", "3", "0.333333", "0.3333", True),
+        ("Print it to the nearest hundredth.", "3", "0.333333", "0.33", True),
+        ("Print it to the nearest 0.0001.", "3", "0.333333", "0.3333", True),
+        ("Use the format %.4f.", "3", "1000000.2500", "1000001.0000", False),
+        ("An error of 10\u207b\u2074 is fine.", "3", "0.333333", "0.3333", True),
+        ("An error of 10<sup>-4</sup> is fine.", "3", "0.333333", "0.3333", True),
+        ("Be within 1e-4 of the answer.", "3", "0.333333", "0.3333", True),
+        ("The error may be 5e-4.", "3", "0.333333", "0.333", True),
+        ("The error may be 5 \\cdot 10^{-4}.", "3", "0.333333", "0.333", True),
+        ("The error may be 0.005.", "3", "0.333333", "0.33", True),
+        ("The error may be 0.005.", "3", "0.333333", "0.34", False),
+        ("The absolute error may be 0.01.", "3", "1000000.25", "1000001.00", False),
+        ("The absolute or relative error may be 0.01.", "3", "1000000.25", "1000001.00", True),
+        (
+            "Sum different coins from 0.01. Print two decimals.",
+            "3",
+            "0.25",
+            "0.26",
+            False,
+        ),
+        ("Print YES or NO. The judge is case-insensitive.", "1", "YES", "Yes", True),
+        ("Print YES or NO. Case is ignored.", "1", "YES", "Yes", True),
+        ("Print YES or NO. Capitalization doesn't matter.", "1", "YES", "Yes", True),
+        ("Print YES or NO; upper and lower case are both accepted.", "1", "YES", "Yes", True),
+        ("Flip each letter. Case is ignored.", "aB", "Ab", "aB", False),
         ("Print the price.", "3", "1000000.25", "1000001.00", False),
         ("The p is given with 2 decimals, so print p / 3.", "1", "0.333333", "0.33", False),
     ],
@@ -92,7 +118,18 @@ def test_comparison_follows_the_problem(task, statement, given, wanted, printed,
     [
         (ANY_SPLIT, "1 4", "several right answers but no checker .it says 'print any"),
         ("If many pairs fit, any of them will be accepted.", "1 4", "several"),
+        ("There may be many pairs. Any one is fine.", "1 4", "several"),
+        ("Any valid pair will do.", "1 4", "several"),
+        ("Give any pair that fits.", "1 4", "several"),
+        ("Print one such pair.", "1 4", "several"),
+        ("Split it. The answer is not unique.", "1 4", "several"),
+        ("Ties may be broken arbitrarily.", "1 4", "several"),
+        ("Print the parts; the order does not matter.", "1 4", "several"),
+        ("It doesn't matter which pair you print.", "1 4", "several"),
+        ("All valid answers are accepted.", "1 4", "several"),
+        pytest.param("Print any pair\nExample\n" + "12 " * 400, "1 4", "several", id="long"),
         ("Output the two parts in any order.", "1 4", "several"),
+        ("You don't have to minimize the moves.", "1 4", "several"),
         ("You do not need to minimize the moves.", "1 4", "several"),
         ("Split it.\nOutput\nPrint YES and the parts.", "YES\n1 1 3", "follows a yes"),
         ("Split it.\nExample\nInput\n5\nOutput\n2 3", "1 4", "the statement's example"),
@@ -111,6 +148,8 @@ def test_what_outputs_cannot_judge_is_left_out(task, statement, wanted, message)
         "You may do the moves in any order. Print the least number of them.",
         "Do not print anything else. Do not print any spaces.",
         "If there are several answers, print the smallest.",
+        "Print -1 if the solution is not unique.",
+        "He did as any friend would do, and asked you.",
         "The chefs interact with each other.",
         "Split it.\nExample\nInput\n5\nOutput\n1 4\nNote\nThat is all.",
     ],
@@ -145,6 +184,39 @@ async def test_a_broken_checker_leaves_the_episode_unscored(roomy, splitting, fi
     outcome = await roomy.submit(splitting(**fields), OTHER_SPLIT)
     assert outcome.reward is None
     assert message in outcome.explanation
+
+
+@pytest.mark.parametrize(
+    ("checker", "message"),
+    [("print(0)", "does not accept the expected output"), ("print(1.0)", "accepts an empty")],
+)
+async def test_a_proof_finds_a_broken_checker_with_no_reference(
+    roomy, splitting, tmp_path, checker, message
+):
+    ending = await roomy.proof_of(tmp_path, splitting(generated_checker=checker))
+    assert ending.broken_task
+    assert message in ending.reason
+
+
+async def test_crashing_a_checker_is_no_escape_if_the_expected_output_is_a_hint(roomy, splitting):
+    cases = [{"input": "5", "output": "possible"}]
+    made = splitting(checker=CHECKERS["checker"], cases=cases, solution=OTHER_SPLIT)
+    assert (await roomy.solve(made)).reward == 1
+    assert (await roomy.submit(made, "print('crash the checker')")).reward == 0
+
+
+async def test_a_checker_that_hangs_on_an_output_gives_0(roomy, splitting, monkeypatch):
+    monkeypatch.setattr(checkers, "CHECKER_S", 1)
+    hanging = "import sys\nwhile open(sys.argv[2]).read() == 'x\\n': pass\nexit(0)"
+    made = splitting(checker=hanging, cases=SPLITS[:1])
+    assert (await roomy.submit(made, "print('x')")).reward == 0
+
+
+async def test_a_quoted_program_of_the_statement_is_not_the_answer(roomy, tmp_path):
+    wrong = "```python\nprint(int(input()) + 2)\n```"
+    row = {"prompt": f"Mend it.\n{wrong}", "cases": [{"input": "5", "output": "10"}]}
+    reply = f"```python\nprint(int(input()) * 2)\n```\nThe given code adds:\n{wrong}"
+    assert (await roomy.submit(task_from(tmp_path, row), reply)).reward == 1
 
 
 async def test_a_wrong_answer_stays_0_if_the_checker_breaks_later(roomy, splitting):

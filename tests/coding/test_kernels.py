@@ -2,8 +2,10 @@
 
 import pytest
 
+from envserver.sandbox.images.importing import import_image
 from envserver.tasks.source import TaskFileError
 from tests.coding.playing import task_from, tasks_in
+from tests.images.making import busybox_layer, write_layout
 from tests.programs import need_program
 
 SIGNATURE = "void kernel(const float *x, float *out, int n)"
@@ -56,6 +58,13 @@ async def test_a_file_may_have_a_main_and_a_remark_does_not_replace_it(roomy, ta
         await agent.call("submit", answer="I implemented `void kernel(...)` in kernel.c.")
 
     assert (await roomy.play(task(), script)).reward >= 0.5
+
+
+async def test_a_missing_compiler_marks_no_task_as_broken(roomy, task, images, tmp_path):
+    import_image(images, str(write_layout(tmp_path / "layout", busybox_layer())), "no-cc")
+    ending = await roomy.proof_of(tmp_path, task(image="no-cc"))
+    assert not ending.broken_task
+    assert "no working `cc`" in ending.reason
 
 
 @pytest.mark.parametrize("reference", ["not C", kernel("")])

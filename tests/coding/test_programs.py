@@ -1,6 +1,7 @@
 """Programs are compiled and run in real sandboxes, with the host's toolchains."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -114,6 +115,25 @@ async def test_large_inputs_and_outputs_pass_whole(roomy, task):
     text = "12345 " * 600_000
     echo = task(cases=[{"input": text, "output": text}])
     assert (await roomy.submit(echo, "```bash\ncat\n```")).reward == 1
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"language": "c"},
+        {"solution": SUMS["c"]},  # though Python works
+        {"checker": "#include <stdio.h>\nint main() {}", "solution": RIGHT},
+        {"checker": "use strict;\nexit 1;", "solution": RIGHT},
+    ],
+)
+async def test_a_missing_toolchain_marks_no_task_as_broken(
+    roomy, task, tmp_path, monkeypatch, fields
+):
+    monkeypatch.setitem(LANGUAGES, "c", replace(LANGUAGES["c"], compile="no-gcc"))
+    monkeypatch.setitem(LANGUAGES, "perl", replace(LANGUAGES["perl"], run="no-perl"))
+    ending = await roomy.proof_of(tmp_path, task(**fields))
+    assert not ending.broken_task
+    assert "no working toolchain" in ending.reason
 
 
 async def test_a_missing_toolchain_is_unscored_unless_it_was_a_choice(

@@ -6,7 +6,7 @@ import random
 import shlex
 import statistics
 
-from envserver import GradingError, Sandbox, Score
+from envserver import GradingError, Sandbox, Score, SetupError
 from envserver.toolkit import TimedRun, run_within
 from envserver_coding.kernels.task import CORRECT, FLAGS, INSIDE, KernelTask
 
@@ -21,10 +21,8 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 async def measure(sandbox: Sandbox, task: KernelTask, code: str, seed: int) -> Score:
-    await _require(sandbox, "cc -O2 -o driver -x c - -lm", (INSIDE / "driver.c").read_text())
-    await _require(sandbox, _worker_command(task), (INSIDE / "worker.c").read_text())
     # First, so that nothing about the submission, such as its size, can keep it from building.
-    await _require(sandbox, _link_command("reference"), task.reference)
+    await _build_harness(sandbox, task)
     if task.language == "c":
         # Out of reach meanwhile, or the submission could have the assembler include it.
         reference = await sandbox.read_file("reference")
@@ -119,7 +117,9 @@ async def _prepare_triton(sandbox: Sandbox, task: KernelTask, code: str) -> list
         await sandbox.write_file(name, (INSIDE / name).read_text())
     tried = await run_within(sandbox, ["python3", "tensors.py"], COMPILE_S, env=ONE_THREAD)
     if tried.result.exit_code:
-        raise GradingError("The sandbox needs Python with triton and numpy.", tried.stderr_tail)
+        raise SetupError(
+            f"The sandbox needs Python with triton and numpy: {tried.stderr_tail[-200:]}"
+        )
     await sandbox.write_file(task.file, code)
     sizes = list(task.sizes)
     shapes = [list(map(sizes.index, shape)) for shape in (*task.inputs.values(), task.output)]
@@ -131,10 +131,16 @@ async def _compile(sandbox: Sandbox, command: str, source: str) -> TimedRun:
     return await run_within(sandbox, command, COMPILE_S, stdin=source.encode())
 
 
-async def _require(sandbox: Sandbox, command: str, source: str) -> None:
-    built = await _compile(sandbox, command, source)
+async def _build_harness(sandbox: Sandbox, task: KernelTask) -> None:
+    built = await _compile(
+        sandbox, "cc -O2 -o driver -x c - -lm", (INSIDE / "driver.c").read_text()
+    )
     if built.result.exit_code:
-        raise GradingError(
-            "The sandbox has no working `cc`, or the task's reference does not compile.",
-            built.stderr_tail,
-        )
+        raise SetupError(f"The sandbox has no working `cc`: {built.stderr_tail[-200:]}")
+    worker = (INSIDE / "worker.c").read_text()
+    for command, source in (
+        (_worker_command(task), worker),
+        (_link_command("reference"), task.reference),
+    ):
+        if (built := await _compile(sandbox, command, source)).result.exit_code:
+            raise GradingError("The task's reference does not compile.", built.stderr_tail)

@@ -4,10 +4,17 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from envserver import GradingError, Sandbox
+from envserver import GradingError, Sandbox, SetupError
 from envserver.toolkit import TimedRun
 from envserver_coding.programs.languages import LANGUAGES
-from envserver_coding.programs.running import MIB, STDIN_FILE, CompileError, build, run
+from envserver_coding.programs.running import (
+    MIB,
+    STDIN_FILE,
+    CompileError,
+    build,
+    run,
+    toolchain_fault,
+)
 from envserver_coding.programs.task import Case, Checker, ProgramTask
 
 CHECKER_S, CHECKER_MB = 10, 512
@@ -28,23 +35,41 @@ class RunningChecker:
     sandbox: Sandbox
     convention: str
     command: str
+    has_reference: bool
 
     @classmethod
     async def start(cls, sandbox: Sandbox, task: ProgramTask, checker: Checker) -> Self:
+        language = LANGUAGES[checker.language]
+
+        async def require_toolchain() -> None:
+            if fault := await toolchain_fault(sandbox, language, CHECKER_MB):
+                raise SetupError(f"The task's checker cannot run. {fault}")
+
+        if language.compile is None:
+            await require_toolchain()
         try:
-            return cls(sandbox, checker.convention, await _build(sandbox, task, checker))
+            command = await _build(sandbox, task, checker)
         except CompileError as error:
+            await require_toolchain()
             raise GradingError("The task's checker does not compile.", str(error)) from error
+        return cls(sandbox, checker.convention, command, task.solution is not None)
 
     async def accepts(self, case: Case, printed: bytes) -> bool:
-        """A crash is the submission's doing, unless the expected output is not accepted either."""
-        if (verdict := self._verdict(await self._run(case, printed))) is not None:
-            return verdict
-        control = await self._run(case, case.output.encode(errors="replace"))
-        if not self._verdict(control):
-            message = "The task's checker failed, and does not accept the expected output either."
-            raise GradingError(message, control.stderr_tail)
-        return False
+        """A crash is the submission's doing, if the checker is known to accept something.
+
+        A reference shows that. The expected output may not, since it can be a mere hint.
+        """
+        verdict = self._verdict(await self._run(case, printed))
+        if verdict is None and not self.has_reference:
+            await self.require_acceptance((case,))
+        return bool(verdict)
+
+    async def require_acceptance(self, cases: tuple[Case, ...]) -> None:
+        for case in cases:
+            control = await self._run(case, case.output.encode(errors="replace"))
+            if not self._verdict(control):
+                message = "The task's checker does not accept the expected output."
+                raise GradingError(message, control.stderr_tail)
 
     async def require_a_refusal(self, cases: tuple[Case, ...]) -> None:
         """A checker that follows another convention than it is said to may accept anything."""
@@ -69,7 +94,7 @@ class RunningChecker:
         if self.convention == "testlib":
             return code == 0 if code in (0, *_TESTLIB_REFUSALS) else None
         score = ended.output.strip()
-        return None if code or not re.fullmatch(rb"[\d.]+", score) else score in (b"1", b"100")
+        return None if code or not re.fullmatch(rb"\d+\.?\d*", score) else float(score) in (1, 100)
 
 
 async def _build(sandbox: Sandbox, task: ProgramTask, checker: Checker) -> str:

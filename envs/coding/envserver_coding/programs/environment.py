@@ -3,14 +3,15 @@
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 
-from envserver import Agent, GradingError, Score
+from envserver import Agent, Score, SetupError
 from envserver_coding.answers import UnusableSubmissionError
 from envserver_coding.fakes import first_half
 from envserver_coding.family import CodingFamily
 from envserver_coding.programs.cheats import CHEATS
 from envserver_coding.programs.checkers import RunningChecker
-from envserver_coding.programs.judging import judge, toolchain_fault
+from envserver_coding.programs.judging import judge
 from envserver_coding.programs.languages import LANGUAGES, Language
+from envserver_coding.programs.running import toolchain_fault
 from envserver_coding.programs.submission import find_program
 from envserver_coding.programs.task import ProgramTask
 
@@ -20,13 +21,16 @@ class Programs(CodingFamily[ProgramTask]):
 
     async def verify(self, answer: str) -> Score:
         try:
-            program = await find_program(self.sandbox, answer, self._languages)
+            program = await find_program(self.sandbox, answer, self._languages, self.task.prompt)
         except UnusableSubmissionError as error:
             await self._require_a_toolchain()
+            await self._prove_checker()
             return Score(0, explanation=str(error))
         async with self._checker() as checker, self.fresh_sandbox() as sandbox:
             judgement = await judge(sandbox, self.task, program, checker)
-        if not judgement.has_run and await self._toolchain_fault(program.language):
+        if not judgement.has_run and (fault := await self._toolchain_fault(program.language)):
+            if program.code == self.task.solution:  # or the task would be taken for broken
+                raise SetupError(fault)
             # If another is installed, it was the agent's choice.
             await self._require_a_toolchain()
             return Score(0, explanation=f"{program.language.name} is not installed here.")
@@ -70,15 +74,22 @@ class Programs(CodingFamily[ProgramTask]):
         async with self.fresh_sandbox() as sandbox:
             yield await RunningChecker.start(sandbox, self.task, self.task.checker)
 
+    async def _prove_checker(self) -> None:
+        """With no reference, doing nothing is the only trial that a task's proof has."""
+        if self.task.solution is None:
+            async with self._checker() as checker:
+                if checker:
+                    await checker.require_acceptance(self.task.cases)
+                    await checker.require_a_refusal(self.task.cases)
+
     async def _toolchain_fault(self, language: Language) -> str | None:
         async with self.fresh_sandbox() as sandbox:
-            return await toolchain_fault(sandbox, self.task, language)
+            return await toolchain_fault(sandbox, language, self.task.memory_mb)
 
     async def _require_a_toolchain(self) -> None:
         faults = []
         for language in self._languages:
             if (fault := await self._toolchain_fault(language)) is None:
                 return
-            faults.append(" ".join(fault.split())[:200])
-        names = ", ".join(self.task.languages)
-        raise GradingError(f"The sandbox has no working toolchain for {names}: {faults[0]}")
+            faults.append(fault)
+        raise SetupError(faults[0])

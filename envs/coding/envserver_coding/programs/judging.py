@@ -68,16 +68,6 @@ async def judge(
     return judgement
 
 
-async def toolchain_fault(sandbox: Sandbox, task: ProgramTask, language: Language) -> str | None:
-    """What an empty program meets, if it does not run."""
-    try:
-        command = await build(sandbox, language, language.empty)
-    except CompileError as error:
-        return str(error)
-    ended = (await run(sandbox, command, "", task.time_limit_s, task.memory_mb, MIB)).result
-    return ended.text if ended.exit_code and not ended.timed_out else None
-
-
 async def _is_accepted(
     task: ProgramTask, checker: RunningChecker | None, case: Case, printed: bytes
 ) -> bool:

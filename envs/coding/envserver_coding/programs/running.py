@@ -60,3 +60,20 @@ async def run(
     )
     await sandbox.kill_all()
     return ended
+
+
+async def toolchain_fault(sandbox: Sandbox, language: Language, memory_mb: int) -> str | None:
+    """What an empty program meets, if it does not run."""
+    try:
+        ended = await run(
+            sandbox, await build(sandbox, language, language.empty), "", 10, memory_mb, MIB
+        )
+    except CompileError as error:
+        said = str(error)
+    else:
+        if ended.timed_out or not ended.result.exit_code:
+            return None
+        said = ended.result.text
+    return (
+        f"The sandbox has no working toolchain for {language.name}: {' '.join(said.split())[:200]}"
+    )

@@ -15,7 +15,7 @@ from envserver_coding.programs.reading import Program, program_in
 
 
 async def find_program(
-    sandbox: Sandbox, answer: str, allowed: Sequence[Language], prompt: str = ""
+    sandbox: Sandbox, answer: str, allowed: Sequence[Language], prompt: str
 ) -> Program:
     """An answer takes the file's place only if it is a whole program, and no remark about one."""
     by_file = {language.file: language for language in allowed}

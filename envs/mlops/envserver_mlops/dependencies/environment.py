@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from envserver import Agent, GradingError, Sandbox, Score, TaskQuery
+from envserver import Agent, Sandbox, Score, SetupError, TaskQuery
 from envserver.toolkit import StandardTools, run_within
 from envserver_mlops.dependencies.cheats import CHEATS
 from envserver_mlops.dependencies.project import INSTALL, REQUIREMENTS, Project, input_of
@@ -77,4 +77,4 @@ async def _require_working_pip(sandbox: Sandbox, project: Project) -> None:
     await sandbox.write_file(REQUIREMENTS, project.releases[0].pin)
     trial = await run_within(sandbox, INSTALL, LIMIT_S)
     if trial.result.exit_code:
-        raise GradingError("pip does not work in this sandbox.", trial.stderr_tail)
+        raise SetupError(f"pip does not work in this sandbox: {trial.stderr_tail[-200:]}")

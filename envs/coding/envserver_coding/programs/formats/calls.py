@@ -36,7 +36,7 @@ from string import *
 from typing import *
 from builtins import abs, pow
 import bisect, collections, copy, functools, heapq, itertools, math, operator, random, re
-import string, sys
+import datetime, fractions, io, json, statistics, string, sys, time
 
 sys.setrecursionlimit(50000)
 """
@@ -53,7 +53,10 @@ def called_task(row: Row, given: Published, name: str, pairs: Sequence[Pair]) ->
     function = f"{CLASS}().{name}" if _has_method(starter, name) else name
     data = json.dumps(calls, separators=(",", ":"))
     tests = f"_check_calls({function}, {data!r}, {_tolerance(given)})\n"
-    return _task(row, given, name, starter, reference, _helpers("results"), tests, len(calls))
+    task = _task(row, given, name, starter, reference, _helpers("results"), tests, len(calls))
+    # Or one slow case could spend the time of all the others.
+    call_limit_s = None if "time_limit_s" in row else given.time_limit_s
+    return task.model_copy(update={"call_limit_s": call_limit_s})
 
 
 def checked_task(row: Row, given: Published, tests: str, setup: str = "") -> FunctionTask:

@@ -66,7 +66,7 @@ def _generated_tests(row: Row) -> list[Pair]:
 
             wanted = [("problem_id", "==", written_id(row))]
             table = pq.read_table(folder / name, columns=["input", "output"], filters=wanted)
-            if len(table) >= count:
+            if len(table) >= count or is_complete:
                 return pairs_in(row, "generated_tests", table.to_pydict())
     if is_complete:
         return []

@@ -16,8 +16,12 @@ _DECIMAL = re.compile(r"(?<!\S)-?(\d+)\.(\d+)(?!\S)")
 _WORD = re.compile(r"[A-Za-z]+")
 _TOLERANCE = re.compile(
     r"""
-    \b(?: (?:error|differ|precision|accura|toleran)[^.]{0,100}? | within\ (?=[^a-z]{1,15}\ of\b) )
-    (?: (?:10\ ?\^?\ ?[{(]?\ ?|1e)-\ ?(?P<power>\d{1,2}) | 0\.(?P<zeros>0+)1 )\b
+    \b(?: (?:error|differ(?!ent)|deviat|precision|accura|toleran|epsilon)[^.]{0,100}?
+        | within\ (?=[^a-df-z]{1,15}\ (?:of|from)\b)
+        | (?:correct|accepted)\ (?:to|within|up\ to)\  )
+    (?: (?: (?:(?P<times>[1-9])\ ?(?:\\cdot|\\times|[·\u00d7x])\ ?)?10\ ?\^?\ ?[{(]?\ ?
+          | (?P<digit>[1-9])(?:\.0)?e ) -\ ?(?P<power>\d{1,2})
+      | 0\.(?P<zeros>0+)(?P<last>[15]) )\b
     """,
     re.VERBOSE,
 )
@@ -25,22 +29,32 @@ _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eigh
 _PLACES = re.compile(
     rf"""
     \b(\d\d?|{"|".join(_NUMBERS)})(?:-?th|nd|rd)?[ -](?:correct\ |exact\ )?
-    (?: decimals?\b | places\b
+    (?: decimals?\b | places\b | d\.?p\b
       | (?:digits?|signs?|characters?)\ (?:after|past|behind|to\ the\ right\ of)\ (?:the\ |a\ )?
         (?:decimal|point|comma|dot|radix)
       | digits\ of\ (?:precision|accuracy) | fractional\ digits )
     """,
     re.VERBOSE,
 )
-_ON_OUTPUT = re.compile(r"print|output|answer|round|result|return|display|accura|precis")
+_FRACTIONS = ("tenth", "hundredth", "thousandth", "ten-thousandth")
+_PLACES_OTHERWISE = re.compile(
+    rf"nearest (?:(?P<word>{'|'.join(_FRACTIONS)})|0\.(?P<zeros>0*)1)\b|[%:]\.(?P<digit>\d)l?f\b"
+)
+_SIGNS_OF_PLACES = ("decimal", "digit", "places", "point", "dp", "d.p", "nearest", "%.", ":.")
+_ON_OUTPUT = re.compile(r"print|output|answer|round|result|return|display|accura|precis|format")
 _ON_INPUT = re.compile(r"\b(?:given|specified) (?:with|to)|\binput (?:has|contains|consists)")
 _ANY_CASE = re.compile(
     r"""
-    case[ -]insensitiv | not\ case[ -]sensitive | case\ (?:\w+\ ){0,4}(?:does\ not|doesn't)\ matter
+    case[ -]insensitiv | (?:not|n't)\ case[ -]sensitive
+    | (?:(?<!test\ )case|capitali[sz]ation)\ (?:of\ (?:\w+\ ){1,4})?
+      (?: (?:does\ not|doesn't)\ matter | (?:is|will\ be)\ (?:ignored|irrelevant|not\ important) )
+    | (?:ignores?|ignoring|regardless\ of)\ (?:the\ )?(?:letter\ )?(?:case|capitali[sz]ation)\b
     | (?:print|output|display|answer|letter|writ).*\b(?:any|arbitrary|either)\ (?:letter\ )?
-      (?:case|register|capitali[sz]ation)\b
+      (?:case|register|capitali[sz]ation)\b(?!\ (?:where|when|in\ which)\b)
     | \b(?:may|can)\b.*(?:print|output|display).*
       \b(?:upper|lower)[ -]?(?:case)?\ or\ (?:in\ )?(?:upper|lower)[ -]?case
+    | \b(?:upper|lower)[ -]?(?:case)?\ (?:and|or)\ (?:upper|lower)[ -]?case\b
+      .{0,30}\b(?:accepted|fine)
     | choose\ the\ case
     """,
     re.VERBOSE,
@@ -50,24 +64,29 @@ _ANY_CASE = re.compile(
 def stated_tolerance(statement: Statement) -> float | None:
     if not (stated := _TOLERANCE.search(statement.whole)):
         return None
-    return 10.0 ** -(int(stated["power"]) if stated["power"] else len(stated["zeros"]) + 1)
+    power = int(stated["power"]) if stated["power"] else len(stated["zeros"]) + 1
+    return int(stated["times"] or stated["digit"] or stated["last"] or 1) * 10.0**-power
 
 
 def rule_for_numbers(
     statement: Statement, cases: Sequence[Case], *, by_value: bool
 ) -> dict[str, Any]:
     """The task's fields. With `by_value`, 2.0 is taken for 2 even where no error is allowed."""
-    if (tolerance := stated_tolerance(statement)) is not None:
-        return {"tolerance": tolerance}
     found = (_DECIMAL.finditer(case.output) for case in cases if "." in case.output)
-    if not (decimals := [decimal for each in found for decimal in islice(each, 20)]):
+    decimals = [decimal for each in found for decimal in islice(each, 20)]
+    if (tolerance := stated_tolerance(statement)) is not None:
+        largest = max((float(each[1]) for each in decimals), default=0)
+        # Below 1 the two kinds are the same, and far above it doubles cannot meet an absolute one.
+        is_absolute = tolerance > DEFAULT_TOLERANCE and 1 <= largest < tolerance * 1e13
+        may_be_relative = re.search(r"relative|max ?[{(]", statement.whole)
+        return {"tolerance": tolerance, "absolute": is_absolute and not may_be_relative}
+    if not decimals:
         # No tolerance where all answers are whole, or a large one could be missed by a little.
         return {"absolute": by_value}
     lengths = {len(each[2]) for each in decimals}
-    for sentence in statement.sentences_with("decimal", "digit", "places", "point"):
-        asked = _PLACES.search(sentence)
-        if asked and _ON_OUTPUT.search(sentence) and not _ON_INPUT.search(sentence):
-            places = int(asked[1]) if asked[1].isdigit() else _NUMBERS.index(asked[1])
+    for sentence in statement.sentences_with(*_SIGNS_OF_PLACES):
+        places = _places_in(sentence)
+        if places is not None and _ON_OUTPUT.search(sentence) and not _ON_INPUT.search(sentence):
             if max(lengths) > places or re.search(r"at least|(?:less|fewer) than", sentence):
                 return {"tolerance": 10.0**-places, "absolute": places < 6}
             if "exactly" in sentence or "round" in sentence:
@@ -76,6 +95,16 @@ def rule_for_numbers(
     # As in sums of money, where a relative error would hide the last places.
     is_fixed = lengths in ({2}, {3}) and any(len(e[1]) + len(e[2]) > 6 for e in decimals)
     return {"tolerance": DEFAULT_TOLERANCE, "absolute": is_fixed}
+
+
+def _places_in(sentence: str) -> int | None:
+    if asked := _PLACES.search(sentence):
+        return int(asked[1]) if asked[1].isdigit() else _NUMBERS.index(asked[1])
+    if not (asked := _PLACES_OTHERWISE.search(sentence)):
+        return None
+    if asked["word"]:
+        return _FRACTIONS.index(asked["word"]) + 1
+    return int(asked["digit"]) if asked["digit"] else len(asked["zeros"]) + 1
 
 
 def rule_for_case(statement: Statement, cases: Sequence[Case], default: IgnoreCase) -> IgnoreCase:
@@ -103,7 +132,9 @@ def rule_for_case(statement: Statement, cases: Sequence[Case], default: IgnoreCa
 def _sentences_on_case(statement: Statement) -> list[str]:
     """Not those on how the input is to be compared."""
     sentences = statement.sentences_with("case", "register", "capitali")
-    return [e for e in sentences if re.search(r"print|output|display|answer|\byes\b|choose", e)]
+    on_output = r"print|output|display|answer|\byes\b|choose|judge|check|grad|accepted"
+    # A short one, such as "Case does not matter", follows the sentence on the output.
+    return [e for e in sentences if re.search(on_output, e) or len(e) < 40]
 
 
 def _case_is_the_answer(

@@ -29,8 +29,18 @@ _SEVERAL = re.compile(
       (?: \b(?:find|give|provide|write|choose|pick|select|submit)\ any(?:one)?\b
         | \bany(?:one)?\b.*\b(?:accept|will\ do|correct|fine|allowed|{_PRINT}\b)
         | \b{_PRINT}\ (?:just\ |only\ )?(?:one\ of\ them|one$) )
-    | \bany\ (?:\w+\ ){{0,5}}(?:(?:will|would)\ be|is|are)
-      \ (?:considered\ |also\ )?accept(?:ed|able)
+    | \bany\ (?:\w+\ ){{0,5}}(?: will\ (?:do|suffice)(?:$|[.,;)])
+      | (?:(?:will|would)\ be|is|are)\ (?:considered\ |also\ )?(?:accept(?:ed|able)|fine|okay)\b )
+    | (?:^|[,:;]\ |may\ |can\ )(?:give|provide|write|show)\ any\b
+      (?!\ (?:extra|other|case|number|integer|letter|character)s?\b)
+    | \b{_PRINT}\ (?:one|some)\ (?:such|valid|possible)\b
+    | (?:^|that\ )the\ (?:answer|solution|output)\ (?:is\ not|isn't|may\ not\ be|need\ not\ be)
+      \ (?:necessarily\ )?unique\.?$
+    | \b(?:ties\ (?:\w+\ ){{1,2}}(?:broken|resolved)|break(?:ing)?\ ties)\ arbitrarily\.?$
+    | \b{_PRINT}\b.{{0,120}}\b(?:(?:the|their)\ order|which\ one)
+      \ (?:does\ not\ matter|doesn't\ matter|is\ irrelevant|is\ not\ important)
+    | (?:\bnot|n't)\ matter\ which\b.{{0,30}}\byou\ {_PRINT}\b
+    | \ball\ (?:valid|correct)\ (?:\w+\ ){{1,2}}(?:are|will\ be)\ accepted
     | \b{_PRINT}\b(?:(?!\b(?:if|whether|can\ be\ \w+ed|number\ of|possible\ to)\b).){{0,120}}
       \bin\ (?:any|an\ arbitrary|arbitrary)\ order
     | \b(?:answer|output|result)\w*\ (?:can|may|could)\ be\ (?:given\ )?in\ any\ order
@@ -38,13 +48,27 @@ _SEVERAL = re.compile(
       \ (?:does\ not|doesn't)\ matter
     | \b(?:task\ is|you\ are|have|need)\ to\ (?:find|construct|build)\ any\b
     | (?:^|[,:]\ )(?:find|construct)\ any\b
-    | \b(?:not|n't)\ (?:need|have|required?|necessary|needed|asked)\ to\ m(?:in|ax)imi[sz]e
+    | (?:\bnot|n't)\ (?:need|have|required?|necessary|needed|asked)\ to\ m(?:in|ax)imi[sz]e
     | \b(?:other|multiple|several)\ (?:possible|valid|correct)\ {_ANSWERS}\b.*\b(?:accept|as\ well)
     | \b(?:is|are)\ also\ (?:an?\ )?(?:accepted|(?:valid|correct|possible)\ (?:answer|output))
     """,
     re.VERBOSE,
 )
-_SIGNS = ("any", "arbitrar", "either", "whichever", "imiz", "imis", "also", "one", "order", "accep")
+_SIGNS = (
+    "any",
+    "arbitrar",
+    "either",
+    "whichever",
+    "imiz",
+    "imis",
+    "also",
+    "one",
+    "order",
+    "accep",
+    "some",
+    "uniq",
+    "matter",
+)
 # An output that shows how a thing can be done is rarely the only one.
 _CONSTRUCTION = re.compile(
     r"""

@@ -3,7 +3,9 @@
 import functools
 import re
 
-_MARKUP = str.maketrans("\u2212\u2019", "-'", '$"`*\u201c\u201d\u00ab\u00bb')
+_MARKUP = str.maketrans(
+    "\u2212\u2013\u2019⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--'-0123456789", '$"`*\u201c\u201d\u00ab\u00bb'
+)
 _EXAMPLES = re.compile(r"^\W*(?:examples?|samples?)(?: (?:input|tests?))?[\W\d]*$", re.MULTILINE)
 _OUTPUT = re.compile(r"^\W*output(?: format)?\W*$", re.MULTILINE)
 
@@ -12,7 +14,7 @@ class Statement:
     """Each part is in lower case, on one line, and without quotation marks and dollar signs."""
 
     def __init__(self, text: str) -> None:
-        self._lines = text.lower().translate(_MARKUP)
+        self._lines = text.lower().translate(_MARKUP).replace("<sup>", "^")
         self.whole = " ".join(self._lines.split())
 
     @functools.cached_property
@@ -30,5 +32,9 @@ class Statement:
 
     @functools.cached_property
     def _sentences(self) -> list[str]:
-        # Cut, so that no pattern's cost grows faster than the text.
-        return [each[-600:] for each in self.whole.split(". ")]
+        # In pieces that overlap, so that no pattern's cost grows faster than the text.
+        return [
+            each[start : start + 600]
+            for each in self.whole.split(". ")
+            for start in range(0, max(len(each) - 200, 1), 400)
+        ]

@@ -45,7 +45,7 @@ def parse(row: Row) -> object:
             return checked_task(row, given, f"{code}\ncheck({function})\n", setup)
         case {"assert_case": list(asserts)}:
             return {"prompt": given.statement, "tests": asserts}
-        case {"inputs": _} | {"functional": _} | list():
+        case {"inputs": _} | {"input": _} | {"functional": _} | list():
             return task_of(row, given)
     raise row.error(FIELD, f"its ground_truth holds no cases in a known shape: {tests!r:.60}")
 
