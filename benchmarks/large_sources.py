@@ -36,6 +36,11 @@ def functions(count: int) -> Rows:
         }
 
 
+def without_ids(count: int) -> Rows:
+    """Each must be hashed."""
+    return ({name: cell for name, cell in row.items() if name != "id"} for row in functions(count))
+
+
 def programs(count: int) -> Rows:
     """Each has 500 KB of cases."""
     dice = random.Random(0)
@@ -68,6 +73,7 @@ def write_parquet(path: Path, rows: Rows) -> None:
 
 SOURCES: dict[str, tuple[Callable[[Path, Rows], None], Callable[[int], Rows], int]] = {
     "rows.jsonl": (write_lines, functions, ROWS),
+    "no-ids.jsonl": (write_lines, without_ids, ROWS),
     "rows.parquet": (write_parquet, functions, ROWS),
     "cases.json": (write_array, programs, ROWS_OF_CASES),
 }

@@ -128,8 +128,12 @@ class Server:
         page = await self._ask_about_tasks("task_range", split, level, start=start, stop=stop)
         return list(page.tasks)
 
+    async def levels(self, split: str, start: int, stop: int) -> dict[str, int | None]:
+        """By id. Only for a server whose tasks are parsed on demand, as is the next."""
+        where = {"start": start, "stop": stop, "levels_only": True}
+        return dict((await self._ask_about_tasks("task_range", split, None, **where)).levels)
+
     async def task(self, task_id: str, split: str | None) -> Fields | None:
-        """Only for a server whose tasks are parsed on demand."""
         query = {"task_id": task_id, "split": split}
         try:
             return Fields((await self.post(f"/{await self.name()}/task", query)).task)

@@ -80,16 +80,16 @@ class Curriculum:
         self._tasks_at = {level: [] for level in sorted(set(self._level_of.values()))}
         for task_id, level in self._level_of.items():
             self._tasks_at[level].append(task_id)
-        reached = self._state.level or lowest
-        self._move_to(max((each for each in self._tasks_at if each <= reached), default=lowest))
+        self._settle()
 
     def withdraw(self, task_id: str) -> None:
         """Draws a broken task no more, unless it is the last. Its groups may still be recorded."""
-        level_of = self._level_of
-        left = (each for tasks in self._tasks_at.values() for each in tasks if each != task_id)
-        if levels := {each: level_of[each] for each in left}:
-            self.offer(levels)
-            self._level_of = level_of
+        for level, tasks in list(self._tasks_at.items()):
+            if tasks == [task_id] and len(self._tasks_at) > 1:
+                del self._tasks_at[level]
+                self._settle()
+            elif len(tasks) > 1 and task_id in tasks:
+                tasks.remove(task_id)
 
     def draw(self, seed: int | str) -> str:
         """A task's id. It changes nothing, so the same seed draws alike until the next `record`."""
@@ -98,9 +98,10 @@ class Curriculum:
         below = [each for each in self._tasks_at if each < level]
         if below and dice.random() < REVIEW:
             level = dice.choice(below)
-        tasks = self._tasks_at[level]
-        weights = [max(self._state.spread.get(task, 1.0), LEAST_WEIGHT) for task in tasks]
-        return dice.choices(tasks, weights)[0]
+        while True:  # in proportion to the weights, with no pass over all the tasks
+            task = dice.choice(self._tasks_at[level])
+            if dice.random() < max(self._state.spread.get(task, 1.0), LEAST_WEIGHT):
+                return task
 
     def record(self, task_id: str, rewards: Sequence[float], successes: int) -> None:
         """A group's rewards, without the unscored, and how many of those episodes succeeded."""
@@ -137,6 +138,12 @@ class Curriculum:
             unfinished.replace(self._path)
         except OSError as error:
             raise EnvserverError(f"Cannot write {self._path}: {error.strerror}.") from error
+
+    def _settle(self) -> None:
+        """At the highest level with tasks that it has reached."""
+        lowest = min(self._tasks_at)
+        reached = self._state.level or lowest
+        self._move_to(max((each for each in self._tasks_at if each <= reached), default=lowest))
 
     def _current_level(self) -> int:
         if not self._tasks_at or self._state.level is None:

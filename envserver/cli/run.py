@@ -24,8 +24,8 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
 from envserver.rollout.groups import CONCURRENCY, RETRIES
-from envserver.rollout.plans import plan_on
-from envserver.rollout.progress import Progress
+from envserver.rollout.plans import OnDemand, in_order, plan_on
+from envserver.rollout.progress import Progress, is_of_first_release
 from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
 from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
@@ -126,6 +126,25 @@ def run(
         lake=lake,
     )
 
+    def as_stored(planned: Run, *, parses_all: bool) -> Run:
+        if not url:
+            more = (image, shaping)
+            planned = _with_own_grading(planned, load(), limits, more, data, parses_all=parses_all)
+        _point_to_the_other_setting(planned, choice, load, data)
+        return planned
+
+    async def to_continue(planned: Run) -> Run:
+        stored = as_stored(planned, parses_all=False)
+        is_large = isinstance(planned.plan, OnDemand) or (not url and load().catalog.is_on_demand)
+        file = _file_of(stored, data)
+        old = next(filter(is_of_first_release, file.parent.glob("*.jsonl")), None)
+        if fresh or not (is_large and old) or file.exists():
+            return stored
+        warn(f"Parsing every row, to learn whether {old} is this run's. Delete it to skip that.")
+        listed = replace(planned, plan=await in_order(planned.connect(), selection))
+        listed = as_stored(listed, parses_all=True)
+        return listed if _file_of(listed, data).exists() else stored
+
     async def play_all() -> Summary:
         remote = contextlib.nullcontext((url, token, None))
         async with remote if url else _own_server(load(), opening, continues, prepare) as server:
@@ -143,15 +162,13 @@ def run(
                 (name, url),
                 vary_tools,
             )
-            if continues and not url:
-                planned = _with_own_grading(planned, load(), limits, (image, shaping), data)
             progress = None
             if continues:
+                planned = await to_continue(planned)
                 version = await connect()._grading_version() if url else None
                 progress = Progress(
                     _file_of(planned, data), planned.fingerprint, version, fresh=fresh
                 )
-                _point_to_the_other_setting(planned, choice, load, data)
             started = time.monotonic()
             groups = await _play(planned, progress)
             return summarize(groups, time.monotonic() - started, backend_name)
@@ -224,7 +241,13 @@ async def _play(planned: Run, progress: Progress | None) -> list[list[Outcome]]:
 
 
 def _with_own_grading(
-    planned: Run, loaded: LoadedEnvironment, limits: Limits, more: tuple[object, ...], data: Path
+    planned: Run,
+    loaded: LoadedEnvironment,
+    limits: Limits,
+    more: tuple[object, ...],
+    data: Path,
+    *,
+    parses_all: bool,
 ) -> Run:
     """So that a change of tests or limits starts the run over.
 
@@ -232,7 +255,7 @@ def _with_own_grading(
     """
     bounds = limits.model_dump(exclude={"client_mb"})
     for version in (version_of, loaded.catalog.version_of):
-        tests = loaded.catalog.versions(version)
+        tests = loaded.catalog.versions(version, parses_all=parses_all)
         grading = ((loaded.name, loaded.definition.version, tests, bounds), *more)
         if _file_of(planned := replace(planned, grading=grading), data).exists():
             break

@@ -162,6 +162,6 @@ def _print_groups(title: str, groups: list[Group]) -> None:
     for group in itertools.islice(groups, MOST_REASONS_PRINTED):
         more = ", ..." if len(group.ids) > MOST_IDS_PRINTED else ""
         say(f"  {counted(len(group.ids), 'row')}: {', '.join(group.ids[:MOST_IDS_PRINTED])}{more}")
-        say(f"    {group.reason}")
+        say(f"    {'The first: ' * (len(group.ids) > 1)}{group.reason}")
     if len(groups) > MOST_REASONS_PRINTED:
         say(f"  --json lists {counted(len(groups) - MOST_REASONS_PRINTED, 'more reason')}.")

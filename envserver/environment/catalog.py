@@ -86,9 +86,11 @@ class Catalog:
         """Calls it in a thread if it may have to parse rows, of which one can take seconds."""
         return await asyncio.to_thread(look_up) if self._rows else look_up()
 
-    def versions(self, version: Callable[[Task], str] | None = None) -> list[str]:
-        """Of every task. For a large source, a hash of its rows and options stands for them."""
-        if self.is_on_demand and self.source:
+    def versions(
+        self, version: Callable[[Task], str] | None = None, *, parses_all: bool = False
+    ) -> list[str]:
+        """Of every task. For a large source, a hash of its rows and options may stand for them."""
+        if self.is_on_demand and self.source and not parses_all:
             options = [*self.source.columns.items(), *(self._only or {}).items()]
             return [*(rows.digest for rows in self._rows), *map(repr, options)]
         return list(map(version or self.version_of, self.across_splits().values()))

@@ -21,19 +21,22 @@ _SAMPLED_ROWS = 200
 
 def load_whichever_serves(choice: TaskChoice) -> LoadedEnvironment:
     """By the formats of its first rows. Environments that have no formats are tried in turn."""
-    names = installed_environments()
+    names, name = installed_environments(), None
     with contextlib.suppress(TaskFileError):  # it may be a built-in set, or a folder for each task
         if source := choice.through_list().open({}):
-            if name := _by_formats(source, names):
-                names = [name]
-            elif all_if_few(source.records()) is None and not source.path.is_dir():
+            name = _by_formats(source, names)
+            if not name and all_if_few(source.records()) is None and not source.path.is_dir():
                 names = names[:1]  # the others would hold all its rows in memory
+    if name:
+        return load_environment(name, choice)
     errors = []
     for name in names:
         try:
             return load_environment(name, choice)
         except (EnvserverError, ImportError) as error:
-            errors.append(error)
+            errors.append(str(error))
+    if errors.count(errors[0]) > len(names) / 2 > 1:  # a missing file, say, or a wrong --map
+        raise TaskFileError(errors[0])
     raise TaskFileError(f"No installed environment serves it. For {names[0]}: {errors[0]}")
 
 

@@ -91,3 +91,10 @@ class ListingById(Mapping[str, Task]):
         if task := self.listing.with_id(task_id):
             return task
         raise KeyError(task_id)
+
+
+def levels_by_id(tasks: Sequence[Task]) -> dict[str, int | None]:
+    """It parses no row."""
+    if isinstance(tasks, Listing):
+        return dict(zip(tasks.ids(), tasks.levels(), strict=True))
+    return {task.id: task.level for task in tasks}

@@ -35,6 +35,7 @@ from envserver.lake.location import lake_of, settle_on
 from envserver.sandbox import SandboxSpec
 from envserver.sandbox.backends import open_backend
 from envserver.storage.locations import normalised
+from envserver_protocol.errors import EnvserverError
 from envserver_protocol.requests import Reset
 
 # When the server stops, a running step gets this long before it is interrupted.
@@ -139,6 +140,11 @@ class EpisodeManager:
 
     async def resume(self, loaded: LoadedEnvironment, trajectory_id: str) -> Episode:
         """Here, parked or ended. Attach to it at once. Raises ExpiredError or ResumeError."""
+        if loaded.catalog.is_on_demand and trajectory_id not in self._live:
+            # So that its row is not parsed on the loop. `_load` says what is wrong.
+            with contextlib.suppress(EnvserverError):
+                read = self.journal.read
+                await asyncio.to_thread(lambda: task_of(loaded, read(trajectory_id).start))
         deadline = time.monotonic() + CLAIM_WITHIN_S
         load = functools.partial(self._load, loaded, trajectory_id)
         while trajectory_id not in self._live:

@@ -84,4 +84,5 @@ class StoreReplicator:
             self._checkpointing.discard(episode)
 
     async def _build_images(self, loaded: LoadedEnvironment, start: Start) -> None:
-        await self._services.sandbox_specs.make_what_it_lacks(loaded, task_of(loaded, start), start)
+        task = await loaded.catalog.off_loop(lambda: task_of(loaded, start))
+        await self._services.sandbox_specs.make_what_it_lacks(loaded, task, start)

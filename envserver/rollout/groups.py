@@ -7,11 +7,12 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
 from envserver.rollout.chat_model import ChatModel
-from envserver.rollout.plans import plan_on
+from envserver.rollout.plans import in_order, plan_on
 from envserver.rollout.policy import Rollout
-from envserver.rollout.progress import Progress
+from envserver.rollout.progress import Progress, is_of_first_release
 from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
+from envserver.tasks.source import SMALL_BYTES
 from envserver_client import AsyncEnv
 from envserver_client.target import Tasks, portable
 from envserver_protocol.curriculum import Curriculum
@@ -64,12 +65,17 @@ async def rollouts(
         AsyncEnv, url, token=token, environment=environment, tasks=own, trust_tasks=trust_tasks
     )
     selection = Selection(task_ids, split, level, count, seed)
-    plan = await plan_on(connect(), selection, curriculum)
-    grading = (environment, own.read_bytes() if isinstance(own, Path) else own)
+    is_old = progress is not None and is_of_first_release(Path(progress))
+    server = connect()
+    plan = await (in_order(server, selection) if is_old else plan_on(server, selection, curriculum))
+    # Of a large file, a folder or a data set on the Hub, the server's hash stands for the content.
+    if isinstance(own, Path) and own.is_file() and (is_old or own.stat().st_size <= SMALL_BYTES):
+        own = own.read_bytes()
+    grading = (environment, own)
     run = Run(connect, model, plan, selection, group, concurrency, retries, grading, vary_tools)
     file = None
     if progress:
-        version = await connect()._grading_version() if url else None
+        version = await server._grading_version() if url or isinstance(own, Path | str) else None
         file = Progress(Path(progress), run.fingerprint, version)
     with file or contextlib.nullcontext() as kept:
         async with contextlib.aclosing(run.groups(kept)) as groups:

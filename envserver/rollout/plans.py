@@ -9,7 +9,9 @@ from typing import Any, Protocol
 from envserver.rollout.policy import Rollout
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv
+from envserver_client.background import awaiting
 from envserver_client.broken import skipping_notice
+from envserver_client.large_splits import LargeSplit
 from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
 
@@ -21,8 +23,8 @@ class Plan(Protocol):
     def numbers(self) -> Sequence[int]:
         """Of the groups to play."""
 
-    def task_and_seed(self, number: int) -> tuple[str, int]:
-        """Asked once for each group, as it starts."""
+    async def task_and_seed(self, number: int) -> tuple[str, int] | None:
+        """Asked once for each group, as it starts. None if the group is to be skipped."""
 
     def learn(self, group: Sequence[Rollout]) -> None: ...
 
@@ -35,8 +37,27 @@ class InOrder:
     numbers: Sequence[int]
     """A broken task keeps its place in `tasks`, so that an interrupted run is still the same."""
 
-    def task_and_seed(self, number: int) -> tuple[str, int]:
+    async def task_and_seed(self, number: int) -> tuple[str, int]:
         return self.tasks[number][0], self.seed
+
+    def learn(self, group: Sequence[Rollout]) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class OnDemand:
+    """In order too, but a group's number is its row's, which is parsed only as the group starts."""
+
+    large: LargeSplit
+    seed: int
+
+    @property
+    def numbers(self) -> Sequence[int]:
+        return range(self.large.size)
+
+    async def task_and_seed(self, number: int) -> tuple[str, int] | None:
+        task = await awaiting(self.large.at(number))
+        return (task["task_id"], self.seed) if task else None
 
     def learn(self, group: Sequence[Rollout]) -> None:
         pass
@@ -47,16 +68,18 @@ class ByCurriculum:
     curriculum: Curriculum
     groups: int
     seed: int
+    large: LargeSplit | None = None
 
     @property
     def numbers(self) -> Sequence[int]:
         return range(self.groups)
 
-    def task_and_seed(self, number: int) -> tuple[str, int]:
+    async def task_and_seed(self, number: int) -> tuple[str, int]:
         """A task comes up many times, so each time it gets a new seed."""
         draw = f"{self.seed} {number}"
         dice = random.Random(f"{draw} after {self.curriculum.groups}")
-        return self.curriculum.draw(draw), dice.getrandbits(31)
+        task = await awaiting(self.large.drawn_by(self.curriculum, draw)) if self.large else None
+        return task["task_id"] if task else self.curriculum.draw(draw), dice.getrandbits(31)
 
     def learn(self, group: Sequence[Rollout]) -> None:
         rewards = [each.reward for each in group if each.reward is not None]
@@ -68,16 +91,25 @@ class ByCurriculum:
 
 async def plan_on(server: AsyncEnv, selection: Selection, curriculum: Curriculum | None) -> Plan:
     if curriculum is None:
-        tasks = await selection.tasks_on(server)
-        listed = [(task["task_id"], task["prompt"]) for task in tasks]
-        return InOrder(listed, selection.seed, _worth_playing(tasks, selection))
+        large = None if selection.count else await selection.large_split_on(server)
+        return OnDemand(large, selection.seed) if large else await in_order(server, selection)
     if selection.level is not None:
         raise EnvserverError("A curriculum chooses the level. Give one or the other.")
-    tasks = await replace(selection, count=None).tasks_on(server)
-    tasks = [tasks[number] for number in _worth_playing(tasks, selection)]
-    curriculum.offer({task["task_id"]: task.get("level") for task in tasks})
+    if large := await selection.large_split_on(server):
+        levels = await awaiting(large.levels())
+    else:
+        tasks = await replace(selection, count=None).tasks_on(server)
+        worthy = (tasks[number] for number in _worth_playing(tasks, selection))
+        levels = {task["task_id"]: task.get("level") for task in worthy}
+    curriculum.offer(levels)
     curriculum.save()  # a path that cannot be written should fail before anything is played
-    return ByCurriculum(curriculum, selection.count or len(tasks), selection.seed)
+    return ByCurriculum(curriculum, selection.count or len(levels), selection.seed, large)
+
+
+async def in_order(server: AsyncEnv, selection: Selection) -> InOrder:
+    tasks = await selection.tasks_on(server)
+    listed = [(task["task_id"], task["prompt"]) for task in tasks]
+    return InOrder(listed, selection.seed, _worth_playing(tasks, selection))
 
 
 def _worth_playing(tasks: Sequence[Mapping[str, Any]], selection: Selection) -> Sequence[int]:

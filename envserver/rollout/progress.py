@@ -1,5 +1,6 @@
 """How far a run has come, on disk, so that an interrupted run goes on where it was."""
 
+import contextlib
 import fcntl
 import secrets
 from collections import defaultdict
@@ -32,6 +33,13 @@ class _Line(BaseModel):
     rollout: Rollout | None = None
     attempt: int = 0
     reply: Any = None
+
+
+def is_of_first_release(path: Path) -> bool:
+    """Release 0.1.0 knew a run by the prompts and versions of all its tasks, however many."""
+    with contextlib.suppress(OSError, ValidationError), path.open("rb") as file:
+        return "grading" not in _Header.model_validate_json(file.readline()).model_fields_set
+    return False
 
 
 class Progress:

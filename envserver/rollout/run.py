@@ -21,10 +21,12 @@ from envserver.rollout.pool import map_concurrently
 from envserver.rollout.progress import Progress
 from envserver.rollout.selection import Selection
 from envserver_client import AsyncEnv, CapacityError, EpisodeLostError, StepResult
+from envserver_client.large_splits import NONE_USABLE
 from envserver_protocol.errors import EnvserverError
 
 # So many in a row mean that something is down, and the rest of the run would be wasted too.
 FAILURES_TO_STOP = 8
+_SKIPPED = "Rows that are left out or broken were skipped (%d). `envserver tasks` says why."
 
 logger = logging.getLogger(__name__)
 
@@ -50,36 +52,45 @@ class Run:
         settings = [self.policy.labels, self.plan, self.selection, self.group, self.grading]
         settings += ["vary_tools"] * self.vary_tools
         # Which tasks are skipped as broken may change while it is interrupted.
-        described = to_json(settings, bytes_mode="hex", exclude={1: {"numbers"}})
+        described = to_json(settings, bytes_mode="hex", exclude={1: {"numbers", "large"}})
         return hashlib.sha256(described).hexdigest()[:16]
 
     async def groups(self, progress: Progress | None = None) -> AsyncGenerator[list[Rollout]]:
         """Each task's rollouts, once all have ended. A slow episode holds up only its group."""
         # Bounded, so that playing pauses while the consumer is busy.
         finished: asyncio.Queue[list[Rollout]] = asyncio.Queue(self.concurrency)
-        partial: defaultdict[int, list[Rollout]] = defaultdict(list)
-        started: dict[int, tuple[str, int]] = {}
+        partial: defaultdict[int, list[Rollout | None]] = defaultdict(list)
+        started: dict[int, asyncio.Task[tuple[str, int] | None]] = {}
+        numbers = self.plan.numbers
 
-        async def fill(slot: int) -> None:
-            number = slot // self.group
-            if number not in started:
-                started[number] = self.plan.task_and_seed(number)
+        async def fill(position: int) -> None:
+            number = numbers[position // self.group]
+            slot = number * self.group + position % self.group
             rollout = progress.done.pop(slot, None) if progress else None
-            if rollout is None:
-                rollout = await self._play_with_retries(slot, *started[number], progress)
+            if rollout is None and number not in started:
+                started[number] = asyncio.create_task(self.plan.task_and_seed(number))
+            if rollout is None and (chosen := await started[number]):
+                rollout = await self._play_with_retries(slot, *chosen, progress)
                 if progress and rollout.reward is not None:
                     progress.add_rollout(slot, rollout)
             partial[number].append(rollout)
             if len(partial[number]) == self.group:
-                del started[number]
-                self.plan.learn(partial[number])
-                await finished.put(partial.pop(number))
+                started.pop(number, None)
+                if played := [each for each in partial.pop(number) if each is not None]:
+                    self.plan.learn(played)
+                await finished.put(played)
 
-        slots = [n * self.group + member for n in self.plan.numbers for member in range(self.group)]
-        playing = asyncio.create_task(map_concurrently(fill, slots, self.concurrency))
+        positions, skipped = range(len(numbers) * self.group), 0
+        playing = asyncio.create_task(map_concurrently(fill, positions, self.concurrency))
         try:
-            for _ in self.plan.numbers:
-                yield await _next_unless_failed(finished, playing)
+            for _ in numbers:
+                if played := await _next_unless_failed(finished, playing):
+                    yield played
+                skipped += not played
+            if skipped:
+                if skipped == len(numbers):
+                    raise EnvserverError(NONE_USABLE)
+                logger.warning(_SKIPPED, skipped)
         finally:
             playing.cancel()
             await asyncio.gather(playing, return_exceptions=True)

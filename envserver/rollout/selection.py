@@ -8,6 +8,8 @@ from typing import Any
 from envserver.environment.catalog import Catalog
 from envserver.environment.errors import UnknownTaskError
 from envserver_client import AsyncEnv
+from envserver_client.background import awaiting
+from envserver_client.large_splits import LargeSplit
 from envserver_protocol.requests import Reset
 
 
@@ -37,6 +39,12 @@ class Selection:
         if not resets:
             raise UnknownTaskError(f"No task is of level {self.level}.")
         return resets
+
+    async def large_split_on(self, server: AsyncEnv) -> LargeSplit | None:
+        """None if it names its tasks, or if they are few enough to be listed."""
+        if self.task_ids:
+            return None
+        return await awaiting(LargeSplit.of(server._connection.target, self.split, self.level))
 
     async def tasks_on(self, server: AsyncEnv) -> Sequence[Mapping[str, Any]]:
         """As the server lists them. With no split and no ids, those of the default split."""

@@ -1,10 +1,12 @@
 """OpenEnv's routes for listing tasks. Only a task's id, level, prompt and files leave here."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, model_validator
 
+from envserver.environment.listing import levels_by_id
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
 from envserver.episodes.proving.proofs import Proofs
@@ -31,6 +33,7 @@ class TaskRequest(SplitRequest):
 class RangeRequest(SplitRequest):
     start: int | None = None
     stop: int | None = None
+    levels_only: bool = False
 
 
 class PublicTask(BaseModel):
@@ -47,6 +50,11 @@ class TaskList(BaseModel):
     env_name: str
 
 
+class Levels(BaseModel):
+    levels: dict[str, int | None]
+    """By task id."""
+
+
 def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
@@ -54,6 +62,10 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     def public(task: Task) -> PublicTask:
         shown = {"level": task.level, "prompt": task.prompt, "files": task.files}
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
+
+    async def listed(chosen: Sequence[Task]) -> TaskList:
+        shown = await catalog.off_loop(lambda: list(map(public, chosen)))
+        return TaskList(tasks=shown, env_name=loaded.name)
 
     @router.get("/splits")
     async def splits() -> list[dict[str, str]]:
@@ -79,13 +91,14 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
-        return await task_range(RangeRequest(split=body.split, level=body.level))
+        return await listed(catalog.tasks(body.split, body.level))
 
     @router.post("/task_range")
-    async def task_range(body: RangeRequest) -> TaskList:
+    async def task_range(body: RangeRequest) -> TaskList | Levels:
         """`start` and `stop` work as in a Python slice."""
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
-        listed = await catalog.off_loop(lambda: list(map(public, chosen)))
-        return TaskList(tasks=listed, env_name=loaded.name)
+        if body.levels_only:
+            return Levels(levels=await catalog.off_loop(lambda: levels_by_id(chosen)))
+        return await listed(chosen)
 
     return router

@@ -85,9 +85,15 @@ class InstalledFormats:
         return _most_specific([first for each in lists for first in _most_specific(each)[:1]])
 
     def unknown_row_error(self, row: Row) -> TaskFileError:
-        """Says what each format needs, and points at a column that the nearest one lacks."""
+        """Says what the near formats need, and points at a column that the nearest one lacks."""
         plain = [each for formats in self._lists for each in formats if each.matches is None]
-        needs = {each.name: ", ".join(each.columns) for each in reversed(plain)}
+        missing = {each: [name for name in each.columns if name not in row] for each in plain}
+        # Of equally near formats, the later is the more general.
+        near = sorted(
+            (each for each in reversed(plain) if 0 < len(missing[each]) < len(each.columns)),
+            key=lambda each: (len(missing[each]) - len(each.columns), len(missing[each])),
+        )
+        needs = {each.name: ", ".join(each.columns) for each in reversed(near[:3] or plain)}
         listed = "".join(f"; {name} needs {columns}" for name, columns in reversed(needs.items()))
         message = " ".join(
             [
@@ -101,16 +107,9 @@ class InstalledFormats:
             if all(name in row for name in columns.split()) and not is_code:
                 advice = f"looks like {kind}, and no installed environment serves that kind of set"
                 return TaskFileError(f"{row.record.location}: {advice}. The row {message}")
-        missing = {each: [name for name in each.columns if name not in row] for each in plain}
-        # Of equally near formats, the later is the more general.
-        nearest = max(
-            (each for each in reversed(plain) if 0 < len(missing[each]) < len(each.columns)),
-            key=lambda each: (len(each.columns) - len(missing[each]), -len(missing[each])),
-            default=None,
-        )
-        if nearest is None:
+        if not near:
             return TaskFileError(f"{row.record.location}: {message}")
-        return row.error(missing[nearest][0], f"is missing or empty, so the row {message}")
+        return row.error(missing[near[0]][0], f"is missing or empty, so the row {message}")
 
     def _load(self, point: EntryPoint) -> Sequence[TaskFormat]:
         try:

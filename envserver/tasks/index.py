@@ -47,6 +47,7 @@ class RowIndex(Generic[T]):
         self.notes: list[str] = summary["notes"]
         self.other_files = {rows.root / name: why for name, why in summary["other_files"].items()}
         self._reasons: dict[str, str] = summary["reasons"]
+        self._retried: list[int] = summary["retried"]
         self._rows, self._files = rows, files
         self._groups = {
             (split, level): array("I", numbers)
@@ -60,6 +61,14 @@ class RowIndex(Generic[T]):
     @property
     def splits(self) -> list[str]:
         return list(dict.fromkeys(split for split, _ in self._groups if split))
+
+    def lacks_usable_rows(self) -> bool:
+        """Whether the scan left out rows for want of something, such as a file, that has come."""
+        for number in self._retried:
+            with contextlib.suppress(Exception):  # an author's parser may raise anything
+                parse_row(self._rows.row(number), self._rows.parse)
+                return True
+        return False
 
     def levels(self, split: str) -> set[int]:
         return {level for each, level in self._groups if level and each in (None, split)}

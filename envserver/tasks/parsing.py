@@ -1,6 +1,5 @@
 """Hands rows to a parser, and accounts for every one that gives no task."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +20,8 @@ from envserver.tasks.rows import Row
 from envserver.tasks.splits import STANDARD
 
 T = TypeVar("T")
-logger = logging.getLogger(__name__)
+# Once a refusal is this long, it names no further row.
+_LONG_MESSAGE = 800
 
 
 @dataclass
@@ -30,12 +30,18 @@ class Results(Generic[T]):
 
     tasks: dict[Row, T]
     errors: dict[Row, TaskFileError]
+    notes: Sequence[str] = ()
 
     def require_tasks(self, root: Path, *, allows_errors: bool) -> None:
         if self.errors and not (self.tasks and allows_errors):
             errors = sorted(self.errors.items(), key=lambda each: not each[0].record.problem)
-            reasons = [str(error) for _, error in errors[: 10 if root.is_dir() else 1]]
-            raise TaskFileError(" ".join(reasons))
+            reasons: dict[str, str] = {}
+            for row, error in errors[: 10 if root.is_dir() else 1]:
+                if sum(map(len, reasons.values())) < _LONG_MESSAGE:
+                    where = row.record.location
+                    reason = str(error).removeprefix(str(where)) if where.row else str(error)
+                    reasons.setdefault(reason, str(error))
+            raise TaskFileError(" ".join(reasons.values()))
         self._require_training_rows()
 
     def _require_training_rows(self) -> None:
@@ -78,7 +84,8 @@ class RowParser(Generic[T]):
             except TaskFileError as error:
                 errors[row] = error
         readable = sorted((row for row in rows if row not in errors), key=id_precedence)
-        for row in _without_duplicates(readable):
+        duplicates = _duplicates_in(readable)
+        for row in (row for row in readable if row not in duplicates):
             try:
                 row.unique_id = self._row_ids.allocate(row.id, row)
                 tasks[row] = self._with_unique_id(parse_row(row, self._parse), row)
@@ -87,6 +94,7 @@ class RowParser(Generic[T]):
         return Results(
             {row: tasks[row] for row in rows if row in tasks},
             {row: errors[row] for row in rows if row in errors},
+            notes_on(Counter((row.record.location.path, to) for row, to in duplicates.items())),
         )
 
     def _with_unique_id(self, task: T, row: Row) -> T:
@@ -142,16 +150,14 @@ def notes_on(duplicates: Counter[tuple[Path, Path]]) -> list[str]:
     ]
 
 
-def _without_duplicates(rows: Sequence[Row]) -> Sequence[Row]:
+def _duplicates_in(rows: Sequence[Row]) -> dict[Row, Path]:
     if len({row.record.location.path for row in rows}) < 2:
-        return rows
+        return {}
     duplicates = dict(duplicates_among((row.id, row) for row in rows))
     rest = [row for row in rows if row not in duplicates]
     if unsplit := [row for row in rest if row.stated_split is None]:
         duplicates |= duplicates_of_split_rows((row for row in rest if row.stated_split), unsplit)
-    for note in notes_on(Counter((r.record.location.path, to) for r, to in duplicates.items())):
-        logger.warning("%s", note)
-    return [row for row in rest if row not in duplicates]
+    return duplicates
 
 
 def _too_deep(row: Row) -> TaskFileError:

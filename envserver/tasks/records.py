@@ -54,6 +54,8 @@ class Record:
     """Of its file, so far."""
     file_split: str | None = None
     """The one that its file's name gives."""
+    looks_outside: bool = False
+    """Whether its parser has asked for its folder or for a variable of the host."""
 
     @classmethod
     def broken(cls, location: Location, problem: str) -> "Record":

@@ -177,6 +177,7 @@ class Row:
     @property
     def folder(self) -> Path:
         """Where its file lies."""
+        self.record.looks_outside = True
         return Path(os.path.abspath(self.record.location.path)).parent
 
     @property
@@ -223,6 +224,7 @@ class Row:
 
     def host_variable(self, name: str) -> str | None:
         """Its value, if it is set and the user has allowed it by name."""
+        self.record.looks_outside = True
         return os.environ.get(name) if name in self._options.variables else None
 
     def allowed_hosts(self, field: str, entries: Sequence[str]) -> tuple[str, ...]:

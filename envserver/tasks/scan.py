@@ -1,7 +1,8 @@
 """The one pass over a large source that fills its index, and parses only a sample of its rows.
 
-It gives the ids, splits and levels that `RowParser` would. A task's are taken to be its row's. The
-sample tests that for each shape of row, and where it does not hold, every row is parsed.
+It gives the ids, splits and levels that `RowParser` would. A task's are taken to be its row's, with
+the id from the column that the first task took it from. The sample tests that for each shape of
+row, and where it does not hold, every row is parsed.
 """
 
 import hashlib
@@ -30,6 +31,8 @@ from envserver.tasks.stored import SCHEMA, Labels, StoredRows, content_of, reaso
 
 # Of each shape, rows are parsed until so many have given a task or none, and then one in so many.
 SAMPLED_TASKS, SAMPLED_FAILURES, STRIDE = 10, 200, 500
+# Of the rows that may only have lacked a file beside them, so many are tried at each start.
+RETRIED = 50
 _MOST_SHAPES = 500
 _MAX_LEVEL = 2**31
 
@@ -48,6 +51,8 @@ class _Shape:
     tasks: int = 0
     failures: int = 0
     first_reason: str = ""
+    id_field: str | None = None
+    """Where its parser finds ids, if not in `Row.id`."""
 
     def is_due(self) -> bool:
         is_young = self.tasks < SAMPLED_TASKS and self.failures < SAMPLED_FAILURES
@@ -71,6 +76,7 @@ class Scan:
         self._files: dict[Path, int] = {}
         self._shapes: dict[object, _Shape] = {}
         self._fields_read: set[str] = set()
+        self._failed_outside = array("I")
 
     def run(self, records: Iterable[Record]) -> dict[str, Any]:
         """Gives the index's summary. Raises `TaskFileError` or `NotIndexableError`."""
@@ -82,9 +88,8 @@ class Scan:
         for number, row, given in self._allocated("row_id", "row_id IS NOT NULL"):
             row.unique_id = given
             self._update(number, row)
-        for shape in [each for each in self._shapes.values() if each.needs_parsing]:
-            for number in self._numbers(f"shape = {shape.number} AND NOT is_parsed"):
-                self._update(number, self._rows.row(number))
+        for shape in list(self._shapes.values()):
+            self._parse_more_of(shape)
         reasons = self._leave_out_hopeless_shapes()
         # A row that gives no task takes no id, so those that compete for one are parsed.
         for number, _ in self._clashing("parsed_id", "problem IS NULL"):
@@ -104,6 +109,11 @@ class Scan:
             "decimal_commas": list(self._rows.options.with_decimal_commas),
             "notes": notes,
             "reasons": reasons,
+            "retried": [
+                number
+                for number in _spread(self._failed_outside, RETRIED)
+                if self._numbers("number = ? AND row_id IS NOT NULL", number)
+            ],
             "digest": self._store_groups(),
         }
 
@@ -117,7 +127,7 @@ class Scan:
         content, row = content_of(record), Row(record, self._rows.options)
         if record.offset is None:
             self._execute("INSERT INTO copies VALUES (?, ?)", (number, content))
-        entry = self._entry_for(row)
+        entry = self._entry_for(number, row)
         place = (number, file, row_number, line, record.offset, len(content), zlib.crc32(content))
         self._execute(
             "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -125,14 +135,22 @@ class Scan:
         )
 
     def _update(self, number: int, row: Row, *, must_parse: bool = False) -> None:
-        entry = self._entry_for(row, must_parse=must_parse)
+        entry = self._entry_for(number, row, must_parse=must_parse)
         self._execute(
             f"UPDATE rows SET ({', '.join(entry._fields)}, id) = (?, ?, ?, ?, ?, ?, ?, ?) "
             "WHERE number = ?",
             (*entry, entry.parsed_id, number),
         )
 
-    def _entry_for(self, row: Row, *, must_parse: bool = False) -> _Entry:
+    def _parse_more_of(self, shape: _Shape) -> None:
+        unparsed = f"shape = {shape.number} AND NOT is_parsed"
+        if not shape.tasks and shape.failures < shape.rows:  # perhaps the bad rows come first
+            for number in _spread(self._numbers(unparsed), SAMPLED_FAILURES):
+                self._update(number, self._rows.row(number), must_parse=True)
+        for number in self._numbers(unparsed) if shape.needs_parsing else ():
+            self._update(number, self._rows.row(number))
+
+    def _entry_for(self, number: int, row: Row, *, must_parse: bool = False) -> _Entry:
         location = row.record.location
         if row.record.problem:
             return _Entry(problem=reason_of(row.record.problem, location))
@@ -142,15 +160,20 @@ class Scan:
             return _Entry(shape=-1, problem=reason_of(error, location))
         row_id = row.unique_id = row.id
         shape = self._shape_of(row, task_format)
-        expected = _labels_of_row(row)
+        expected = _labels_of_row(row, shape.id_field)
         if expected and not (must_parse or shape.is_due()):
             return _Entry(row_id, shape.number, False, *expected)
         try:
             labels = self._parse(row.unread_copy(), shape)
         except TaskFileError as error:
             shape.failures += 1
+            if row.record.looks_outside:
+                self._failed_outside.append(number)
             shape.first_reason = shape.first_reason or reason_of(error, location)
             return _Entry(row_id, shape.number, problem=reason_of(error, location))
+        if labels.id != row_id and shape.failures == shape.rows - 1 and not shape.tasks:
+            shape.id_field = next((f for f in row.fields if _id_in(row, f) == labels.id), None)
+            expected = _labels_of_row(row, shape.id_field)
         shape.tasks += 1
         shape.needs_parsing |= labels != expected
         return _Entry(row_id, shape.number, True, *labels)
@@ -290,8 +313,21 @@ def labels_of(task: Any, row: Row) -> Labels | None:
     return Labels(fields["id"], fields["split"] or given_split(row), fields["level"])
 
 
-def _labels_of_row(row: Row) -> Labels | None:
+def _spread(numbers: "array[int]", most: int) -> "array[int]":
+    return numbers[:: len(numbers) // (most + 1) + 1]
+
+
+def _id_in(row: Row, field: str) -> str | None:
+    try:
+        return row.unread_copy().text(field).strip()
+    except TaskFileError:
+        return None
+
+
+def _labels_of_row(row: Row, id_field: str | None) -> Labels | None:
     """None if only its parser can tell."""
+    if not (task_id := _id_in(row, id_field) if id_field else row.id):
+        return None
     try:
         split = row.split
     except TaskFileError:
@@ -302,4 +338,4 @@ def _labels_of_row(row: Row) -> Labels | None:
         level = None
     if level is not None and (level % 1 or not 1 <= level < _MAX_LEVEL):
         return None
-    return Labels(row.id, split, level and int(level))  # type: ignore[arg-type]
+    return Labels(task_id, split, level and int(level))  # type: ignore[arg-type]

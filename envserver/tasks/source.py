@@ -152,15 +152,22 @@ class TaskSource:
 
         if (files := self._index_files(parse)) is None:
             return parse_all()
-        if (database := files.open_if_current()) is None:
+
+        def index_in(database: sqlite3.Connection) -> RowIndex[T]:
+            options = self._survey(self.columns).options
+            return RowIndex(StoredRows(database, Path(self.path), options, parse), files)
+
+        rows = index_in(database) if (database := files.open_if_current()) else None
+        if rows is not None and rows.lacks_usable_rows():
+            files.unseal()
+            rows = None
+        if rows is None:
             if (records := all_if_few(self.records())) is not None:
                 return self._parse_all(records, self.columns, parse)
             with contextlib.suppress(NotIndexableError):
-                database = files.open(functools.partial(self._scan, parse, files))
-        if database is None:
+                rows = index_in(files.open(functools.partial(self._scan, parse, files)))
+        if rows is None:
             return parse_all()
-        options = self._survey(self.columns).options
-        rows: RowIndex[T] = RowIndex(StoredRows(database, Path(self.path), options, parse), files)
         for note in (*rows.notes, *(_NO_TASKS % why for why in rows.other_files.values())):
             logger.warning("%s", note)
         visible_files(Path(self.path), self.left_out)  # which names the links that it passes over
@@ -212,6 +219,8 @@ class TaskSource:
         return ColumnSurvey(columns, self.holdout, self.variables, self.addresses)
 
     def _record(self, results: Results[Any]) -> None:
+        for note in results.notes:
+            logger.warning("%s", note)
         for file, error in results.non_task_files().items():
             logger.warning(_NO_TASKS, error)
             self.other_files.add(file)

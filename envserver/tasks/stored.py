@@ -79,7 +79,8 @@ class StoredRows:
                 with (self._start / location.path).open("rb", buffering=0) as source:
                     content = os.pread(source.fileno(), size, offset)
         except OSError as error:
-            raise StaleRowError(f"{location.path}: cannot be read: {error.strerror}") from error
+            problem = f"cannot be read: {error.strerror}. The server reads rows as they are played"
+            raise StaleRowError(f"{location.path}: {problem}, so put it back.") from error
         if not isinstance(content, bytes) or zlib.crc32(content) != checksum:
             raise StaleRowError(f"{location}: has changed since the start. Start the server again.")
         is_json = content.startswith(b"{")

@@ -7,6 +7,7 @@ import pytest
 from envserver import Environment, Score, Task, TaskFileError, TaskSource
 from envserver.environment.catalog import Catalog
 from envserver.tasks.choice import TaskChoice
+from envserver_coding import Coding
 
 
 def parse(row):
@@ -204,3 +205,12 @@ def test_tasks_with_a_folder_each_take_the_split_of_the_folder_above(serve, tmp_
     assert list(catalog.left_out) == [str(tmp_path / "linked")]
     assert str(tmp_path / "a.jsonl") in caplog.text
     assert served(catalog) == [("train", {"train/test": "test"}), ("test", {"test/b": "b"})]
+
+
+def test_a_folder_of_no_known_format_is_refused_briefly_and_once(serve, caplog):
+    content = [{"question": f"{n} + 1?", "answer": n + 1} for n in range(20)]
+    with pytest.raises(TaskFileError, match=r"row 1 .* GSM8K.* APPS or TACO needs") as raised:
+        serve({"a.jsonl": content, "b.jsonl": content}, Coding)
+    assert str(raised.value).count("GSM8K") == 1
+    assert "SWE-bench" not in str(raised.value)
+    assert not caplog.text

@@ -36,6 +36,13 @@ def forgetful(row):
     return Task(id=row.id, prompt=row.text("prompt"), level=LEVELS.get("easy"))
 
 
+def with_header(row):
+    if not (row.folder / "header.h").exists() and "checker" in row:
+        raise row.error("checker", "needs header.h")
+    row.ignore("checker")
+    return parse(row)
+
+
 def collecting(row):
     SEEN.append(row.id)
     return parse(row)
@@ -126,12 +133,17 @@ def test_any_source_gives_the_same_tasks_either_way(open_catalog, tmp_path, samp
             ending = dice.choice(["jsonl", "json", "jsonl.gz", "parquet"])
             write(folder / f"{name}.{ending}", mixed(dice, 12))
         holdout = dice.choice([0, 0.4])
-        whole = open_catalog(folder, data=None, holdout=holdout)
+        try:
+            whole = open_catalog(folder, data=None, holdout=holdout)
+        except TaskFileError:
+            with pytest.raises(TaskFileError, match="No training row"):
+                open_catalog(folder, holdout=holdout)
+            continue
         indexed = open_catalog(folder, holdout=holdout)
         assert (indexed.is_on_demand, whole.is_on_demand) == (True, False)
-        (tasks, _, left_out), (expected, _, named) = everything(indexed), everything(whole)
+        (tasks, _, _), (expected, _, named) = everything(indexed), everything(whole)
         assert {split: each for split, each in tasks if each} == dict(expected), seed
-        assert sorted(left_out.values()) == sorted(named.values()), seed
+        assert sorted(why for _, why in indexed.each_left_out()) == sorted(named.values()), seed
         compared += len(whole.across_splits())
     assert compared > 300
 
@@ -193,6 +205,29 @@ def test_a_source_with_no_usable_row_is_refused_from_a_sample(open_catalog, tmp_
     write(tmp_path / "set/test.jsonl", rows(5, 300))
     with pytest.raises(TaskFileError, match="No training row can be used"):
         open_catalog(tmp_path / "set")
+
+
+def test_usable_rows_behind_many_bad_ones_are_served(open_catalog, tmp_path):
+    catalog = open_catalog(write(tmp_path / "t.jsonl", rows(250, prompt="bad") + rows(50, 250)))
+    assert [task.id for task in catalog.tasks()] == [str(n) for n in range(250, 300)]
+
+
+def test_a_file_that_comes_beside_the_source_later_is_noticed(open_catalog, tmp_path, capsys):
+    path = write(tmp_path / "t.jsonl", rows(5) + rows(5, 5, checker="x"))
+    definition = environment(lambda query: query.source.load(with_header))
+    assert [len(open_catalog(path, definition).tasks()) for _ in range(2)] == [5, 5]
+    (tmp_path / "header.h").touch()
+    assert [len(open_catalog(path, definition).tasks()) for _ in range(2)] == [10, 10]
+    assert capsys.readouterr().err.count("Later starts will reuse") == 2
+
+
+def test_ids_in_a_column_of_the_parsers_choice_need_no_parsing(open_catalog, tmp_path, monkeypatch):
+    path = write(tmp_path / "t.jsonl", [{"name": f"n{n}", "prompt": "p"} for n in range(30)])
+    parsed, parse_row = [], scan.parse_row
+    monkeypatch.setattr(scan, "parse_row", lambda *given: parsed.append(1) or parse_row(*given))
+    catalog = open_catalog(path, holdout=0.5)
+    assert len(parsed) < 5
+    assert everything(catalog) == everything(open_catalog(path, data=None, holdout=0.5))
 
 
 def test_damaged_files_and_descriptions_are_treated_as_in_a_small_folder(open_catalog, tmp_path):

@@ -10,8 +10,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from envserver_client.background import blocking
 from envserver_client.errors import RequestError
 from envserver_client.results import Fields
+from envserver_client.trl.messages import TaskPrompt
+from envserver_client.trl.on_demand import Fetching
 from envserver_client.trl.playing import Ending
 from envserver_client.trl.targets import name_in
 from envserver_client.trl.tasks import digest_of
@@ -35,13 +38,21 @@ class Drawing:
     """A dataset's transform."""
 
     def __init__(
-        self, curricula: "Mapping[str, Curriculum]", offered: Mapping[str, Sequence[Fields]]
+        self,
+        curricula: "Mapping[str, Curriculum]",
+        offered: Mapping[str, Sequence[Fields]],
+        fetching: Fetching,
     ) -> None:
         self.curricula = curricula
         self.unanswered_reads = 0
-        self._tasks = {name: {t["task_id"]: dict(t) for t in offered[name]} for name in curricula}
+        self._fetching = fetching
+        self._listed: dict[str, dict[str, dict[str, Any]]] = {}
         for name, curriculum in curricula.items():
-            curriculum.offer({t["task_id"]: t.get("level") for t in offered[name]})
+            if large := fetching.sources.get(name):
+                curriculum.offer(blocking(large.split.levels()))
+            else:
+                self._listed[name] = {t["task_id"]: dict(t) for t in offered[name]}
+                curriculum.offer({t["task_id"]: t.get("level") for t in offered[name]})
             curriculum.save()
 
     def __call__(self, columns: Mapping[str, list[Any]]) -> Mapping[str, list[Any]]:
@@ -50,13 +61,18 @@ class Drawing:
         self._warn_if_unanswered()
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         rows = list(map(self._drawn, rows))
-        return {name: [row[name] for row in rows] for name in columns}
+        return self._fetching({name: [row[name] for row in rows] for name in columns})
 
     def _drawn(self, row: dict[str, Any]) -> dict[str, Any]:
         name = name_in(row["environment"])
         if (curriculum := self.curricula.get(name)) is None:
             return row
-        task = self._tasks[name][curriculum.draw(row["seed"])]
+        task: dict[str, Any]
+        if large := self._fetching.sources.get(name):
+            task = blocking(large.split.drawn_by(curriculum, row["seed"]))
+            task["prompt"] = TaskPrompt.of(task)
+        else:
+            task = self._listed[name][curriculum.draw(row["seed"])]
         return row | {
             "prompt": [*row["prompt"][:-1], {"role": "user", "content": task["prompt"]}],
             "task_id": task["task_id"],

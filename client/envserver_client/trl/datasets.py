@@ -12,6 +12,7 @@ from envserver_client.broken import skipping_notice
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.extras import require
+from envserver_client.large_splits import LargeSplit
 from envserver_client.results import Fields
 from envserver_client.server import TASKS_A_PAGE
 from envserver_client.target import Target
@@ -70,11 +71,7 @@ def dataset(
         raise RequestError("Each environment needs its own: write curriculum={NAME: ...}.")
     if curricula and level is not None:
         raise RequestError("A curriculum chooses the level. Give one or the other.")
-    offered = {
-        # A curriculum chooses among all the tasks, so it needs them listed.
-        each: (not curricula and _unfetched(each, t, split, level)) or _tasks_of(t, split, level)
-        for each, t in targets.items()
-    }
+    offered = {each: _tasks_of(each, target, split, level) for each, target in targets.items()}
     weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
     counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
 
@@ -96,20 +93,13 @@ def dataset(
     if len(targets) > 1:
         dice.shuffle(rows)
     fetching = Fetching({n: t for n, t in offered.items() if isinstance(t, Unfetched)})
+    if curricula:
+        return Dataset.from_list(rows).with_transform(Drawing(curricula, offered, fetching))
     if fetching.sources and len(rows) > TASKS_A_PAGE:
         return Dataset.from_list(rows).with_transform(fetching)
     if fetching.sources:
         rows = [{key: fetching.filled(key, cell) for key, cell in row.items()} for row in rows]
-    made = Dataset.from_list(rows)
-    return made.with_transform(Drawing(curricula, offered)) if curricula else made
-
-
-def _unfetched(name: str, target: Target, split: str | None, level: int | None) -> Unfetched | None:
-    """None unless listing the tasks would have the server parse many rows."""
-    offered = blocking(blocking(target.server()).num_tasks(split, level))
-    if not offered.get("on_demand") or offered["num_tasks"] <= TASKS_A_PAGE:
-        return None
-    return Unfetched(name, target, split, level, offered["num_tasks"], not _spans_machines(target))
+    return Dataset.from_list(rows)
 
 
 def _spans_machines(target: Target) -> bool:
@@ -118,10 +108,13 @@ def _spans_machines(target: Target) -> bool:
     return target.remote is None and os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
 
 
-def _tasks_of(target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
+def _tasks_of(name: str, target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
+    skips_broken = not _spans_machines(target)
+    if large := blocking(LargeSplit.of(target, split, level, skips_broken=skips_broken)):
+        return Unfetched(name, large)
     tasks = blocking(Connection(target).tasks(split, level))
     kept = [task for task in tasks if not task.get("broken")]
-    if _spans_machines(target) or len(kept) == len(tasks):
+    if not skips_broken or len(kept) == len(tasks):
         return tasks
     if not kept:
         raise RequestError(f"No task is left to train on. {skipping_notice(tasks)}")

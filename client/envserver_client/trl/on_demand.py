@@ -8,12 +8,12 @@ from typing import Any
 
 from envserver_client.background import blocking
 from envserver_client.errors import RequestError
+from envserver_client.large_splits import MOST_DRAWS, NONE_USABLE, LargeSplit
 from envserver_client.results import Fields
-from envserver_client.target import Target
-from envserver_client.trl.tasks import ask_patiently, digest_of, keep_newest
+from envserver_client.trl.messages import TaskPrompt
+from envserver_client.trl.tasks import digest_of, keep_newest
 
 _PLACEHOLDER = re.compile(r"<task (\d+) of (.+), not yet fetched>")
-_MOST_DRAWS = 10_000
 
 
 @dataclass(eq=False)
@@ -21,18 +21,14 @@ class Unfetched(Sequence[Fields]):
     """An environment's tasks, each with a placeholder for its id, its prompt and its digest."""
 
     name: str
-    target: Target
-    split: str | None
-    level: int | None
-    size: int
-    skips_broken: bool
+    split: LargeSplit
     _fetched: dict[int, Fields] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return self.size
+        return self.split.size
 
     def __getitem__(self, position: Any) -> Any:
-        text = f"<task {range(self.size)[position]} of {self.name}, not yet fetched>"
+        text = f"<task {range(len(self))[position]} of {self.name}, not yet fetched>"
         return Fields(task_id=text, prompt=text, task_digest=text)
 
     def fetch(self, position: int) -> Fields:
@@ -43,15 +39,12 @@ class Unfetched(Sequence[Fields]):
     async def _first_usable(self, position: int) -> Fields:
         """If the row is of no use, every rank draws the same other one."""
         dice = random.Random(position)
-        for _ in range(_MOST_DRAWS):
-            where = (self.split, self.level, position, position + 1)
-            for task in await ask_patiently(self.target, "task_range", *where):
-                if not (self.skips_broken and task.get("broken")):
-                    return Fields(
-                        task_id=task.task_id, prompt=task.prompt, task_digest=digest_of(task)
-                    )
-            position = dice.randrange(self.size)
-        raise RequestError(f"Hardly any task of {self.name} can be used. See `envserver tasks`.")
+        for _ in range(MOST_DRAWS):
+            if task := await self.split.at(position):
+                prompt = TaskPrompt.of(task)
+                return Fields(task_id=task.task_id, prompt=prompt, task_digest=digest_of(task))
+            position = dice.randrange(len(self))
+        raise RequestError(f"{self.name}: {NONE_USABLE}")
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,18 @@
 """Matches a row to a task, and makes sure that it is the same task."""
 
-import asyncio
 import hashlib
 import json
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from envserver_client.background import blocking
-from envserver_client.errors import RequestError, UnavailableError, UnreachableError
+from envserver_client.errors import RequestError
+from envserver_client.large_splits import ask_patiently
 from envserver_client.target import Target
 
 # Of the tasks of a large source. It is more than any batch has.
 MOST_KEPT = 10_000
-PATIENCE_S = 120
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -35,18 +33,6 @@ def keep_newest(kept: dict[K, V], key: K, value: V) -> None:
     kept[key] = value
     if len(kept) > MOST_KEPT:
         kept.pop(next(iter(kept)), None)
-
-
-async def ask_patiently(target: Target, method: str, *arguments: object) -> Any:
-    """Calls a method of its `Server`. A restart of that must not stop the training."""
-    deadline = time.monotonic() + PATIENCE_S
-    while True:
-        try:
-            return await getattr(await target.server(), method)(*arguments)
-        except (UnreachableError, UnavailableError):
-            if time.monotonic() > deadline:
-                raise
-        await asyncio.sleep(1)
 
 
 class TaskIndex:

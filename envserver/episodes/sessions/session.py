@@ -177,7 +177,7 @@ class Session:
         if self._manager.replicator and reset.snapshot:
             await self._manager.replicator.fetch_snapshot(self._loaded, reset.snapshot)
         checking = functools.partial(self._manager.spec_for, self._loaded, reset)
-        spec = checking() if reset.snapshot else await self._loaded.catalog.off_loop(checking)
+        spec = await self._loaded.catalog.off_loop(checking)
         self._admission.check(reset)
         # First, or a full server would wait for the slot that this session holds.
         await self._end_episode(End(status="abandoned", reason="The session was reset."))

@@ -20,6 +20,7 @@ from openenv.core.harness import (
     VerifyResult,
 )
 
+from envserver.environment.errors import UnknownTaskError
 from envserver.environment.loading import load_environment
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
@@ -31,7 +32,7 @@ from envserver.rollout.harness.definition import Harness
 from envserver.rollout.harness.playing import Played, install, play
 from envserver.rollout.harness.settings import SessionSettings
 from envserver_client.background import begin, blocking
-from envserver_client.trl.messages import as_messages, text_of
+from envserver_client.trl.messages import TaskPrompt, as_messages, text_of
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.replies import StepObservation
 from envserver_protocol.requests import CallTool, Reset
@@ -125,9 +126,7 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         )
         catalog = self._loaded.catalog
         self._split = catalog.splits[0] if settings.split is None else settings.split
-        self._by_prompt: dict[str, list[str]] = defaultdict(list)
-        for task in catalog.tasks(self._split):
-            self._by_prompt[task.prompt].append(task.id)
+        self._tasks = catalog.tasks(self._split)
         self._stack = contextlib.AsyncExitStack()
         atexit.register(self.close)
         self._manager = blocking(self._open())
@@ -135,7 +134,7 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
     def create(self, task: Any, seed: int | None = None, episode_id: str | None = None) -> Session:
         """`task` is a row's `prompt`. Sessions with one seed get one task and one harness."""
         prompt = text_of(as_messages(task, "user")[-1])
-        if prompt not in self._by_prompt:
+        if not (task_ids := self._ids_with(prompt)):
             raise EnvserverError(
                 f"{self._loaded.name} has no task with the prompt {prompt!r:.100} in the split "
                 f"{self._split!r}. Make the rows with `trl.dataset`, and give both the same tasks "
@@ -143,7 +142,7 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
             )
         dice = random.Random(seed)
         labels = {"model": self.model, "group": seed, **self._settings.labels}
-        task_id = dice.choice(self._by_prompt[prompt])
+        task_id = dice.choice(task_ids)
         reset = Reset(
             task_id=task_id, split=self._split, seed=seed, episode_id=episode_id, labels=labels
         )
@@ -155,6 +154,21 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
     def close(self) -> None:
         atexit.unregister(self.close)
         blocking(self._stack.aclose())
+
+    def _ids_with(self, prompt: str) -> list[str]:
+        if isinstance(prompt, TaskPrompt):
+            with contextlib.suppress(UnknownTaskError):
+                if self._loaded.catalog.with_id(prompt.task_id, self._split).prompt == prompt:
+                    return [prompt.task_id]
+        return self._by_prompt.get(hash(prompt), [])
+
+    @functools.cached_property
+    def _by_prompt(self) -> dict[int, list[str]]:
+        """By its hash, since the prompts of a large source would fill the memory."""
+        ids = defaultdict(list)
+        for task in self._tasks:
+            ids[hash(task.prompt)].append(task.id)
+        return ids
 
     async def _open(self) -> EpisodeManager:
         self._stack.push_async_callback(self._endpoint.close)
