@@ -64,6 +64,8 @@ def test_it_finds_the_environment_or_says_that_there_is_none(tmp_path):
     refused = run_envserver(tmp_path / "data", "tasks", write(path, [question]))
     assert refused.returncode == 2
     assert "as in GSM8K, and no installed environment serves that kind" in refused.stderr
+    missing = run_envserver(tmp_path / "data", "tasks", tmp_path / "absent.json")
+    assert missing.stderr.startswith(f"envserver: {tmp_path}/absent.json: cannot be read")
 
 
 def test_check_and_tasks_name_the_rows_that_fail_late(tmp_path, large):

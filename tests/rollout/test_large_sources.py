@@ -45,6 +45,7 @@ def url(tasks):
 def a_few_tasks_are_too_many_to_list(monkeypatch):
     monkeypatch.setattr(large_splits, "TASKS_A_PAGE", 3)
     monkeypatch.setattr("envserver_client.trl.datasets.TASKS_A_PAGE", 3)
+    monkeypatch.setattr("envserver_client.trl.datasets._ROWS_A_PART", 7)
     monkeypatch.delattr("envserver_client.server.Server.tasks")
 
 
@@ -79,7 +80,7 @@ async def test_a_run_skips_the_rows_of_no_use_and_can_be_continued(url, tmp_path
 @pytest.mark.slow
 def test_a_curriculum_fills_a_data_set_with_usable_rows(url):
     rows = list(trl.dataset("coding", url, curriculum=Curriculum(), size=40))
-    assert sorted({row["task_id"] for row in rows}) == GOOD
+    assert (len(rows), sorted({row["task_id"] for row in rows})) == (40, GOOD)
     assert all(f"Task {row['task_id']}." in row["prompt"][-1]["content"] for row in rows)
 
 

@@ -1,10 +1,11 @@
 """The rows that TRL trains on. Each names a task and a seed, so a group shares both."""
 
+import itertools
 import logging
 import math
 import os
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from envserver_client.background import blocking
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
     from envserver_protocol.curriculum import Curriculum
+
+_ROWS_A_PART = 20_000
 
 logger = logging.getLogger("envserver_client.trl")
 
@@ -62,7 +65,6 @@ def dataset(
             In a mix, a dict that gives some of the environments one each.
     """
     require("datasets", "trl")
-    from datasets import Dataset
 
     names = [name] if isinstance(name, str) else name
     targets = targets_of(names, url, token, tasks, columns, holdout, trust_tasks)
@@ -77,7 +79,7 @@ def dataset(
 
     dice = random.Random(seed)
     system = [{"role": "system", "content": system_prompt}] if system_prompt else []
-    rows: list[dict[str, Any]] = [
+    rows: Iterable[dict[str, Any]] = (
         {
             "prompt": [*system, {"role": "user", "content": task["prompt"]}],
             "environment": key_of(
@@ -89,17 +91,27 @@ def dataset(
         }
         for environment, count in counts.items()
         for task in _draw(offered[environment], count, dice)
-    ]
+    )
     if len(targets) > 1:
-        dice.shuffle(rows)
+        dice.shuffle(rows := list(rows))
     fetching = Fetching({n: t for n, t in offered.items() if isinstance(t, Unfetched)})
     if curricula:
-        return Dataset.from_list(rows).with_transform(Drawing(curricula, offered, fetching))
-    if fetching.sources and len(rows) > TASKS_A_PAGE:
-        return Dataset.from_list(rows).with_transform(fetching)
+        return _dataset_of(rows).with_transform(Drawing(curricula, offered, fetching))
+    if fetching.sources and sum(counts.values()) > TASKS_A_PAGE:
+        return _dataset_of(rows).with_transform(fetching)
     if fetching.sources:
         rows = [{key: fetching.filled(key, cell) for key, cell in row.items()} for row in rows]
-    return Dataset.from_list(rows)
+    return _dataset_of(rows)
+
+
+def _dataset_of(rows: Iterable[dict[str, Any]]) -> "Dataset":
+    """In parts, since a row takes many times more memory as Python's objects than in Arrow."""
+    from datasets import Dataset, concatenate_datasets
+
+    remaining = iter(rows)
+    parts = iter(lambda: list(itertools.islice(remaining, _ROWS_A_PART)), [])
+    first, *rest = map(Dataset.from_list, parts)
+    return concatenate_datasets([first, *rest]) if rest else first
 
 
 def _spans_machines(target: Target) -> bool:

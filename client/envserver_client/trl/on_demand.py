@@ -42,7 +42,7 @@ class Unfetched(Sequence[Fields]):
         for _ in range(MOST_DRAWS):
             if task := await self.split.at(position):
                 prompt = TaskPrompt.of(task)
-                return Fields(task_id=task.task_id, prompt=prompt, task_digest=digest_of(task))
+                return Fields(task_id=prompt.task_id, prompt=prompt, task_digest=digest_of(task))
             position = dice.randrange(len(self))
         raise RequestError(f"{self.name}: {NONE_USABLE}")
 
