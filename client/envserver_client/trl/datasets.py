@@ -1,10 +1,11 @@
 """The rows that TRL trains on. Each names a task and a seed, so a group shares both."""
 
+import itertools
 import logging
 import math
 import os
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from envserver_client.background import blocking
@@ -12,6 +13,7 @@ from envserver_client.broken import skipping_notice
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.extras import require
+from envserver_client.large_splits import LargeSplit
 from envserver_client.results import Fields
 from envserver_client.server import TASKS_A_PAGE
 from envserver_client.target import Target
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
     from envserver_protocol.curriculum import Curriculum
+
+_ROWS_A_PART = 20_000
 
 logger = logging.getLogger("envserver_client.trl")
 
@@ -61,7 +65,6 @@ def dataset(
             In a mix, a dict that gives some of the environments one each.
     """
     require("datasets", "trl")
-    from datasets import Dataset
 
     names = [name] if isinstance(name, str) else name
     targets = targets_of(names, url, token, tasks, columns, holdout, trust_tasks)
@@ -70,17 +73,13 @@ def dataset(
         raise RequestError("Each environment needs its own: write curriculum={NAME: ...}.")
     if curricula and level is not None:
         raise RequestError("A curriculum chooses the level. Give one or the other.")
-    offered = {
-        # A curriculum chooses among all the tasks, so it needs them listed.
-        each: (not curricula and _unfetched(each, t, split, level)) or _tasks_of(t, split, level)
-        for each, t in targets.items()
-    }
+    offered = {each: _tasks_of(each, target, split, level) for each, target in targets.items()}
     weights = name if isinstance(name, Mapping) else {n: len(t) for n, t in offered.items()}
     counts = _apportion(sum(map(len, offered.values())) if size is None else size, weights)
 
     dice = random.Random(seed)
     system = [{"role": "system", "content": system_prompt}] if system_prompt else []
-    rows: list[dict[str, Any]] = [
+    rows: Iterable[dict[str, Any]] = (
         {
             "prompt": [*system, {"role": "user", "content": task["prompt"]}],
             "environment": key_of(
@@ -92,24 +91,27 @@ def dataset(
         }
         for environment, count in counts.items()
         for task in _draw(offered[environment], count, dice)
-    ]
+    )
     if len(targets) > 1:
-        dice.shuffle(rows)
+        dice.shuffle(rows := list(rows))
     fetching = Fetching({n: t for n, t in offered.items() if isinstance(t, Unfetched)})
-    if fetching.sources and len(rows) > TASKS_A_PAGE:
-        return Dataset.from_list(rows).with_transform(fetching)
+    if curricula:
+        return _dataset_of(rows).with_transform(Drawing(curricula, offered, fetching))
+    if fetching.sources and sum(counts.values()) > TASKS_A_PAGE:
+        return _dataset_of(rows).with_transform(fetching)
     if fetching.sources:
         rows = [{key: fetching.filled(key, cell) for key, cell in row.items()} for row in rows]
-    made = Dataset.from_list(rows)
-    return made.with_transform(Drawing(curricula, offered)) if curricula else made
+    return _dataset_of(rows)
 
 
-def _unfetched(name: str, target: Target, split: str | None, level: int | None) -> Unfetched | None:
-    """None unless listing the tasks would have the server parse many rows."""
-    offered = blocking(blocking(target.server()).num_tasks(split, level))
-    if not offered.get("on_demand") or offered["num_tasks"] <= TASKS_A_PAGE:
-        return None
-    return Unfetched(name, target, split, level, offered["num_tasks"], not _spans_machines(target))
+def _dataset_of(rows: Iterable[dict[str, Any]]) -> "Dataset":
+    """In parts, since a row takes many times more memory as Python's objects than in Arrow."""
+    from datasets import Dataset, concatenate_datasets
+
+    remaining = iter(rows)
+    parts = iter(lambda: list(itertools.islice(remaining, _ROWS_A_PART)), [])
+    first, *rest = map(Dataset.from_list, parts)
+    return concatenate_datasets([first, *rest]) if rest else first
 
 
 def _spans_machines(target: Target) -> bool:
@@ -118,10 +120,13 @@ def _spans_machines(target: Target) -> bool:
     return target.remote is None and os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
 
 
-def _tasks_of(target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
+def _tasks_of(name: str, target: Target, split: str | None, level: int | None) -> Sequence[Fields]:
+    skips_broken = not _spans_machines(target)
+    if large := blocking(LargeSplit.of(target, split, level, skips_broken=skips_broken)):
+        return Unfetched(name, large)
     tasks = blocking(Connection(target).tasks(split, level))
     kept = [task for task in tasks if not task.get("broken")]
-    if _spans_machines(target) or len(kept) == len(tasks):
+    if not skips_broken or len(kept) == len(tasks):
         return tasks
     if not kept:
         raise RequestError(f"No task is left to train on. {skipping_notice(tasks)}")
