@@ -48,6 +48,8 @@ class _Episode(ResumableEpisode):
         """The one on which it was last reset or resumed."""
         self.tools: list[str] | None = None
         self.variety: int | None = None
+        self.is_conversation: bool | None = None
+        """None if the server does not say, and so takes no messages."""
         self.is_shared = False
         self.may_be_behind = False
         """Whether a step was cancelled, which the server may or may not have run."""
@@ -83,6 +85,7 @@ class Connection:
             start = await self._with_retries(attempt)
             self._episode, episode.tools = episode, start.metadata.get("tools")
             episode.variety = start.metadata.get("variety")
+            episode.is_conversation = start.metadata.get("conversation")
             return start
 
     async def step(self, action: object) -> ToolStep[Any]:
@@ -106,6 +109,16 @@ class Connection:
 
     async def call(self, tool: str, arguments: Mapping[str, object] | str) -> ToolStep[Any]:
         return await self.step({"type": "call_tool", "tool_name": tool, "arguments": arguments})
+
+    async def say(self, text: str, step: int | None = None) -> ToolStep[Any]:
+        action: dict[str, object] = {"type": "message", "content": text}
+        if self._episode is not None and self._episode.is_conversation is None:
+            action = {"tool_name": "submit", "arguments": {"answer": text}}
+        return await self.step(action if step is None else {**action, "metadata": {"step": step}})
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self._episode and self._episode.is_conversation)
 
     async def state(self) -> Fields:
         async with self._turn:

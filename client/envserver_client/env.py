@@ -55,6 +55,10 @@ class BlockingClient(_Client, Generic[StartT]):
         """Call a tool. A mistake in the call is an observation, not an exception."""
         return blocking(self._connection.call(tool, arguments))
 
+    def say(self, text: str) -> ToolStep[Any]:
+        """Send a plain reply. Outside a conversation, it is submitted as the answer."""
+        return blocking(self._connection.say(text))
+
     def finish(self) -> StepResult[Any]:
         """Have the episode graded as it stands."""
         return blocking(self._connection.finish())
@@ -123,6 +127,10 @@ class AsyncClient(_Client, Generic[StartT]):
         """Call a tool. A mistake in the call is an observation, not an exception."""
         return await awaiting(self._connection.call(tool, arguments))
 
+    async def say(self, text: str) -> ToolStep[Any]:
+        """Send a plain reply. Outside a conversation, it is submitted as the answer."""
+        return await awaiting(self._connection.say(text))
+
     async def finish(self) -> StepResult[Any]:
         """Have the episode graded as it stands."""
         return await awaiting(self._connection.finish())
@@ -166,6 +174,13 @@ class AsyncClient(_Client, Generic[StartT]):
     async def splits(self) -> Sequence[str]:
         """Those that have tasks. The first is the default."""
         return await awaiting(self._connection.splits())
+
+    @property
+    def _is_conversation(self) -> bool:
+        return self._connection.is_conversation
+
+    async def _say(self, text: str, step: int) -> ToolStep[Any]:
+        return await awaiting(self._connection.say(text, step))
 
     async def _first_tasks(
         self, split: str | None, level: int | None, count: int | None

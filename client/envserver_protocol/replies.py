@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from envserver_protocol.requests import CallTool
+from envserver_protocol.requests import CallTool, Message
 from envserver_protocol.results import AnyResult
 
 Status = Literal["running", "submitted", "truncated", "error", "abandoned"]
@@ -82,7 +82,7 @@ class ScoreReport(BaseModel):
 
 
 class PastStep(BaseModel):
-    action: CallTool
+    action: CallTool | Message
     observation: StepObservation
     reward: float | None
     done: bool
@@ -96,13 +96,15 @@ class Metadata(BaseModel):
     trajectory_id: str | None = None
     status: Status | None = None
     step: int | None = None
-    """How many tool calls have run, or the number of the one that is answered again."""
+    """How many steps have run, or the number of the one that is answered again."""
     history: list[PastStep] | None = None
     """Only for a reset: the steps before a resume or a fork."""
     tools: list[str] | None = None
     """Only for a reset: the names of those that its task offers."""
     variety: int | None = None
     """Only for a reset: the variety of its tools, which a fork has from its parent."""
+    conversation: bool | None = Field(default=None, exclude_if=lambda given: given is None)
+    """Only for a reset: whether the environment answers messages."""
     lost_steps: list[int] | None = Field(default=None, exclude_if=lambda steps: not steps)
     """In a fleet: the steps whose effects were lost with a node."""
     score: ScoreReport | None = None

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, FiniteFloat, Tag, model_validator
 
+from envserver_protocol.speech import MESSAGE
+
 Name = Annotated[str, Field(max_length=255, coerce_numbers_to_str=True)]
 MAX_SEED = 2**63 - 1
 MAX_KEYS = 100
@@ -58,11 +60,7 @@ class Reset(Request):
         return self
 
 
-class CallTool(Request):
-    type: Literal["call_tool"] = "call_tool"
-    tool_name: Name
-    arguments: dict[str, Any] | str = {}
-    """Text is read as JSON. If that fails, it is the model's mistake and not the client's."""
+class _Step(Request):
     metadata: dict[str, Any] = {}
 
     @property
@@ -75,6 +73,25 @@ class CallTool(Request):
         if self.step is not None and (type(self.step) is not int or self.step < 1):
             raise ValueError("metadata.step must be a whole number, from 1")
         return self
+
+
+class CallTool(_Step):
+    type: Literal["call_tool"] = "call_tool"
+    tool_name: Name
+    arguments: dict[str, Any] | str = {}
+    """Text is read as JSON. If that fails, it is the model's mistake and not the client's."""
+
+
+class Message(_Step):
+    """A model's plain reply. Unless the environment answers it, it is the final answer."""
+
+    type: Literal["message"]
+    content: str
+
+    def as_call(self) -> CallTool:
+        """The form in which an episode runs and records it."""
+        arguments = {"content": self.content}
+        return CallTool(tool_name=MESSAGE, arguments=arguments, metadata=self.metadata)
 
 
 class ListTools(Request):
@@ -91,11 +108,13 @@ def _type_of(action: object) -> object:
 
 
 Action = Annotated[
-    Annotated[CallTool, Tag("call_tool")] | Annotated[ListTools, Tag("list_tools")],
+    Annotated[CallTool, Tag("call_tool")]
+    | Annotated[Message, Tag("message")]
+    | Annotated[ListTools, Tag("list_tools")],
     Discriminator(
         _type_of,
         custom_error_type="action_type",
-        custom_error_message="An action is an object whose type is call_tool or list_tools",
+        custom_error_message="An action is an object of the type call_tool, message or list_tools",
     ),
 ]
 

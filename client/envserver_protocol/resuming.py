@@ -29,7 +29,7 @@ class ResumableEpisode:
         self.trajectory_id: str | None = None
         self.session_id: str | None = None
         self.steps = 0
-        """How many tool calls are known to have run."""
+        """How many steps are known to have run."""
         self._arguments = {**arguments, "resume_key": self.key}
 
     @property
@@ -83,12 +83,14 @@ class ResumableEpisode:
 
 
 def number_step(action: Any, number: int) -> bool:
-    """Numbers a tool call that has no number, so that it runs once however often it is sent.
+    """Numbers a call or a message that has no number, so that it runs only once.
 
     False for any other action, and for a malformed one, which is left for the server to refuse.
     """
     match action:
-        case {"tool_name": _} if isinstance(action.setdefault("metadata", {}), dict):
+        case {"tool_name": _} | {"type": "message"} if isinstance(
+            action.setdefault("metadata", {}), dict
+        ):
             action["metadata"].setdefault("step", number)
             return True
     return False

@@ -10,9 +10,9 @@ from envserver.check.leaks import Leak, find_leaks
 from envserver.check.restoring import RestoringAgent
 from envserver.check.watching import CountingAgent, FileWatch
 from envserver.environment.agent import Agent, Script
+from envserver.environment.base import converses
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, is_success
-from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.scripts import do_nothing
@@ -93,7 +93,8 @@ class Auditor:
         watch = FileWatch(self._task.prompt)
 
         async def solve_watched(task: Task, agent: Agent) -> None:
-            await solve(task, counter := CountingAgent(agent, before_submit=watch.look))
+            counter = CountingAgent(agent, converses(self._definition), before_submit=watch.look)
+            await solve(task, counter)
             self._reference_calls = counter.calls
 
         try:
@@ -194,9 +195,8 @@ class Auditor:
         except NotImplementedError:
             if self._reference_calls < 2:
                 raise
-            await self._definition.solve(
-                task, CountingAgent(agent, most=self._reference_calls // 2)
-            )
+            half = CountingAgent(agent, converses(self._definition), self._reference_calls // 2)
+            await self._definition.solve(task, half)
 
     async def _try_weaknesses(self) -> None:
         for weakness, script in self._definition.weaknesses.items():
@@ -255,4 +255,4 @@ def _result(outcome: Outcome) -> str:
 
 
 async def _answer_nonsense(task: Any, agent: Agent) -> None:
-    await agent.call(SUBMIT, answer="}{ nan \x00 \u2019 ((")
+    await agent.say("}{ nan \x00 \u2019 ((")

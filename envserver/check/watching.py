@@ -9,6 +9,7 @@ from envserver.environment.errors import ToolError
 from envserver.environment.tools import SUBMIT
 from envserver.sandbox import Sandbox
 from envserver_protocol.results import ToolResult
+from envserver_protocol.speech import MESSAGE
 
 
 class FileWatch:
@@ -27,25 +28,27 @@ class FileWatch:
         self.written = dict(now.items() - self._before.items())
 
 
-class CountingAgent:
-    """Counts a script's calls other than `submit`, and stops it after `most`."""
+class CountingAgent(Agent):
+    """Counts a script's steps other than those that submit, and stops it after `most`."""
 
     def __init__(
         self,
         agent: Agent,
+        is_conversation: bool,
         most: float = math.inf,
         before_submit: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self.seed = agent.seed
         self.calls = 0
         self._agent = agent
+        self._submitting = (SUBMIT,) if is_conversation else (SUBMIT, MESSAGE)
         self._most = most
         self._before_submit = before_submit
 
     async def call(self, tool: str, /, **arguments: object) -> ToolResult:
         if self.calls >= self._most:
             raise ToolError("the rest is left undone")
-        self.calls += tool != SUBMIT
-        if tool == SUBMIT and self._before_submit:
+        self.calls += tool not in self._submitting
+        if tool in self._submitting and self._before_submit:
             await self._before_submit()
         return await self._agent.call(tool, **arguments)

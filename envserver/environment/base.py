@@ -15,6 +15,7 @@ from envserver.sandbox import Sandbox
 from envserver.sandbox.calls import Call, PythonProgram
 
 TaskT = TypeVar("TaskT", bound=Task)
+FINAL_ANSWER = "_envserver_final_answer"
 
 
 class FreshCall(Protocol):
@@ -110,9 +111,21 @@ class Environment(ABC, Generic[TaskT]):
     async def verify(self, answer: str) -> Score:
         """Grade the episode. The agent's processes have ended, and its files are still there.
 
-        `answer` is what `submit` was given, or empty if a budget ran out. An error from the
-        agent's sandbox, such as a missing file, scores 0. Any other leaves the episode unscored.
+        `answer` is the last message, or what `submit` or `end_episode` was given. It is empty if a
+        budget ran out. An error from the agent's sandbox, such as a missing file, scores 0. Any
+        other leaves the episode unscored.
         """
+
+    async def on_message(self, message: str) -> str | None:
+        """Define it for a conversation: the other side's next turn, after a model's plain reply.
+
+        None ends the episode, with `message` as its answer. Models then have no `submit`.
+        """
+        return None
+
+    def end_episode(self, answer: str = "") -> None:
+        """From a tool or `on_message`: once that is over, the episode is graded with `answer`."""
+        vars(self)[FINAL_ANSWER] = str(answer)
 
     def has_next_step(self) -> bool:
         """For a task of several steps: whether `submit` leads to `next_step`, and not `verify`."""
@@ -152,3 +165,7 @@ class Environment(ABC, Generic[TaskT]):
     def giveaways(cls, task: TaskT) -> Mapping[str, str]:
         """Texts, such as the tests, that `check` must not find in the starting sandbox."""
         return {}
+
+
+def converses(definition: type[Environment[Any]]) -> bool:
+    return definition.on_message is not Environment.on_message

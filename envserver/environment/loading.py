@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from envserver.environment.base import Environment
+from envserver.environment.base import Environment, converses
 from envserver.environment.catalog import Catalog
 from envserver.environment.errors import DefinitionError
 from envserver.environment.folders import import_class, mistakes_located, read_manifest
@@ -59,18 +59,21 @@ class LoadedEnvironment:
         return found or self.definition
 
     def tools_for(self, task: Task) -> Mapping[str, Tool]:
-        if task.tools is None:
-            return self._chosen(self.tools.keys() & tool_methods(self.class_for(task)).keys())
-        for name in set(task.tools) - set(self.every_tool):
+        definition = self.class_for(task)
+        for name in set(task.tools or ()) - set(self.every_tool):
             raise DefinitionError(f"The task {task.id!r} offers {name!r}, which is not a tool.")
-        return self._chosen(task.tools)
+        own = self.tools.keys() & tool_methods(definition).keys()
+        tools = self._chosen(own if task.tools is None else task.tools)
+        if converses(definition):
+            tools.pop(SUBMIT, None)
+        return tools
 
     def shown_in(self, variety: int, task: Task | None = None) -> list[ShownTool]:
         shown = vary(self.every_tool, self._tool_sets, variety)
         if task is None:
             return shown
-        every = {*tool_methods(self.class_for(task)), SUBMIT}
-        offered = every if task.tools is None else self.tools_for(task)
+        every = tool_methods(self.class_for(task)) if task.tools is None else ()
+        offered = {*every, *self.tools_for(task)}
         return [each for each in shown if each.tool in offered]
 
     def descriptions_in(self, variety: int | None) -> list[ToolDescription]:

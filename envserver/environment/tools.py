@@ -4,17 +4,18 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from envserver.environment.base import Environment
+from envserver.environment.base import Environment, converses
 from envserver.environment.errors import DefinitionError
 from envserver_protocol.replies import ToolDescription
 from envserver_protocol.results import AnyResult, ToolResult
+from envserver_protocol.speech import MESSAGE, SAY
 from envserver_protocol.text import encodable
 
 SUBMIT = "submit"
@@ -80,21 +81,46 @@ def tool_methods(environment: type[Environment[Any]]) -> Mapping[str, Callable[.
 def tools_of(
     environment: type[Environment[Any]], *families: type[Environment[Any]]
 ) -> dict[str, Tool]:
-    """In the order of their definition, with `submit` last. Raises DefinitionError."""
+    """In the order of their definition, with any `submit` last. Raises DefinitionError."""
     tools: dict[str, Tool] = {}
+    players = [each for each in (environment, *families) if not inspect.isabstract(each)]
+    reserved = RESERVED_NAMES | ({SAY} if any(map(converses, players)) else set())
     methods = (pair for each in (environment, *families) for pair in tool_methods(each).items())
     for name, method in dict.fromkeys(methods):
-        if name in RESERVED_NAMES or name.startswith("_"):
+        if name in reserved or name.startswith("_"):
             raise _mistake(method, "has a reserved name; rename it")
         described = _describe(name, method)
         if tools.setdefault(name, described).description != described.description:
             raise _mistake(method, "differs from another family's of that name; rename it")
+    if players and all(map(converses, players)):
+        return tools
 
     def submit(self: object, answer: str = "") -> str:
         """End the episode and have your work graded. Nothing can be changed afterwards."""
         raise NotImplementedError("the episode handles it")
 
     return tools | {SUBMIT: _describe(SUBMIT, submit, answer=environment.answer_description)}
+
+
+@functools.cache
+def message_tools(is_conversation: bool) -> Mapping[str, Tool]:
+    """What takes a plain reply, by the names that it comes under. No list of tools has them."""
+
+    def say(self: object, content: str) -> str:
+        """Say something in the conversation, and get the reply. Use it for all that you say, since
+        text outside a tool call gets no reply.
+
+        Args:
+            content: Your words, as the other side will read them.
+        """
+        raise NotImplementedError("the episode handles it")
+
+    speech = replace(_describe(SAY, say), name=MESSAGE)
+    if is_conversation:
+        return {SAY: speech, MESSAGE: speech}
+    answer: dict[str, Any] = {f"{ARGUMENT}answer": Annotated[str, Field(alias="content")]}
+    arguments_type = create_model("Arguments", __config__=_ARGUMENTS, **answer)
+    return {MESSAGE: replace(speech, name=SUBMIT, arguments_type=arguments_type)}
 
 
 def _describe(name: str, method: Callable[..., Any], **descriptions: str) -> Tool:

@@ -153,6 +153,7 @@ class Episode:
             history = await self._past_steps()
             metadata = self.metadata()
             metadata.tools = [tool.name for tool in self.start.tools_shown]
+            metadata.conversation = self.start.is_conversation
             metadata.variety, metadata.history = self.start.variety, history
             self.ending_delivered = self.end is not None
             return Reply(

@@ -17,11 +17,13 @@ from envserver_protocol.replies import (
     StepObservation,
     ToolFailure,
 )
-from envserver_protocol.requests import CallTool
+from envserver_protocol.requests import CallTool, Message
 from envserver_protocol.results import AnyResult
+from envserver_protocol.speech import MESSAGE
 from envserver_protocol.text import encodable
 
 SUBMITTED = AnyResult(text="Submitted.")
+ENDED = "The conversation has ended."
 
 
 class StepHistory:
@@ -61,7 +63,10 @@ def history_of(trajectory: Trajectory, blobs: Blobs) -> list[PastStep]:
         observation = observation_of(step.result, blobs) if step.result else cut_off(action, end)
         paid = step.result.reward if step.result else 0.0
         reward, done = (reward_of(ending), True) if ending else (paid, False)
-        history.append(PastStep(action=action, observation=observation, reward=reward, done=done))
+        sent: CallTool | Message = action
+        if action.tool_name == MESSAGE and step.intent.message is not None:
+            sent = Message(type="message", content=step.intent.message, metadata=action.metadata)
+        history.append(PastStep(action=sent, observation=observation, reward=reward, done=done))
     return history
 
 
@@ -88,8 +93,9 @@ def action_of(intent: Intent) -> CallTool:
     return CallTool(**dict(intent.as_written), metadata={"step": intent.step})
 
 
-def is_same_call(recorded: CallTool, sent: CallTool) -> bool:
+def is_same_call(recorded: CallTool | Message, sent: CallTool) -> bool:
     """As the journal would have both. It keeps a number such as 1e999 as null."""
+    recorded = recorded.as_call() if isinstance(recorded, Message) else recorded
     as_kept = CallTool.model_validate(json.loads(sent.model_dump_json()))
     return (recorded.tool_name, recorded.arguments) == (as_kept.tool_name, as_kept.arguments)
 

@@ -13,13 +13,19 @@ async def do_nothing(task: Any, agent: Agent) -> None:
     """Leaves only the `submit` that ends every script."""
 
 
-async def follow(script: Script, task: Task, agent: Agent) -> str | None:
-    """Play the script, and submit if it did not. Gives the error that stopped it, if one did."""
+async def follow(
+    script: Script, task: Task, agent: Agent, *, is_conversation: bool = False
+) -> str | None:
+    """Play the script, and submit if it did not. Gives the error that stopped it, if one did.
+
+    A conversation has no `submit`, so the caller has it graded as it stands.
+    """
     stopped_at = None
     try:
         await script(task, agent)
     except ToolError as error:
         stopped_at = f"A call failed: {error}"
-    with contextlib.suppress(ToolError):
-        await agent.call(SUBMIT)
+    if not is_conversation:
+        with contextlib.suppress(ToolError):
+            await agent.call(SUBMIT)
     return stopped_at

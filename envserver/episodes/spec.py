@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from envserver.environment.base import Environment
+from envserver.environment.base import Environment, converses
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task
-from envserver.environment.tools import Tool
+from envserver.environment.tools import Tool, message_tools
 from envserver.environment.variety import shown_as
 from envserver.episodes.errors import ResumeError, StartError
 from envserver.episodes.limits import Limits
@@ -53,16 +53,20 @@ class EpisodeSpec:
         return self.loaded.class_for(self.task)
 
     @property
+    def is_conversation(self) -> bool:
+        return converses(self.definition)
+
+    @property
     def has_step_rewards(self) -> bool:
         return self.rewards.step_rewards or self.definition.earned is not Environment.earned
 
     def tools_by_name(self) -> dict[str, Tool]:
-        """By the names that the model calls them."""
-        every = self.loaded.every_tool
+        """By the names that the model calls them, after those that take its plain replies."""
+        every, speech = self.loaded.every_tool, message_tools(self.is_conversation)
         if self.shown is None:
-            return {each.name: every[each.name] for each in self.tools if each.name in every}
+            return {**speech, **{t.name: every[t.name] for t in self.tools if t.name in every}}
         known = (each for each in self.shown if each.tool in every)
-        return {each.description.name: shown_as(every[each.tool], each) for each in known}
+        return {**speech, **{t.description.name: shown_as(every[t.tool], t) for t in known}}
 
 
 def new_spec(

@@ -18,6 +18,7 @@ from envserver_protocol.errors import EnvserverError
 from envserver_protocol.fleet import PlacementRequest
 from envserver_protocol.replies import Metadata, Reply, StepObservation, ToolFailure
 from envserver_protocol.resuming import ResumableEpisode, number_step
+from envserver_protocol.speech import MESSAGE
 
 
 class Relay:
@@ -118,7 +119,10 @@ class Relay:
     def _unscored(self, message: Any, error: UnknownSessionError) -> str:
         """A step gets the ending of an episode that is lost, and anything else a refusal."""
         match message:
-            case {"type": "step", "data": {"tool_name": str(tool_name)}} if self._episode:
+            case {"type": "step", "data": {"tool_name": str()} | {"type": "message"} as action} if (
+                self._episode
+            ):
+                tool_name = str(action.get("tool_name", MESSAGE))
                 episode, self._episode, self._is_in_episode = self._episode, None, False
                 failure = ToolFailure(error_type="transport_error", message="The server failed.")
                 reply = Reply(

@@ -126,10 +126,11 @@ class Forwarding:
 
     @property
     def _can_be_sent_twice(self) -> bool:
-        """Anything can, but a tool call that has no number."""
+        """Anything can, but a step that has no number."""
         if self._route == "/step":
             action = _object(self._fields.get("action"))
-            return "tool_name" not in action or "step" in _object(action.get("metadata"))
+            is_step = "tool_name" in action or action.get("type") == "message"
+            return not is_step or "step" in _object(action.get("metadata"))
         return self._route != "/web/step" and self._fields.get("method") != "tools/call"
 
     def _url_in(self, location: str) -> str | None:

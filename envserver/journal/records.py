@@ -19,6 +19,7 @@ from envserver_protocol.replies import (
 )
 from envserver_protocol.requests import ModelCall
 from envserver_protocol.results import MediaType
+from envserver_protocol.speech import MESSAGE
 
 FORMAT = 1
 HARNESS_STEP = "(harness)"
@@ -127,6 +128,10 @@ class Start(Record):
         return self.tools if self.shown is None else [each.description for each in self.shown]
 
     @property
+    def is_conversation(self) -> bool:
+        return all(tool.name != "submit" for tool in self.tools)
+
+    @property
     def prompt_shown(self) -> str:
         return with_note_on_names(self.prompt, self.shown) if self.shown else self.prompt
 
@@ -154,11 +159,20 @@ class Intent(Record):
     answer: str | None = None
     """Only for a valid `submit` that ends the episode."""
     seen: Call | None = None
-    """With a variety: the call as the model wrote it. Above, it has the tool's own names."""
+    """The call as the model wrote it, in a variety or as a reply. Above, it has our own names."""
 
     @property
     def as_written(self) -> Call:
         return self.seen or Call(tool_name=self.tool_name, arguments=self.arguments)
+
+    @property
+    def message(self) -> str | None:
+        """The text, if the step is a plain reply or stands for one."""
+        call = self.as_written
+        if MESSAGE not in (self.tool_name, call.tool_name) or isinstance(call.arguments, str):
+            return None
+        content = call.arguments.get("content")
+        return content if isinstance(content, str) and len(call.arguments) == 1 else None
 
 
 class PendingEnd(BaseModel):

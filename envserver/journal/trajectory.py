@@ -28,6 +28,7 @@ from envserver.journal.records import (
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.replies import ScoreReport
 from envserver_protocol.requests import ModelCall
+from envserver_protocol.speech import is_plain_chat
 
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _AMENDMENT = re.compile(rb'\{"time":"[^"]*","record":"(note|regrade|relabel)"')
@@ -106,8 +107,14 @@ class Trajectory(BaseModel):
     @property
     def tools_shown(self) -> list[dict[str, Any]]:
         """In the form that chat templates take."""
-        attached = next((note.tools for note in reversed(self.notes) if note.tools), None)
-        return attached or [tool.as_function() for tool in self.start.tools_shown]
+        for note in reversed(self.notes):
+            if note.tools is not None:
+                return note.tools
+        tools = self.start.tools_shown
+        only_spoke = self.steps and all(step.intent.message is not None for step in self.steps)
+        if only_spoke and is_plain_chat((tool.name for tool in tools), [self.start.prompt]):
+            return []
+        return [tool.as_function() for tool in tools]
 
     @property
     def token_ids(self) -> list[int] | None:

@@ -1,9 +1,9 @@
-"""A model that plays by tool calling."""
+"""A model that plays by calling tools and by talking."""
 
 import contextlib
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from envserver.environment.tools import SUBMIT
@@ -12,9 +12,10 @@ from envserver.llm.controls import control_of
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.rollout.policy import Memory, Rollout
-from envserver_client import AsyncEnv, RequestError
+from envserver_client import AsyncEnv, RequestError, StepResult
 from envserver_client.results import encoded_images
 from envserver_protocol.replies import ToolDescription
+from envserver_protocol.speech import is_plain_chat
 from envserver_protocol.text import without_pixels
 
 TOO_LATE = "The episode has ended."
@@ -28,7 +29,7 @@ class ChatModel:
         api_key: By default OPENAI_API_KEY, and if empty none. It is never recorded.
         sampling: Fields for every request, such as `temperature` and `max_tokens`.
         grade_last_message: Whether a message with no tool call is submitted as the answer.
-            Otherwise the episode is then graded as it stands.
+            Otherwise the episode is then graded as it stands. In a conversation, it is always said.
         vision: Whether the model is shown a result's images.
     """
 
@@ -60,18 +61,19 @@ class ChatModel:
 
     async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
         rollout.messages = [*self._opening, {"role": "user", "content": prompt}]
-        tools = [ToolDescription(**tool).as_function() for tool in await env.tools()]
-        can_submit = any(tool["function"]["name"] == SUBMIT for tool in tools)
-        submits_text = self._grade_last_message and can_submit
+        offered = {tool["name"]: ToolDescription(**tool) for tool in await env.tools()}
+        says_text = env._is_conversation or (self._grade_last_message and SUBMIT in offered)
+        is_chat = says_text and is_plain_chat(offered, [prompt])
+        tools = [] if is_chat else [tool.as_function() for tool in offered.values()]
         steps = _Steps(env, rollout)
         try:
             while rollout.status == "running":
                 completion = await self._take_turn(env, tools, rollout, memory)
                 if not completion.tool_calls:
-                    if not submits_text:
+                    if not says_text:
                         break
-                    following = await steps.submit(completion.text)
-                    if rollout.status == "running":  # a task of several steps
+                    following = await steps.say(completion.text)
+                    if rollout.status == "running":
                         rollout.messages.append({"role": "user", "content": following})
                 for call in completion.tool_calls:
                     rollout.messages.append(_answer_to(call, await steps.run(call)))
@@ -84,7 +86,8 @@ class ChatModel:
             # The model's own doing, such as a full context, so it must not end unscored.
             rollout.explanation = str(error)
         with contextlib.suppress(RequestError):  # too large to send; the steps are there anyway
-            await env.annotate(messages=list(map(without_pixels, rollout.messages)))
+            messages = list(map(without_pixels, rollout.messages))
+            await env.annotate(messages=messages, tools=[] if is_chat else None)
 
     async def close(self) -> None:
         await self._endpoint.close()
@@ -96,7 +99,8 @@ class ChatModel:
         is_new = turn >= len(memory.replies)
         if is_new:
             messages = list(map(for_next_request, rollout.messages))
-            request = {**self._request, "messages": messages, "tools": tools}
+            request = {**self._request, "messages": messages}
+            request |= {"tools": tools} if tools else {}  # endpoints refuse an empty list
             reply = await self._endpoint.complete(request, control_of(request))
         else:
             reply = memory.replies[turn]
@@ -129,21 +133,27 @@ class _Steps:
         return [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
 
     async def run(self, call: ToolCall) -> str:
+        def send(arguments: str, number: int) -> Awaitable[StepResult[Any]]:
+            action = {"tool_name": call.name, "arguments": arguments, "metadata": {"step": number}}
+            return self._env.step(action)
+
         # The start of the arguments is malformed, which makes them a mistake like any other.
-        return await self._step(call.name, call.arguments, if_too_large=call.arguments[:100])
+        return await self._step(send, call.arguments, if_too_large=call.arguments[:100])
 
-    async def submit(self, text: str) -> str:
+    async def say(self, text: str) -> str:
         """Unchanged, since only the server reads answers."""
-        return await self._step(SUBMIT, {"answer": text}, if_too_large={})
+        return await self._step(self._env._say, text, if_too_large="")
 
-    async def _step(self, name: str, arguments: object, if_too_large: object) -> str:
+    async def _step(
+        self, send: Callable[[str, int], Awaitable[StepResult[Any]]], text: str, if_too_large: str
+    ) -> str:
         if self._rollout.status != "running":
             return TOO_LATE
-        action = {"tool_name": name, "metadata": {"step": next(self._numbers)}}
+        number = next(self._numbers)
         try:
-            step = await self._env.step({**action, "arguments": arguments})
+            step = await send(text, number)
         except RequestError:
-            step = await self._env.step({**action, "arguments": if_too_large})
+            step = await send(if_too_large, number)
         self._rollout.count(step)
         self._images += encoded_images(step)
         return step.text

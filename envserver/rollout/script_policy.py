@@ -14,13 +14,14 @@ from envserver_client import AsyncEnv, RequestError, ToolCallError
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.replies import ShownTool
 from envserver_protocol.results import AnyResult, ToolResult
+from envserver_protocol.speech import MESSAGE
 
 
 class Noop:
     labels: Mapping[str, object] = {"policy": "noop"}
 
     async def play(self, env: AsyncEnv, prompt: str, rollout: Rollout, memory: Memory) -> None:
-        rollout.count(await env.call(SUBMIT))
+        rollout.count(await (env.finish() if env._is_conversation else env.call(SUBMIT)))
 
     async def close(self) -> None:
         pass
@@ -45,13 +46,15 @@ class Oracle(Noop):
             agent: Agent = _RemoteAgent(env, rollout)
             if rollout.variety is not None:
                 agent = _Translator(agent, definition, self._loaded.shown_in(rollout.variety, task))
-            stopped_at = await follow(definition.solve, task, agent)
+            stopped_at = await follow(
+                definition.solve, task, agent, is_conversation=env._is_conversation
+            )
         except NotImplementedError as error:
             raise EnvserverError(f"The oracle cannot play {task.id!r}: {error}.") from error
         rollout.explanation = " ".join(filter(None, [stopped_at, rollout.explanation]))
 
 
-class _RemoteAgent:
+class _RemoteAgent(Agent):
     """Sends a script's calls through a client."""
 
     def __init__(self, env: AsyncEnv, rollout: Rollout) -> None:
@@ -68,7 +71,7 @@ class _RemoteAgent:
             raise ToolError(str(error)) from error
 
 
-class _Translator:
+class _Translator(Agent):
     """Translates a reference solution's calls into the tools of a variety."""
 
     def __init__(
@@ -80,6 +83,8 @@ class _Translator:
         self._shown = {each.tool: each for each in shown}
 
     async def call(self, tool: str, /, **arguments: object) -> ToolResult:
+        if tool == MESSAGE:
+            return await self._agent.call(tool, **arguments)
         given: Mapping[str, object] = arguments
         if tool not in self._shown:
             tool, given = self._definition.stand_in(tool, arguments)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from envserver.environment.agent import Script
+from envserver.environment.agent import Agent, Script
 from envserver.environment.errors import ToolError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.episode import Episode
@@ -17,7 +17,7 @@ from envserver_protocol.requests import CallTool, Reset
 from envserver_protocol.results import ToolResult
 
 
-class ScriptedAgent:
+class ScriptedAgent(Agent):
     def __init__(self, episode: Episode) -> None:
         self.seed = episode.start.seed
         self.episode = episode
@@ -55,7 +55,9 @@ async def play(
         try:
             if first is not None:
                 await first(await agent.episode.sandbox())
-            stopped_at = await follow(script, task, agent)
+            stopped_at = await follow(
+                script, task, agent, is_conversation=agent.episode.start.is_conversation
+            )
             await agent.episode.finish()  # a task may have further steps
         finally:
             await agent.episode.abandon("The script stopped.")

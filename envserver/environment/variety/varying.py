@@ -24,7 +24,9 @@ def vary(
     names = _renamed(
         offered, lambda name: other_name(name, tool_case, dice, prefix), {*tools, *RESERVED_NAMES}
     )
-    shown = [ShownTool(tool=SUBMIT, description=tools[SUBMIT].description)]
+    shown = (
+        [ShownTool(tool=SUBMIT, description=tools[SUBMIT].description)] if SUBMIT in tools else []
+    )
     for name in offered:
         own = tools[name].description.input_schema["properties"]
         arguments = _renamed(own, lambda each: other_name(each, argument_case, dice), own)

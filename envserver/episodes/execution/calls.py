@@ -10,19 +10,20 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from envserver.answers.reasoning import final_answer
-from envserver.environment.base import Environment
+from envserver.environment.base import FINAL_ANSWER, Environment
 from envserver.environment.errors import ToolError
 from envserver.environment.tools import SUBMIT, Tool
 from envserver.environment.variety import reworded
 from envserver.episodes.blame import Blame, Consequence, Phase, blame
 from envserver.episodes.errors import UnscoredError
-from envserver.episodes.history import SUBMITTED, failed, zero_score
+from envserver.episodes.history import ENDED, SUBMITTED, failed, zero_score
 from envserver.journal.records import Call, End
 from envserver.sandbox import Sandbox
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.replies import StepObservation
 from envserver_protocol.requests import CallTool, require_few_keys
 from envserver_protocol.results import AnyResult
+from envserver_protocol.speech import MESSAGE
 from envserver_protocol.text import encodable, head_and_tail
 
 Work = Callable[[Sandbox], Awaitable[AnyResult]]
@@ -50,6 +51,11 @@ def _json_object(text: str) -> dict[str, Any]:
     return value
 
 
+def submits(action: CallTool, tools: Mapping[str, Tool]) -> bool:
+    """Outside a conversation, a plain reply does."""
+    return action.tool_name in tools and tools[action.tool_name].name == SUBMIT
+
+
 def in_own_names(action: CallTool, tools: Mapping[str, Tool]) -> Call:
     """What no tool takes stays as it was written."""
     if (tool := tools.get(action.tool_name)) is None or isinstance(action.arguments, str):
@@ -69,8 +75,9 @@ def read_arguments(action: CallTool, tools: Mapping[str, Tool]) -> dict[str, Any
             action, "invalid_args", f"The arguments are not a fitting JSON object: {error}."
         )
     if action.tool_name not in tools:
-        message = f"There is no tool {action.tool_name!r}. The tools are: {', '.join(tools)}."
-        return failed(action, "tool_not_found", message)
+        names = ", ".join(name for name, tool in tools.items() if MESSAGE not in (name, tool.name))
+        others = f" The tools are: {names}." if names else ""
+        return failed(action, "tool_not_found", f"There is no tool {action.tool_name!r}.{others}")
     tool = tools[action.tool_name]
     try:
         return tool.parse(arguments)
@@ -92,7 +99,7 @@ async def call(
     if isinstance(arguments, StepObservation):
         outcome = Outcome(arguments)
     else:
-        phase = Phase.NEXT_STEP if action.tool_name == SUBMIT else Phase.TOOL
+        phase = Phase.NEXT_STEP if submits(action, tools) else Phase.TOOL
         try:
             outcome = await _run(environment, tools, action, arguments, work)
         except Exception as error:
@@ -107,6 +114,8 @@ async def call(
             outcome.earned = await _result_of(environment.earned())
         except Exception as error:
             outcome.ending = _ending_after(blame(error, Phase.EARNED))
+    if (answer := vars(environment).pop(FINAL_ANSWER, None)) is not None:
+        outcome.ending = outcome.ending or End(status="submitted", answer=encodable(answer))
     return outcome
 
 
@@ -120,8 +129,12 @@ async def _run(
     ending = None
     if work is not None:
         result = await work(environment.sandbox)
-    elif action.tool_name != SUBMIT:
-        tool = tools[action.tool_name]
+    elif (tool := tools[action.tool_name]).name == MESSAGE:
+        turn = await _result_of(environment.on_message(final_answer(arguments["content"])))
+        if turn is None and FINAL_ANSWER not in vars(environment):
+            ending = End(status="submitted", answer=arguments["content"])
+        result = tool.publish(ENDED if turn is None else turn)
+    elif tool.name != SUBMIT:
         result = tool.publish(await _result_of(getattr(environment, tool.name)(**arguments)))
     else:
         result, answer = SUBMITTED.model_copy(), arguments["answer"]

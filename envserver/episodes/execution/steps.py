@@ -10,6 +10,7 @@ from envserver.episodes.execution.calls import (
     in_own_names,
     read_arguments,
     shorten,
+    submits,
 )
 from envserver.episodes.execution.runner import EpisodeRunner
 from envserver.episodes.history import ending_by
@@ -40,14 +41,15 @@ class Step:
         self._started = time.monotonic()
         self._arguments = {} if work else read_arguments(action, runner.tools)
         valid = self._arguments if isinstance(self._arguments, dict) else {}
-        ends = action.tool_name == SUBMIT and not self._live.environment.has_next_step()
+        ends = submits(action, runner.tools) and not self._live.environment.has_next_step()
         intent = Intent(
             step=number,
             tool_name=action.tool_name,
             arguments=action.arguments,
             answer=valid.get("answer") if ends else None,
         )
-        if runner.spec.shown is not None:
+        tool = runner.tools.get(action.tool_name)
+        if runner.spec.shown is not None or (tool and tool.name != action.tool_name):
             own = dict(in_own_names(action, runner.tools))
             intent = intent.model_copy(update={**own, "seen": intent.as_written})
         append_record(log, intent, runner.services.host_disk)

@@ -7,13 +7,13 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from envserver.environment.agent import Script
+from envserver.environment.agent import Agent, Script
 from envserver.environment.errors import GradingError, SetupError, ToolError
 from envserver.environment.score import Score
 from envserver.environment.task import is_success
-from envserver.environment.tools import SUBMIT, Tool
+from envserver.environment.tools import Tool
 from envserver.episodes.blame import Blame, Phase, blame
-from envserver.episodes.execution.calls import call, read_arguments
+from envserver.episodes.execution.calls import call, read_arguments, submits
 from envserver.episodes.execution.live import LiveEnvironment
 from envserver.episodes.execution.runner import EpisodeRunner
 from envserver.episodes.grading.verifying import verify
@@ -57,7 +57,7 @@ class Trial:
     """Whether the host was so busy that a failure may be due to that."""
 
 
-class _Player:
+class _Player(Agent):
     seed = SEED
 
     def __init__(self, live: LiveEnvironment, tools: Mapping[str, Tool], steps: int) -> None:
@@ -72,7 +72,8 @@ class _Player:
         self._steps_left -= 1
         action = CallTool(tool_name=tool, arguments=arguments)
         valid = read_arguments(action, self._tools)
-        if tool == SUBMIT and isinstance(valid, dict) and not self._environment.has_next_step():
+        ends = submits(action, self._tools) and not self._environment.has_next_step()
+        if ends and isinstance(valid, dict):
             self.ending = End(status="submitted", answer=valid["answer"])
         outcome = await call(self._environment, self._tools, action, valid, is_last=True)
         self.ending = outcome.ending or self.ending
@@ -117,7 +118,9 @@ class Trials:
                 assert live is not None
                 player = _Player(live, runner.tools, max(spec.limits.steps, _DEFAULT.steps))
                 runner.faults.watch_disk(True)
-                stopped_at = await follow(script, spec.task, player)
+                stopped_at = await follow(
+                    script, spec.task, player, is_conversation=spec.is_conversation
+                )
                 await live.end_processes()
 
         ending = player.ending or End(status="truncated")

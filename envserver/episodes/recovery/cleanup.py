@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from envserver.environment.tools import SUBMIT
 from envserver.episodes.history import SUBMITTED, action_of, failed
 from envserver.episodes.recovery.directories import EpisodeDirectory, Lease
 from envserver.journal import Journal, Trajectory, repair
@@ -140,7 +139,7 @@ def _interrupted(trajectory: Trajectory) -> Result:
     observation = failed(action_of(intent), "transport_error", INTERRUPTED)
     submitted = intent.answer is not None
     if submitted:  # it changes nothing, so nothing of it can have been lost
-        observation = StepObservation(tool_name=SUBMIT, result=SUBMITTED)
+        observation = StepObservation(tool_name=intent.as_written.tool_name, result=SUBMITTED)
     return Result(
         step=intent.step,
         observation=observation,

@@ -22,7 +22,7 @@ from envserver.episodes.sessions.superseding import note_training_step
 from envserver.episodes.spec import request_digest
 from envserver.journal.records import End
 from envserver_protocol.replies import Metadata, Reply, State, ToolDescription, ToolsObservation
-from envserver_protocol.requests import Annotation, CallTool, ListTools, Reset
+from envserver_protocol.requests import Annotation, CallTool, ListTools, Message, Reset
 
 # A reset that is sent again must find the episode that the first is still opening.
 _key_turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -78,7 +78,8 @@ class Session:
         """Those of its task. Before a reset, all of the environment's."""
         return self._episode.start.tools_shown if self._episode else self._loaded.tool_descriptions
 
-    async def step(self, action: CallTool | ListTools) -> Reply:
+    async def step(self, action: CallTool | Message | ListTools) -> Reply:
+        action = action.as_call() if isinstance(action, Message) else action
         if isinstance(action, CallTool):
             return self._signed(await self._admission.step(await self.episode(), action))
         episode = await self._held()

@@ -56,7 +56,7 @@ async def try_draft(manager: EpisodeManager, loaded: LoadedEnvironment, task: Ne
 
 
 @dataclass
-class _Solver:
+class _Solver(Agent):
     """Bounds each command of a solution, and leaves `submit` to the caller."""
 
     agent: Agent
