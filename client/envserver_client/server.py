@@ -18,6 +18,7 @@ from envserver_client.errors import (
 )
 from envserver_client.results import Fields
 from envserver_protocol.addresses import is_loopback
+from envserver_protocol.speech import SAY_MARK
 from envserver_protocol.text import encodable
 
 if TYPE_CHECKING:
@@ -92,12 +93,20 @@ class Server:
                 "/step", {"action": {"type": "list_tools", "variety": variety}}
             )
             return list(listing.observation.tools)
+        return await self._mcp_tools(for_speech=False)
+
+    async def speech_tools(self) -> list[Fields]:
+        """For a conversation, the one that stands for a plain reply."""
+        return await self._mcp_tools(for_speech=True)
+
+    async def _mcp_tools(self, *, for_speech: bool) -> list[Fields]:
         reply = await self.post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
         if "result" not in reply:
             raise RequestError(f"{self.url} offers no tools. Its /schema describes its actions.")
         return [
             Fields(name=tool.name, description=tool.description, input_schema=tool.inputSchema)
             for tool in reply.result.tools
+            if (SAY_MARK in (tool.get("_meta") or ())) is for_speech
         ]
 
     async def splits(self) -> list[str]:

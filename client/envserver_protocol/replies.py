@@ -31,6 +31,13 @@ class StepObservation(BaseModel):
     result: AnyResult | None = None
     error: ToolFailure | None = None
 
+    @property
+    def text(self) -> str:
+        """What a model reads."""
+        if self.error is not None:
+            return f"Error: {self.error.message}"
+        return self.result.text if self.result else ""
+
 
 class ToolDescription(BaseModel):
     name: str

@@ -69,8 +69,10 @@ def _print_step(step: Step) -> None:
         costs.append(f"{max(c.peak_memory_bytes for c in result.commands) / MIB:.0f} MiB")
     if result and result.reward:
         costs.append(f"reward {result.reward:g}")
-    say(f"\nStep {step.intent.step}: {step.intent.tool_name} ({', '.join(costs)})")
-    arguments = step.intent.arguments
+    name, arguments = step.intent.tool_name, step.intent.arguments
+    if (message := step.intent.message) is not None:
+        name, arguments = "message", {"said": message}
+    say(f"\nStep {step.intent.step}: {name} ({', '.join(costs)})")
     for name, value in (
         {"as written": arguments} if isinstance(arguments, str) else arguments
     ).items():
@@ -80,7 +82,7 @@ def _print_step(step: Step) -> None:
     if error := result.observation.error:
         _print_block(f"  -> {error.error_type}", error.message)
     if shown := result.observation.result:
-        _print_block("  -> result", shown.text)
+        _print_block("  -> result" if message is None else "  -> reply", shown.text)
     for image in result.images:
         _print_block(f"  -> {image.media_type}", _describe(image.content))
     for file in result.files:

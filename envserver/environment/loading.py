@@ -85,6 +85,11 @@ class LoadedEnvironment:
         return {name: tool for name, tool in self.every_tool.items() if name in (*names, SUBMIT)}
 
     @property
+    def converses(self) -> bool:
+        """Whether any of its tasks may be a conversation."""
+        return any(map(converses, (self.definition, *self.definition.families.values())))
+
+    @property
     def secrets(self) -> list[Path]:
         """The paths that hold its answers, which no sandbox may see."""
         package = sys.modules[self.definition.tasks.__module__.partition(".")[0]]

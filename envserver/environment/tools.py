@@ -123,6 +123,10 @@ def message_tools(is_conversation: bool) -> Mapping[str, Tool]:
     return {MESSAGE: replace(speech, name=SUBMIT, arguments_type=arguments_type)}
 
 
+def say_tool() -> ToolDescription:
+    return message_tools(is_conversation=True)[SAY].description
+
+
 def _describe(name: str, method: Callable[..., Any], **descriptions: str) -> Tool:
     docstring = docstring_parser.parse(inspect.getdoc(method) or "", docstring_parser.Style.GOOGLE)
     if not docstring.description:

@@ -62,7 +62,7 @@ class EpisodeSpec:
 
     def tools_by_name(self) -> dict[str, Tool]:
         """By the names that the model calls them, after those that take its plain replies."""
-        every, speech = self.loaded.every_tool, message_tools(self.is_conversation)
+        every, speech = self.loaded.every_tool, message_tools(is_conversation=self.is_conversation)
         if self.shown is None:
             return {**speech, **{t.name: every[t.name] for t in self.tools if t.name in every}}
         known = (each for each in self.shown if each.tool in every)

@@ -1,13 +1,16 @@
 """What OpenEnv's MCP and the standard one have in common."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
 
+from envserver.environment.tools import say_tool
 from envserver.server.refusals import RefusalError, refusal_for
 from envserver_protocol.replies import ToolDescription
 from envserver_protocol.requests import Name
 from envserver_protocol.results import AnyResult
+from envserver_protocol.speech import SAY_MARK
 
 _INVALID_PARAMETERS = -32602
 _INTERNAL_ERROR = -32603
@@ -48,7 +51,15 @@ def error_reply(call_id: int | str | None, refusal: RefusalError) -> dict[str, A
     return {"jsonrpc": "2.0", "id": call_id, "error": error}
 
 
-def as_mcp_tool(tool: ToolDescription) -> dict[str, object]:
+def as_mcp_tools(tools: Iterable[ToolDescription], is_conversation: bool) -> dict[str, object]:
+    """MCP has no plain replies, so speech is a tool there."""
+    listed = list(map(_as_mcp_tool, tools))
+    if is_conversation:
+        listed.append(_as_mcp_tool(say_tool()) | {"_meta": {SAY_MARK: True}})
+    return {"tools": listed}
+
+
+def _as_mcp_tool(tool: ToolDescription) -> dict[str, object]:
     return {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
 
 

@@ -18,7 +18,7 @@ from envserver.server.json_rpc import (
     Call,
     ToolParameters,
     as_mcp_content,
-    as_mcp_tool,
+    as_mcp_tools,
     error_reply,
     read_call,
 )
@@ -98,9 +98,9 @@ async def _dispatch(sessions: Sessions, own: Session | None, call: Call) -> obje
         case "tools/list":
             named = (call.params or {}).get("session_id")
             if not named and not own:
-                return {"tools": list(map(as_mcp_tool, sessions.loaded.tool_descriptions))}
+                return as_mcp_tools(sessions.loaded.tool_descriptions, sessions.loaded.converses)
             with _session_for(sessions, own, str(named) if named else None) as session:
-                return {"tools": list(map(as_mcp_tool, session.tools))}
+                return as_mcp_tools(session.tools, session.is_conversation)
         case "tools/call":
             parameters = _CallInSession.model_validate(call.params or {})
             with _session_for(sessions, own, parameters.session_id) as session:

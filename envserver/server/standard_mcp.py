@@ -15,7 +15,7 @@ from envserver.server.json_rpc import (
     Call,
     ToolParameters,
     as_mcp_content,
-    as_mcp_tool,
+    as_mcp_tools,
     error_reply,
     read_call,
 )
@@ -95,7 +95,7 @@ async def _result_of(sessions: Sessions, call: Call, episode: Episode) -> object
         case "ping":
             return {}
         case "tools/list":
-            return {"tools": list(map(as_mcp_tool, episode.start.tools_shown))}
+            return as_mcp_tools(episode.start.tools_shown, episode.start.is_conversation)
         case "tools/call":
             try:
                 tool = ToolParameters.model_validate(parameters)

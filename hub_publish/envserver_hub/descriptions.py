@@ -60,7 +60,7 @@ def write_card(loaded: LoadedEnvironment, space: Path, repository: str, *, publi
         counts=task_counts(loaded),
         tasks=len(loaded.catalog.across_splits()),
         reward=loaded.definition.verify.__doc__,
-        submit=SUBMIT,
+        can_submit=SUBMIT in loaded.tools,
         public=public,
         **_names(loaded, repository),
     )

@@ -17,7 +17,7 @@ Transition = tuple[str, float, bool, bool, Info]
 
 
 class GymEnv(gymnasium.Env[str, dict[str, Any]]):
-    """An observation is the text that a model reads, and an action is a tool call.
+    """An observation is the text that a model reads, and an action is a tool call or a message.
 
     An episode that the infrastructure broke is truncated with a reward of NaN, never 0.
     """
@@ -40,7 +40,9 @@ class GymEnv(gymnasium.Env[str, dict[str, Any]]):
         self._defaults = {"split": split, "level": level}
         self._running = False
         self.observation_space = AnyText()
-        self.action_space = ToolCalls(blocking(self._connection.tools()))
+        is_conversation = bool(blocking(blocking(target.server()).speech_tools()))
+        tools = blocking(self._connection.tools())
+        self.action_space = ToolCalls(tools, is_conversation=is_conversation)
         self.trajectory_id: str | None = None
         """Of the latest episode. It is not in `info`, which must repeat for a seed."""
 

@@ -35,10 +35,16 @@ class AnyText(spaces.Space[str]):
 
 
 class ToolCalls(spaces.Space[dict[str, Any]]):
-    """Every `{"tool_name", "arguments"}` that fits one of `tools`."""
+    """Every `{"tool_name", "arguments"}` that fits one of `tools`, and every message.
 
-    def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
+    A message is `{"type": "message", "content": TEXT}`. It is sampled only in a conversation.
+    """
+
+    def __init__(
+        self, tools: Sequence[Mapping[str, Any]], *, is_conversation: bool = False
+    ) -> None:
         super().__init__()
+        self.is_conversation = is_conversation
         self.tools = list(tools)
         """Each has `name`, `description` and `input_schema`: what a model must be told."""
 
@@ -47,11 +53,17 @@ class ToolCalls(spaces.Space[dict[str, Any]]):
         return False
 
     def sample(self, mask: None = None, probability: None = None) -> dict[str, Any]:
-        tool = self.tools[self.np_random.integers(len(self.tools))]
+        number = self.np_random.integers(len(self.tools) + self.is_conversation)
+        if number == len(self.tools):
+            return {"type": "message", "content": _sample({}, {}, self.np_random)}
+        tool = self.tools[number]
         schema = tool["input_schema"]
         return {"tool_name": tool["name"], "arguments": _sample(schema, schema, self.np_random)}
 
     def contains(self, x: Any) -> bool:
+        match x:
+            case {"type": "message", "content": str(), **others}:
+                return not others
         if not isinstance(x, Mapping) or not set(x) <= {"tool_name", "arguments"}:
             return False
         return any(

@@ -17,6 +17,7 @@ from envserver_client.trl.rollout import Rollout, Shared
 from envserver_client.trl.targets import TaskSets, Urls, key_of, targets_of
 from envserver_client.trl.tasks import TaskIndex
 from envserver_client.trl.trainer import Caller, calling_trainer
+from envserver_protocol.speech import is_plain_chat
 
 # Code and command output take more tokens than prose does.
 BYTES_A_TOKEN = 3
@@ -64,6 +65,11 @@ class Factory:
         )
         shared.require_room(caller.setting("generation_batch_size") or 1)
         self._warn_if_cramped(caller.setting("max_completion_length"))
+        # The other trainers find a rollout by its tools, or parse its replies only if it has some.
+        is_grpo = caller.trainer and not (caller.is_async_loop or caller.refuses_async_tools)
+        names = (tool["name"] for tool in tools)
+        if is_grpo and self.grade_last_message and is_plain_chat(names, tasks.prompts()):
+            tools = []
         sync = caller.refuses_async_tools if self.sync is None else self.sync
         return rollout_class(self.name, tools, sync=sync), shared
 
@@ -85,7 +91,8 @@ async def _describe(
     max_episodes = None
     with contextlib.suppress(UnreachableError):  # other OpenEnv servers have no such route
         max_episodes = (await server.get("/stats")).get("max_episodes")
-    return await server.tools(variety), await TaskIndex.of(name, target), max_episodes
+    tools = await server.tools(variety) + await server.speech_tools()
+    return tools, await TaskIndex.of(name, target), max_episodes
 
 
 def environment(
@@ -121,7 +128,7 @@ def environment(
         vision: Whether the model is shown a result's images. By default, if the trainer has a
             processor for them.
         grade_last_message: If a rollout ends in plain text without `submit`, that text is its
-            answer. With False, it is graded as it stands.
+            answer, or its last words in a conversation. With False, it is graded as it stands.
         labels: Kept with each trajectory, beside the run, step, rank and group.
         sync: Whether tools block. By default they do only for `DistillationTrainer`.
         varieties: Show the tools in this many ways, with other names, words and sets.

@@ -7,7 +7,7 @@ Coroutines here run on the background loop.
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,7 +59,7 @@ class Play:
         """
         async with self._turn, self._failure_as_ending():
             if self.ending is None:
-                step = await self._step(tool, arguments)
+                step = await self._step(self._connection.call(tool, arguments))
                 if step.done and step.reward is None:
                     return None
                 if error := step.observation.get("error"):
@@ -69,15 +69,15 @@ class Play:
 
     async def finish(
         self,
-        answer: str = "",
+        last_message: str = "",
         messages: Sequence[object] = (),
         tools: Sequence[object] | None = None,
     ) -> Ending:
-        """Submits `answer` if there is one, or else has the episode graded as it stands."""
+        """Says `last_message` if there is one. If the episode goes on, it is graded as it is."""
         async with self._turn, self._failure_as_ending():
-            if self.ending is None and answer:
+            if self.ending is None and last_message:
                 with contextlib.suppress(ToolCallError):
-                    await self._step("submit", {"answer": answer})
+                    await self._step(self._connection.say(last_message))
             if self.ending is None:
                 self._note(await self._connection.finish())
             if messages and self._trajectory_id:
@@ -91,9 +91,9 @@ class Play:
         if self._mistake is not None:
             raise self._mistake
 
-    async def _step(self, tool: str, arguments: Mapping[str, object]) -> StepResult[Any]:
+    async def _step(self, sending: Awaitable[StepResult[Any]]) -> StepResult[Any]:
         try:
-            step = await self._connection.call(tool, arguments)
+            step = await sending
         except RequestError as error:
             # The model wrote the arguments, so it must not be able to end unscored this way.
             raise ToolCallError(str(error)) from error

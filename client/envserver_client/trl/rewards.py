@@ -86,7 +86,8 @@ class Reward:
                 completions, turns, self.graded_in(batch), strict=True
             )
         ]
-        endings = blocking(self._grade(replies, batch, found))
+        tools: list[object] | None = None if getattr(caller.trainer, "tools", None) else []
+        endings = blocking(self._grade(replies, batch, found, tools))
         if not environments_in(batch) or any(endings):  # or else the rollouts fill the columns
             log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
         self._failures.record([ending for ending in endings if ending])
@@ -98,7 +99,11 @@ class Reward:
         return [ending.reward if ending else None for ending in endings]
 
     async def _grade(
-        self, replies: Sequence[str | None], batch: Mapping[str, Any], found: Mapping[str, object]
+        self,
+        replies: Sequence[str | None],
+        batch: Mapping[str, Any],
+        found: Mapping[str, object],
+        tools: Sequence[object] | None,
     ) -> list[Ending | None]:
         self._tasks = tasks = self._tasks or await TaskIndex.of(self.__name__, self._target)
         places = asyncio.Semaphore(GRADED_AT_ONCE)
@@ -116,7 +121,7 @@ class Reward:
                 play = Play(connection, asyncio.Lock())
                 try:
                     await play.start(arguments)
-                    return await play.finish(reply, messages)
+                    return await play.finish(reply, messages, tools)
                 finally:
                     await connection.close()
 

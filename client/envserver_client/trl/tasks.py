@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -68,6 +68,10 @@ class TaskIndex:
                 alike = index._tasks.setdefault(task["task_id"], {})
                 alike.setdefault(digest_of(task), KnownTask(split, task["prompt"]))
         return index
+
+    def prompts(self) -> Iterator[str]:
+        """Those that it knows so far."""
+        return (task.prompt for alike in self._tasks.values() for task in alike.values())
 
     async def learn(self, row: Mapping[str, Any]) -> None:
         """On the background loop, call it before `find`, which would block there."""

@@ -78,6 +78,10 @@ class Session:
         """Those of its task. Before a reset, all of the environment's."""
         return self._episode.start.tools_shown if self._episode else self._loaded.tool_descriptions
 
+    @property
+    def is_conversation(self) -> bool:
+        return self._episode.start.is_conversation if self._episode else self._loaded.converses
+
     async def step(self, action: CallTool | Message | ListTools) -> Reply:
         action = action.as_call() if isinstance(action, Message) else action
         if isinstance(action, CallTool):

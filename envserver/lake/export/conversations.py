@@ -10,10 +10,10 @@ from envserver.environment.tools import SUBMIT
 from envserver.journal import Trajectory
 from envserver.journal.messages import Message, in_template_form
 from envserver.journal.trajectory import Step
-from envserver.lake.store.causes import output_of
 from envserver.lake.store.harness_steps import with_harness_steps
 from envserver.lake.store.rows import as_json
 from envserver_protocol.requests import ModelCall
+from envserver_protocol.speech import MESSAGE
 
 
 @dataclass
@@ -76,15 +76,20 @@ def from_steps(trajectory: Trajectory) -> Conversation:
     opening = [{"role": "user", "content": trajectory.start.prompt_shown}]
     if system_prompt and isinstance(system_prompt, str):
         opening.insert(0, {"role": "system", "content": system_prompt})
-    return Conversation(trajectory, opening, list(map(_turn_of, trajectory.steps)))
+    last = trajectory.end and trajectory.end.step
+    turns = [_turn_of(step, is_last=step.intent.step == last) for step in trajectory.steps]
+    return Conversation(trajectory, opening, turns)
 
 
-def _turn_of(step: Step) -> Turn:
+def _turn_of(step: Step, *, is_last: bool) -> Turn:
+    text = step.result.observation.text if step.result else None
+    if (message := step.intent.message) is not None:
+        answers = [] if text is None or is_last else [{"role": "user", "content": text}]
+        return Turn({"role": "assistant", "content": message}, answers, [step])
     name, arguments = step.intent.as_written.tool_name, step.intent.as_written.arguments
     call = {"type": "function", "function": {"name": name, "arguments": arguments}}
     turn = Turn({"role": "assistant", "content": "", "tool_calls": [call]}, steps=[step])
-    if step.result is not None:
-        text = f"{'Error: ' if step.result.observation.error else ''}{output_of(step)}"
+    if text is not None:
         turn.answers.append({"role": "tool", "name": name, "content": text})
     return turn
 
@@ -110,14 +115,17 @@ def _from_messages(trajectory: Trajectory, messages: list[Message]) -> Conversat
         for _ in range(0 if calls else turn.said["content"].count("<tool_call>")):
             if waiting and turn.answers:  # one that the endpoint could not parse
                 turn.steps.append(waiting.popleft())
-        if not (calls or turn.steps) and waiting and _submits(waiting[0], turn.said["content"]):
+        if not (calls or turn.steps) and waiting and _says(waiting[0], turn.said["content"]):
             turn.steps.append(waiting.popleft())
     if turns and [step.intent.tool_name for step in waiting] == [SUBMIT]:
         turns[-1].steps.append(waiting.pop())  # its last message was submitted for it
     return Conversation(trajectory, opening, turns) if opening and turns and not waiting else None
 
 
-def _submits(step: Step, text: str) -> bool:
+def _says(step: Step, text: str) -> bool:
+    """Release 0.1.0 sent a reply as a call of `submit`."""
+    if step.intent.as_written.tool_name == MESSAGE:
+        return True
     return step.intent.tool_name == SUBMIT and step.intent.arguments == {"answer": text}
 
 

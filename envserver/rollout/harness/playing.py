@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envserver.environment.tools import SUBMIT
+from envserver.answers.reasoning import final_answer
 from envserver.episodes.episode import Episode
 from envserver.episodes.execution.calls import Work
 from envserver.episodes.manager import EpisodeManager
@@ -21,13 +21,14 @@ from envserver.sandbox.images.agent_layers import agent_image, folder_of
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.threads import in_thread
 from envserver_protocol.replies import StepObservation
-from envserver_protocol.requests import Annotation, CallTool
+from envserver_protocol.requests import Annotation, CallTool, Message
 from envserver_protocol.results import AnyResult
+from envserver_protocol.speech import names_submit
 
 PORT = 7433
 HOME = "/tmp/harness"
 LARGEST_REQUEST = 32 * MIB
-NO_TOOLS = "\n\nYou have no `submit` tool. Your files are graded when you finish."
+NO_SUBMIT = "\n\nYou have no `submit` tool. Your files are graded when you finish."
 VARIABLES = {
     **dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], f"http://127.0.0.1:{PORT}/v1"),
     "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
@@ -98,7 +99,8 @@ async def _play_steps(
     while episode.end is None:
         lacks: list[str] = []
         calls_before = capture.calls
-        run = functools.partial(_run, harness, prompt + NO_TOOLS, capture, episode, lacks)
+        note = NO_SUBMIT if names_submit(prompt) else ""
+        run = functools.partial(_run, harness, prompt + note, capture, episode, lacks)
         observation = await _step(episode, action, run)
         exit_code = getattr(observation.result, "exit_code", None)
         if lacks:
@@ -112,12 +114,20 @@ async def _play_steps(
             await episode.finish()
         elif not capture.calls and (how := _failure_in(observation)):
             raise HarnessError(f"The harness {harness.name} failed before any model call, {how}")
-        elif episode.end is None:  # a task of several steps answers with the next
-            text = await in_thread(capture.last_message, calls_before) if grade_last_message else ""
-            submit = CallTool(tool_name=SUBMIT, arguments={"answer": text} if text else {})
-            following = (await _step(episode, submit)).result
-            prompt = following.text if following else prompt
+        elif episode.end is None:
+            is_heard = grade_last_message or episode.start.is_conversation
+            text = await in_thread(capture.last_message, calls_before) if is_heard else ""
+            prompt = await _prompt_after(episode, prompt, text)
     return exit_code
+
+
+async def _prompt_after(episode: Episode, prompt: str, text: str) -> str:
+    """Says the text. A task of several steps answers with the next, and a conversation goes on."""
+    observation = await _step(episode, Message(type="message", content=text).as_call())
+    if not episode.start.is_conversation:
+        return observation.result.text if observation.result else prompt
+    # Each run of a harness begins with no memory.
+    return f"{prompt}\n\nYou said:\n{final_answer(text)}\n\nThe reply:\n{observation.text}"
 
 
 async def _run(

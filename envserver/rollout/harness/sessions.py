@@ -21,6 +21,7 @@ from openenv.core.harness import (
 )
 
 from envserver.environment.loading import load_environment
+from envserver.environment.tools import say_tool
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
 from envserver.episodes.manager import EpisodeManager
@@ -80,7 +81,9 @@ class Session(ResourceSession):  # type: ignore[misc]
         return [{"role": "user", "content": self._episode.start.prompt}]
 
     def list_tools(self) -> list[Tool]:
-        return [Tool(**tool.model_dump()) for tool in self._episode.start.tools]
+        start = self._episode.start
+        speech = [say_tool()] if start.is_conversation else []
+        return [Tool(**tool.model_dump()) for tool in (*start.tools, *speech)]
 
     def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         try:

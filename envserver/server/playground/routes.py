@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
+from envserver.environment.base import converses
 from envserver.environment.catalog import Catalog
 from envserver.environment.task import Task
 from envserver.episodes.sessions.registry import Sessions
@@ -19,6 +20,7 @@ from envserver.server.playground.forms import arguments_from, fields_of
 from envserver.server.refusals import RefusalError
 from envserver_protocol import requests
 from envserver_protocol.replies import Reply
+from envserver_protocol.speech import MESSAGE, is_plain_chat
 
 TASKS_A_PAGE = 18
 STATIC = static_files(Path(__file__).parent)
@@ -68,6 +70,9 @@ def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRo
         found, listed, chosen = await loaded.catalog.off_loop(
             lambda: _search(loaded.catalog, split, wanted, page, task)
         )
+        tools = loaded.tools_for(chosen)
+        is_conversation = converses(loaded.class_for(chosen))
+        is_chat = is_plain_chat(tools, [chosen.prompt])
         html = _templates.render(
             "page.html",
             loaded=loaded,
@@ -79,7 +84,9 @@ def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRo
             listed=listed,
             has_more=page * TASKS_A_PAGE < found,
             chosen=chosen,
-            tools=[tool.description for tool in loaded.tools_for(chosen).values()],
+            tools=[] if is_chat else [tool.description for tool in tools.values()],
+            talks=is_conversation or is_chat,
+            is_conversation=is_conversation,
         )
         return HTMLResponse(html, headers=HEADERS)
 
@@ -91,18 +98,26 @@ def playground_routes(sessions: Sessions, environment_names: list[str]) -> APIRo
 
     @router.post("/web/step")
     async def step(body: FormCall) -> dict[str, object]:
-        tool = loaded.tools.get(body.tool_name)
-        arguments = arguments_from(tool.description, body.fields) if tool else {}
-        action = requests.CallTool(tool_name=body.tool_name, arguments=arguments)
+        action, python = action_in(body)
         with sessions.hold(body.session_id) as session:
             reply = await session.step(action)
         files = await asyncio.to_thread(changed_files, reply)
-        keywords = "".join(f", {name}={value!r}" for name, value in arguments.items())
         return {
             "html": _templates.render("step.html", action=action, reply=reply, files=files),
-            "python": f"step = env.call({action.tool_name!r}{keywords})",
+            "python": f"step = {python}",
             "done": reply.done,
         }
+
+    def action_in(form: FormCall) -> tuple[requests.CallTool, str]:
+        """With the Python that does the same."""
+        if form.tool_name == MESSAGE:
+            text = form.fields.get("content", "")
+            return requests.Message(type="message", content=text).as_call(), f"env.say({text!r})"
+        tool = loaded.every_tool.get(form.tool_name)
+        arguments = arguments_from(tool.description, form.fields) if tool else {}
+        keywords = "".join(f", {name}={value!r}" for name, value in arguments.items())
+        action = requests.CallTool(tool_name=form.tool_name, arguments=arguments)
+        return action, f"env.call({form.tool_name!r}{keywords})"
 
     def changed_files(reply: Reply) -> list[FileChange]:
         """They are not on the wire."""
