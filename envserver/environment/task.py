@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import to_json
@@ -27,6 +27,8 @@ class Task(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    former_wording: ClassVar[Mapping[str, str]] = {}
+    """By each phrase that has been reworded, what it was before. The task keeps its version."""
 
     id: str = Field(min_length=1, max_length=MAX_TASK_ID)
     prompt: str
@@ -95,7 +97,10 @@ def version_of(task: Task, roots: Sequence[Path] = ()) -> str:
     A path below one of `roots` counts from there, so that those folders can move.
     """
     given = _comparable(task.model_dump(exclude_defaults=True), roots)
-    return hashlib.sha256(to_json(given, bytes_mode="hex", fallback=str)).hexdigest()[:16]
+    text = to_json(given, bytes_mode="hex", fallback=str)
+    for phrase, former in task.former_wording.items():
+        text = text.replace(to_json(phrase)[1:-1], to_json(former)[1:-1])
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 def _comparable(value: object, roots: Sequence[Path]) -> object:

@@ -169,7 +169,10 @@ async def test_steps_follow_one_another_and_their_tests_leave_no_trace(roomy, ha
     task = harbor(STEPS, **STEP_FILES)
     assert (await roomy.solve(task)).reward == 1
     outcome = await roomy.bash(task, "echo 0.5 >n", "ls . /tests; cp gift copy")
-    assert roomy.said[1] == "Copy the gift.\n\nThis is step 2 of 2. Call `submit` to finish it."
+    assert (
+        roomy.said[1]
+        == "Copy the gift.\n\nThis is step 2 of 2. Submit your work to finish this step."
+    )
     assert roomy.said[2].split() == [".:", "gift", "n", "ready", "setup.sh", "/tests:"]
     assert outcome.reward == 0.75
     assert roomy.end_of(outcome).score.parts == {"step/one": 0.5, "step/two": 1}

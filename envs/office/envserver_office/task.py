@@ -1,6 +1,7 @@
 """An office task."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 from envserver import Task
 from envserver_office.rendering import can_render
@@ -24,10 +25,14 @@ TOOLS = {
     "wiki": ("search_wiki", "read_page", "edit_page"),
     "course": ("list_assignments", "list_submissions", "set_grade"),
 }
-CLOSING = "Leave everything else as it is, and call `submit` when you have finished."
+CLOSING = "Leave everything else as it is, and stop when you have finished."
 
 
 class OfficeTask(Task):
+    former_wording: ClassVar = {
+        "as it is, and stop when": "as it is, and call `submit` when",
+    }
+
     @abstractmethod
     def scenario(self, seed: int) -> Scenario:
         """The same for the same seed. It is shared, so nothing in it may be changed."""

@@ -3,18 +3,23 @@
 import functools
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, Field, SerializeAsAny
 
 from envserver import Agent, Environment, Score, Task, TaskQuery, ToolError, tool
 from envserver_research.cheats import CHEATS, Cheat
-from envserver_research.question import HOW_TO_ANSWER, Case, Question, submission
+from envserver_research.question import FORMER_WORDING, HOW_TO_ANSWER, Case, Question, submission
 from envserver_research.questions import questions_for
 from envserver_research.scoring import score_answer
 
 
 class ResearchTask(Task):
+    former_wording: ClassVar = {
+        **FORMER_WORDING,
+        "Find out by searching the pages.": "Find out with `search` and `open`.",
+    }
+
     question: SerializeAsAny[Question]
 
 
@@ -47,7 +52,7 @@ class Research(Environment[ResearchTask]):
         return [
             ResearchTask(
                 id=question.id,
-                prompt=f"{question.text}\n\nFind out with `search` and `open`. {HOW_TO_ANSWER}",
+                prompt=f"{question.text}\n\nFind out by searching the pages. {HOW_TO_ANSWER}",
                 split=question.split,
                 level=question.level,
                 question=question,

@@ -9,9 +9,12 @@ from pydantic import BaseModel, ConfigDict
 from envserver_research.corpus import Corpus, Page
 
 HOW_TO_ANSWER = (
-    "Open and read each page that the answer rests on. Then call `submit` with the short answer "
+    "Open and read each page that the answer rests on. Then give the short answer "
     "alone, followed by the numbers of just those pages: `Lisbon. Sources: 1204, 1377`."
 )
+FORMER_WORDING = {
+    "rests on. Then give the short answer": "rests on. Then call `submit` with the short answer"
+}
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Errands(Generic[SiteT]):
                 prompt=(
                     f"{self.errand(template, variant).request}\n\n{opening_of(self.site)} If you "
                     f"must sign in, you are {EMAIL} with the password {PASSWORD}. Change nothing "
-                    "else on the site. Call `submit` when you have finished."
+                    "else on the site. Stop when you have finished."
                 ),
                 split="test" if variant == TEST_VARIANT else "train",
                 level=level,
@@ -87,6 +87,10 @@ class Errands(Generic[SiteT]):
 
 
 class ErrandTask(BrowserTask):
+    former_wording: ClassVar = {
+        "on the site. Stop when": "on the site. Call `submit` when",
+    }
+
     site: str
     template: str
     trouble: tuple[Trouble, ...]

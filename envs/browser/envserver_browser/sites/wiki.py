@@ -5,6 +5,7 @@ They are the same tasks with other tools, so this module alone imports another e
 
 from collections.abc import Iterable
 from functools import partial
+from typing import ClassVar
 
 from pydantic import SerializeAsAny
 from starlette.requests import Request
@@ -17,7 +18,7 @@ from envserver_browser.sites.pages import TemplatedSite, page_number
 from envserver_browser.task import BrowserTask, opening_of
 from envserver_research.cheats import CHEATS, Cheat
 from envserver_research.corpus import Page
-from envserver_research.question import HOW_TO_ANSWER, Case, Question, submission
+from envserver_research.question import FORMER_WORDING, HOW_TO_ANSWER, Case, Question, submission
 from envserver_research.questions import questions_for
 from envserver_research.scoring import score_answer
 
@@ -57,6 +58,8 @@ class Wiki(TemplatedSite):
 
 
 class WikiTask(BrowserTask):
+    former_wording: ClassVar = FORMER_WORDING
+
     question: SerializeAsAny[Question]
 
     def new_site(self, seed: int) -> Wiki:

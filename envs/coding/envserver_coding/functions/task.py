@@ -1,5 +1,7 @@
 """A function task: write Python functions that pass hidden tests."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from envserver import Task
@@ -9,6 +11,12 @@ SOLUTION_FILE = "solution.py"
 
 class FunctionTask(Task):
     """The agent's sandbox starts with `files`, which hold the starter code as `solution.py`."""
+
+    former_wording: ClassVar = {
+        "if you can edit files, or else give it as your answer.": (
+            "and call `submit`, or give the code as `submit`'s answer."
+        ),
+    }
 
     entry_points: tuple[str, ...] = Field(min_length=1)
     """The only names that the tests take from the submission."""
@@ -32,7 +40,7 @@ def function_prompt(statement: str, starter: str) -> str:
     if starter.strip():
         parts.append(f"`{SOLUTION_FILE}` starts as:\n\n```python\n{starter.strip()}\n```")
     parts.append(
-        f"Write your code in `{SOLUTION_FILE}` and call `submit`, or give the code as `submit`'s "
+        f"Write your code in `{SOLUTION_FILE}` if you can edit files, or else give it as your "
         "answer. Hidden tests grade it, and no other file is kept."
     )
     return "\n\n".join(parts)

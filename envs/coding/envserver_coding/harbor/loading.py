@@ -161,7 +161,9 @@ class _Reader:
             parts.append(f"Skills that may help are in {self._machine.skills_dir}.")
         if len(steps := self._settings.steps) > 1:
             number = [each.name for each in steps].index(step.name) + 1
-            parts.append(f"This is step {number} of {len(steps)}. Call `submit` to finish it.")
+            parts.append(
+                f"This is step {number} of {len(steps)}. Submit your work to finish this step."
+            )
         return "\n\n".join(parts)
 
     def _verifier(

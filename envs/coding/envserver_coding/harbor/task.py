@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -38,6 +38,10 @@ class Step:
 
 
 class TerminalTask(Task):
+    former_wording: ClassVar = {
+        "Submit your work to finish this step.": "Call `submit` to finish it.",
+    }
+
     content: str
     """A digest of the folder. It stands for the other fields in the task's version."""
     folder: Path = Field(exclude=True)

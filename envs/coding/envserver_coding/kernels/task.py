@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,10 @@ Shape = tuple[Name, ...]
 
 
 class KernelTask(Task):
+    former_wording: ClassVar = {
+        "If you cannot edit files, answer with the code.": "Then call `submit`.",
+    }
+
     language: Literal["c", "triton"]
     inputs: dict[Name, Shape] = Field(min_length=1, max_length=7)
     """Arrays of float32, row-major."""
@@ -124,7 +128,7 @@ def _prompt(task: KernelTask, how: str) -> str:
     return (
         f"{task.prompt}\n\nThe arrays are float32 and row-major: {arrays}. Sizes go from 1 up to "
         f"{sizes}. Inputs are random within \u00b1{task.spread:g}, and the tolerance is "
-        f"{task.tolerance:g}.\n\n{how} Then call `submit`."
+        f"{task.tolerance:g}.\n\n{how} If you cannot edit files, answer with the code."
     )
 
 

@@ -1,6 +1,6 @@
 """A program task: read standard input, and print what is expected."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
@@ -27,6 +27,12 @@ class Checker(BaseModel):
 
 
 class ProgramTask(Task):
+    former_wording: ClassVar = {
+        "; or, if you cannot, give it as your answer,": (
+            ", and call `submit`; or give it as `submit`'s answer,"
+        ),
+    }
+
     cases: tuple[Case, ...] = Field(min_length=1)
     languages: tuple[str, ...] = Field(min_length=1)
     """Those that it may be answered in. The solution is in the first."""

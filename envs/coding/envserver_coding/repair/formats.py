@@ -14,8 +14,8 @@ from envserver_coding.repair.task import DEFAULT_TIME_S, RepairTask, Runner
 from envserver_coding.rows import common_fields, optional_text, written_id
 
 HOW_TO_ANSWER = (
-    "The repository is in your working directory. Change its source to resolve this, and call "
-    "`submit`. Hidden tests grade your patch; changes to tests and their settings are not kept."
+    "The repository is in your working directory. Change its source to resolve this. "
+    "Hidden tests grade your patch; changes to tests and their settings are not kept."
 )
 # SWE-bench's images compile extensions and run large test files.
 OFFICIAL_LIMITS = {"memory_mb": 4096, "disk_mb": 10240, "command_s": 300}

@@ -1,7 +1,7 @@
 """A repair task: change a repository so that hidden tests pass."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -12,6 +12,12 @@ DEFAULT_TIME_S = 600.0
 
 
 class RepairTask(Task):
+    former_wording: ClassVar = {
+        "source to resolve this. Hidden tests": (
+            "source to resolve this, and call `submit`. Hidden tests"
+        ),
+    }
+
     repository: Path | None = Field(default=None, exclude=True)
     """On the host. None if the image has it, in its working directory."""
     commit: str | None = None

@@ -1,6 +1,7 @@
 """The tasks: a level's rules, and the prompt that states them."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from envserver import Task
 from envserver_mlops.release import traffic
@@ -45,6 +46,10 @@ _LEVELS = {
 class ReleaseTask(Task):
     """It holds no answer: the best settings and the fault are drawn from the episode's seed."""
 
+    former_wording: ClassVar = {
+        "wrong side. Then stop.": "wrong side. Then call `submit`.",
+    }
+
     level: int
 
     @property
@@ -88,7 +93,7 @@ tested. A model that is better offline may still fail online. The A/B figures gi
 from the live model, with an interval. It must have:
 {limits}
 Call `promote` once every interval is wholly on the right side of its limit, or `roll_back` once \
-one is wholly on the wrong side. Then call `submit`.
+one is wholly on the wrong side. Then stop.
 
 Score. A decision that the figures do not support in that way earns 0, as does none. Either \
 supported decision earns the tested run's true gain in validation loss on the live model, as a \

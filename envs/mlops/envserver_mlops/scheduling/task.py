@@ -1,6 +1,6 @@
 """A scheduling task, and what a model is told about it."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -21,7 +21,7 @@ TOOLS = ("inspect", "place", "wait", "migrate", "restart", "logs", "metrics")
 SPLITS = ("train",) * 8 + ("test",) * 2
 PROMPT = f"""\
 You schedule a simulated cluster. Start with `inspect`. `place` each job as it arrives, and `wait` \
-to let time pass, which no other tool does. Call `submit` when every job has finished.
+to let time pass, which no other tool does. Stop when every job has finished.
 
 A job needs its CPUs, memory and GPUs on each of its nodes. It takes its minutes of work divided \
 by the speed of its slowest node. A node costs its price only while it has a job.
@@ -50,6 +50,10 @@ back). Your steps are limited, so spend few on looking."""
 
 class SchedulingTask(Task):
     """`SchedulingTask(id=..., world=...)` serves that world, whatever the seed."""
+
+    former_wording: ClassVar = {
+        "Stop when every job": "Call `submit` when every job",
+    }
 
     prompt: str = PROMPT
     reference_reward: float | None = Field(default=PAR, gt=0, le=1)

@@ -1,15 +1,21 @@
 """A task for each page."""
 
+from typing import ClassVar
+
 from envserver_browser.pilot import Pilot
 from envserver_browser.sites.miniwob.policies import POLICIES
 from envserver_browser.sites.miniwob.site import Miniwob, html_folder
 from envserver_browser.task import BrowserTask, opening_of
 
 MINIWOB = "miniwob"
-PROMPT = f"{opening_of(Miniwob)} Do what its first lines ask. When it has ended, call `submit`."
+PROMPT = f"{opening_of(Miniwob)} Do what its first lines ask. When it has ended, stop."
 
 
 class MiniwobTask(BrowserTask):
+    former_wording: ClassVar = {
+        "When it has ended, stop.": "When it has ended, call `submit`.",
+    }
+
     page: str
 
     def new_site(self, seed: int) -> Miniwob:

@@ -125,7 +125,7 @@ def _how_to_answer(languages: list[str], time_s: float, memory_mb: int) -> str:
     )
     return (
         "Write a program that reads standard input and prints the answer. Each hidden case may "
-        f"take {time_s:g} s and {memory_mb} MB. Save it as {files}, and call `submit`; or give it "
-        "as `submit`'s answer, in a fenced block that names its language."
+        f"take {time_s:g} s and {memory_mb} MB. Save it as {files}; or, if you cannot, give it "
+        "as your answer, in a fenced block that names its language."
         + (" In Java, the class is `Main`." if "java" in languages else "")
     )
