@@ -1,5 +1,7 @@
 """Two environments in which a model speaks: a conversation, and a question with no tools."""
 
+import shutil
+
 from pydantic import BaseModel
 
 from envserver import Environment, Score, SetupError, Task, ToolError, tool
@@ -66,3 +68,12 @@ class Quiz(Environment[Task]):
 
 
 DESK, QUIZ = LoadedEnvironment("desk", Desk), LoadedEnvironment("quiz", Quiz)
+
+
+def as_folder(parent, name):
+    """For the command line and private servers."""
+    (folder := parent / name).mkdir()
+    shutil.copy(__file__, folder / "environment.py")
+    manifest = f"name: {name}\nenvserver:\n  class: environment:{name.title()}\n"
+    (folder / "openenv.yaml").write_text(manifest)
+    return folder

@@ -137,9 +137,12 @@ class Server:
         page = await self._ask_about_tasks("task_range", split, level, start=start, stop=stop)
         return list(page.tasks)
 
-    async def task(self, task_id: str, split: str | None) -> Fields | None:
-        """Only for a server whose tasks are parsed on demand."""
-        query = {"task_id": task_id, "split": split}
+    async def task(
+        self, task_id: str, split: str | None, former_wording: bool = False
+    ) -> Fields | None:
+        """None if it has no such task, or cannot find one by its id."""
+        query: dict[str, object] = {"task_id": task_id, "split": split}
+        query |= {"former_wording": True} if former_wording else {}
         try:
             return Fields((await self.post(f"/{await self.name()}/task", query)).task)
         except RequestError:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from envserver.environment.tools import SUBMIT
 from envserver.episodes.errors import StepConflictError
 from envserver.journal import Journal, Trajectory
 from envserver.journal.blobs import Blobs
@@ -96,6 +97,10 @@ def action_of(intent: Intent) -> CallTool:
 def is_same_call(recorded: CallTool | Message, sent: CallTool) -> bool:
     """As the journal would have both. It keeps a number such as 1e999 as null."""
     recorded = recorded.as_call() if isinstance(recorded, Message) else recorded
+    if (recorded.tool_name, sent.tool_name) == (SUBMIT, MESSAGE):  # as release 0.1.0 sent a reply
+        return isinstance(sent.arguments, dict) and recorded.arguments == {
+            "answer": sent.arguments.get("content")
+        }
     as_kept = CallTool.model_validate(json.loads(sent.model_dump_json()))
     return (recorded.tool_name, recorded.arguments) == (as_kept.tool_name, as_kept.arguments)
 

@@ -20,6 +20,8 @@ class SplitRequest(Request):
 class TaskRequest(SplitRequest):
     index: int | None = None
     task_id: str | None = Field(default=None, max_length=MAX_TASK_ID)
+    former_wording: bool = False
+    """Gives the prompt that a data set has if an earlier release made it."""
 
     @model_validator(mode="after")
     def _names_one_task(self) -> Self:
@@ -75,7 +77,10 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
                 return catalog.with_id(body.task_id, body.split, body.level)
             return catalog.at(body.index or 0, body.split, body.level)
 
-        return {"task": public(await catalog.off_loop(look_up))}
+        shown = public(found := await catalog.off_loop(look_up))
+        for phrase, former in found.former_wording.items() if body.former_wording else ():
+            shown.prompt = shown.prompt.replace(phrase, former)
+        return {"task": shown}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:

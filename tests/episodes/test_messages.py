@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from envserver import Environment, Task, tool
@@ -6,6 +8,7 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import StepConflictError
 from envserver.rollout.replaying import replay
 from envserver.rollout.scripted import play
+from envserver.tasks.choice import TaskChoice
 from envserver_protocol.requests import CallTool, Message, Reset
 from tests.sums import SUMS
 from tests.talk import DESK, QUIZ, Desk, Quiz
@@ -123,6 +126,34 @@ async def test_without_on_message_it_is_submit(manager):
     assert (intent.tool_name, intent.arguments) == ("submit", {"answer": "<think>5?</think>4"})
     assert intent.message == "<think>5?</think>4"
     assert (await replay(manager, QUIZ, trajectory)).same
+
+
+async def test_a_reply_that_the_first_release_submitted_is_the_same_step(manager):
+    episode = await manager.open_episode(QUIZ, Reset())
+    await episode.step(CallTool(tool_name="submit", arguments={"answer": "4"}))
+    assert (await say(episode, "4", step=1)).reward == 1
+    with pytest.raises(StepConflictError):
+        await say(episode, "5", step=1)
+
+
+@pytest.mark.parametrize(("question", "reward"), [("Which order?", 1), ("How are you?", None)])
+async def test_a_conversation_is_proven(start_manager, tmp_path, question, reward):
+    class Given(Desk):
+        @classmethod
+        def tasks(cls, query):
+            return query.source.load(lambda row: Task(id=row.id, prompt=row.text("prompt")))
+
+        @classmethod
+        async def solve(cls, task, agent):
+            await agent.say(task.prompt)
+            await agent.say("A7")
+
+    (tmp_path / "tasks.json").write_text(json.dumps([{"id": "one", "prompt": question}]))
+    loaded = LoadedEnvironment("given", Given, TaskChoice(str(tmp_path / "tasks.json")))
+    episode = await (await start_manager(loaded)).open_episode(loaded, Reset())
+    await say(episode, "Which order?")
+    last = await say(episode, "A7")
+    assert (last.reward, last.metadata.broken_task) == (reward, reward is None)
 
 
 @pytest.mark.parametrize(("loaded", "steps"), [(DESK, 2), (QUIZ, 1)])

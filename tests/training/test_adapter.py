@@ -16,10 +16,11 @@ import pytest
 from envserver import Curriculum
 from envserver.environment.loading import load_environment
 from envserver.lake import Filter, Lake
-from envserver_client import CapacityError, EpisodeLostError, RequestError, ToolCallError, trl
+from envserver_client import CapacityError, Env, EpisodeLostError, RequestError, ToolCallError, trl
 from envserver_client.private import _as_file
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import ending_of
+from envserver_client.trl.tasks import digest_of
 from tests.command_line import served
 from tests.leftovers import private_servers
 
@@ -95,6 +96,22 @@ async def test_calls_run_in_order_and_those_after_the_end_say_so(tasks):
     assert results[2:4] == [f"{RIGHT}\n", "Submitted."]
     assert "The episode has ended" in results[4]
     assert rollout.get_reward() == rollout.get_reward() == 1
+
+
+def test_a_row_that_the_first_release_made_is_still_graded(tasks):
+    prompt = (
+        "Task 0.\n\nWrite your code in `solution.py` and call `submit`, or give the code as "
+        "`submit`'s answer. Hidden tests grade it, and no other file is kept."
+    )
+    with Env(environment="coding", tasks=tasks) as env:
+        digest = digest_of({**env.tasks()[0], "prompt": prompt})
+    assert (
+        trl.environment("coding", tasks=tasks)().reset(
+            prompt=prompt, task_id="t0", task_digest=digest
+        )
+        is None
+    )
+    assert trl.reward("coding", tasks=tasks)([RIGHT], task_id=["t0"], task_digest=[digest]) == [1]
 
 
 def test_a_rollout_that_never_submits_is_graded_as_it_stands(tasks):

@@ -6,8 +6,10 @@ from collections import Counter
 import pytest
 
 from envserver import Curriculum
+from envserver.lake.export.conversations import conversation_of
 from envserver_client import trl
 from envserver_client.trl.replies import Turn, last_reply
+from tests.talk import as_folder
 from tests.training.scripted import Sampler, play_async, tokenizer_of
 from tests.training.test_trainers import trajectories
 
@@ -80,7 +82,7 @@ def grpo(tiny, rows, sampler_of, tmp_path):
 
     from benchmarks.tiny_model import ON_A_CPU
 
-    def play(cases, **arguments):
+    def play(cases, rows=rows, **arguments):
         sampler, seen = sampler_of(cases), []
 
         class Scripted(GRPOTrainer):
@@ -112,6 +114,30 @@ def grpo(tiny, rows, sampler_of, tmp_path):
 def test_grpo_with_tools(grpo, tiny):
     factory = trl.environment("coding", tasks=tiny[1])
     assert grpo(WITH_TOOLS, environment_factory=factory) == [rewards_of(WITH_TOOLS)] * 2
+
+
+def test_grpo_speaks_by_a_tool_and_its_last_message_is_heard(grpo, tmp_path, data):
+    desk, asked = str(as_folder(tmp_path, "desk")), called("say", content="Which order?")
+    cases = [
+        (1, [asked, said("A7 is on its way.")]),
+        (1, [asked, called("hand_over", order="A7"), said("Bye.")]),
+        (0, [asked, said("Anything else?")]),
+        (0, [said("NUMBER Which order?")]),
+    ]
+    arguments = {"environment_factory": trl.environment(desk), "rows": trl.dataset(desk)}
+    assert grpo(cases, **arguments) == [rewards_of(cases)] * 2
+    played = trajectories(data, tmp_path.name)
+    assert {tool["function"]["name"] for tool in played[0].tools_shown} == {"say", "hand_over"}
+    assert all(conversation_of(each).turns[0].index == 1 for each in played)
+
+
+def test_grpo_shows_no_tools_for_a_plain_chat(grpo, tmp_path, data):
+    quiz = str(as_folder(tmp_path, "quiz"))
+    cases = [(1, [said("4")]), (0, [said("5", thought="4")])]
+    arguments = {"environment_factory": trl.environment(quiz), "rows": trl.dataset(quiz)}
+    assert grpo(cases, **arguments) == [rewards_of(cases)] * 2
+    played = trajectories(data, tmp_path.name)
+    assert [each.tools_shown for each in played] == [[]] * 4
 
 
 def test_grpo_with_the_reward_function(grpo, tiny):

@@ -112,8 +112,7 @@ class Reward:
             if (reply := replies[number]) is None:
                 return None
             row = {key: batch[key][number] for key in (*ROW_COLUMNS, "prompts") if key in batch}
-            await tasks.learn(row)
-            arguments = reset_arguments(row, tasks.find(row), self._labels, found)
+            arguments = reset_arguments(row, await tasks.look_up(row), self._labels, found)
             messages = as_messages(row.get("prompts"), "user")
             messages += as_messages(batch["completions"][number], "assistant")
             async with places:

@@ -95,7 +95,7 @@ class Rollout:
         # A variety may add a note on the tools' names, which is worth waiting for.
         shown = prompt if shared.variety is None else starting.result() or prompt
         if any(prompt.strip() in text for text in given):
-            return shown.removeprefix(prompt) or None
+            return (shown.removeprefix(prompt) or None) if shown.startswith(prompt) else None
         return f"\n\n{shown}" if given and given[-1] else shown
 
     def get_reward(self) -> float | None:

@@ -73,30 +73,33 @@ class TaskIndex:
         """Those that it knows so far."""
         return (task.prompt for alike in self._tasks.values() for task in alike.values())
 
-    async def learn(self, row: Mapping[str, Any]) -> None:
-        """On the background loop, call it before `find`, which would block there."""
+    def find(self, row: Mapping[str, Any]) -> KnownTask:
+        return self._known(row) or blocking(self.look_up(row))
+
+    async def look_up(self, row: Mapping[str, Any]) -> KnownTask:
+        """`find` for the background loop, on which that would block."""
         task_id = str(row["task_id"])
         for split in self._unlisted_splits:
             if task_id in self._tasks:
                 break
             if task := await ask_patiently(self._target, "task", task_id, split):
                 keep_newest(self._tasks, task_id, {digest_of(task): KnownTask(split, task.prompt)})
-        if self._unlisted_splits and task_id not in self._tasks:
-            keep_newest(self._tasks, task_id, {})
-
-    def find(self, row: Mapping[str, Any]) -> KnownTask:
-        task_id = str(row["task_id"])
-        if self._unlisted_splits and task_id not in self._tasks:
-            blocking(self.learn(row))
         alike = self._tasks.get(task_id, {})
-        for digest, task in alike.items():
-            if row.get("task_digest") in (None, digest):
-                return task
+        # A data set that an earlier release made has the prompts as they were worded then.
+        for split in () if self._known(row) else {known.split for known in alike.values()}:
+            if task := await ask_patiently(self._target, "task", task_id, split, True):
+                alike.setdefault(digest_of(task), KnownTask(split, task.prompt))
+        if known := self._known(row):
+            return known
         problem = "another task with the id" if alike else "no task"
         raise RequestError(
             f"{self._name} has {problem} {task_id!r}. Give `trl.dataset` the same url= and tasks= "
             "as the function that grades it. To evaluate, use split= or holdout=."
         )
+
+    def _known(self, row: Mapping[str, Any]) -> KnownTask | None:
+        alike, digest = self._tasks.get(str(row["task_id"]), {}), row.get("task_digest")
+        return next(iter(alike.values()), None) if digest is None else alike.get(digest)
 
 
 def reset_arguments(
