@@ -158,17 +158,28 @@ class Connection:
             return None
 
     async def tasks(
-        self, split: str | None, level: int | None, count: int | None = None
+        self,
+        split: str | None,
+        level: int | None,
+        count: int | None = None,
+        *,
+        former_wording: bool = False,
     ) -> list[Fields]:
-        return await (await self.target.server()).tasks(split, level, count)
+        return await (await self.target.server()).tasks(
+            split, level, count, former_wording=former_wording
+        )
 
     async def tasks_with_ids(self, ids: Sequence[str], split: str | None) -> dict[str, Fields]:
-        """Those that the server has."""
+        """Those that the server has, in their former wording."""
         server = await self.target.server()
         if (await server.num_tasks(split)).get("on_demand"):
-            return {each: task for each in ids if (task := await server.task(each, split))}
+            return {each: task for each in ids if (task := await server.task(each, split, True))}
         splits = [split] if split else await server.splits()
-        return {task["task_id"]: task for each in splits for task in await server.tasks(each)}
+        return {
+            task["task_id"]: task
+            for each in splits
+            for task in await server.tasks(each, former_wording=True)
+        }
 
     async def close(self, *, abandon: bool = False) -> None:
         """Does not wait its turn: it also ends a step that is running.

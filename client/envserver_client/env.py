@@ -185,7 +185,8 @@ class AsyncClient(_Client, Generic[StartT]):
     async def _first_tasks(
         self, split: str | None, level: int | None, count: int | None
     ) -> Sequence[dict[str, Any]]:
-        return await awaiting(self._connection.tasks(split, level, count))
+        """In their former wording, since a run's progress is found by a hash of its prompts."""
+        return await awaiting(self._connection.tasks(split, level, count, former_wording=True))
 
     async def _tasks_with_ids(self, ids: Sequence[str], split: str | None) -> Mapping[str, Any]:
         return await awaiting(self._connection.tasks_with_ids(ids, split))

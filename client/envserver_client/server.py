@@ -1,6 +1,8 @@
 """One environment's address, and what can be asked of it over HTTP. Runs on the background loop."""
 
 import asyncio
+import contextlib
+import functools
 import json
 import logging
 import os
@@ -117,7 +119,12 @@ class Server:
         return Fields(await self._ask_about_tasks("num_tasks", split, level))
 
     async def tasks(
-        self, split: str | None = None, level: int | None = None, count: int | None = None
+        self,
+        split: str | None = None,
+        level: int | None = None,
+        count: int | None = None,
+        *,
+        former_wording: bool = False,
     ) -> list[Fields]:
         split = split or (await self.splits())[0]
         offered = await self.num_tasks(split, level)
@@ -127,14 +134,25 @@ class Server:
         tasks: list[Fields] = []
         while len(tasks) < wanted and start < offered["num_tasks"]:
             stop = start + min(wanted - len(tasks), TASKS_A_PAGE)
-            tasks += await self.task_range(split, level, start, stop)
+            tasks += await self.task_range(split, level, start, stop, former_wording)
             start = stop
         return tasks
 
     async def task_range(
-        self, split: str | None, level: int | None, start: int, stop: int
+        self,
+        split: str | None,
+        level: int | None,
+        start: int,
+        stop: int,
+        former_wording: bool = False,
     ) -> list[Fields]:
-        page = await self._ask_about_tasks("task_range", split, level, start=start, stop=stop)
+        ask = functools.partial(
+            self._ask_about_tasks, "task_range", split, level, start=start, stop=stop
+        )
+        if former_wording:
+            with contextlib.suppress(RequestError):  # a server that knows no other wording
+                return list((await ask(former_wording=True)).tasks)
+        page = await ask()
         return list(page.tasks)
 
     async def task(

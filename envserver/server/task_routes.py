@@ -17,11 +17,14 @@ class SplitRequest(Request):
     level: int | None = Field(default=None, ge=1, le=1000)
 
 
-class TaskRequest(SplitRequest):
+class _Listing(SplitRequest):
+    former_wording: bool = False
+    """For hashes of prompts, which an earlier release may have stored."""
+
+
+class TaskRequest(_Listing):
     index: int | None = None
     task_id: str | None = Field(default=None, max_length=MAX_TASK_ID)
-    former_wording: bool = False
-    """Gives the prompt that a data set has if an earlier release made it."""
 
     @model_validator(mode="after")
     def _names_one_task(self) -> Self:
@@ -30,7 +33,7 @@ class TaskRequest(SplitRequest):
         return self
 
 
-class RangeRequest(SplitRequest):
+class RangeRequest(_Listing):
     start: int | None = None
     stop: int | None = None
 
@@ -53,8 +56,11 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
 
-    def public(task: Task) -> PublicTask:
-        shown = {"level": task.level, "prompt": task.prompt, "files": task.files}
+    def public(task: Task, request: _Listing) -> PublicTask:
+        prompt = task.prompt
+        for phrase, former in task.former_wording.items() if request.former_wording else ():
+            prompt = prompt.replace(phrase, former)
+        shown = {"level": task.level, "prompt": prompt, "files": task.files}
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     @router.get("/splits")
@@ -77,10 +83,7 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
                 return catalog.with_id(body.task_id, body.split, body.level)
             return catalog.at(body.index or 0, body.split, body.level)
 
-        shown = public(found := await catalog.off_loop(look_up))
-        for phrase, former in found.former_wording.items() if body.former_wording else ():
-            shown.prompt = shown.prompt.replace(phrase, former)
-        return {"task": shown}
+        return {"task": public(await catalog.off_loop(look_up), body)}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
@@ -90,7 +93,7 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     async def task_range(body: RangeRequest) -> TaskList:
         """`start` and `stop` work as in a Python slice."""
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
-        listed = await catalog.off_loop(lambda: list(map(public, chosen)))
+        listed = await catalog.off_loop(lambda: [public(task, body) for task in chosen])
         return TaskList(tasks=listed, env_name=loaded.name)
 
     return router

@@ -99,12 +99,14 @@ async def test_calls_run_in_order_and_those_after_the_end_say_so(tasks):
 
 
 def test_a_row_that_the_first_release_made_is_still_graded(tasks):
-    prompt = (
-        "Task 0.\n\nWrite your code in `solution.py` and call `submit`, or give the code as "
-        "`submit`'s answer. Hidden tests grade it, and no other file is kept."
-    )
     with Env(environment="coding", tasks=tasks) as env:
-        digest = digest_of({**env.tasks()[0], "prompt": prompt})
+        task = env.tasks()[0]
+    prompt = task.prompt.replace(
+        "if you can edit files, or else give it as your answer",
+        "and call `submit`, or give the code as `submit`'s answer",
+    )
+    digest = digest_of({**task, "prompt": prompt})
+    assert digest != digest_of(task)
     assert (
         trl.environment("coding", tasks=tasks)().reset(
             prompt=prompt, task_id="t0", task_digest=digest
