@@ -11,7 +11,7 @@ from envserver.check.restoring import RestoringAgent
 from envserver.check.watching import CountingAgent, FileWatch
 from envserver.environment.agent import Agent, Script
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, is_success
+from envserver.environment.task import Task, success_at
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
@@ -19,6 +19,7 @@ from envserver.episodes.scripts import do_nothing
 from envserver.rollout.scripted import ScriptedAgent, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
+from envserver_protocol.replies import reaches
 from envserver_protocol.requests import Reset
 
 # A trial that fails is played so many more times, to tell a flaky task from a wrong one.
@@ -64,6 +65,7 @@ class Auditor:
         self._reset = reset
         self._task = loaded.catalog.with_id(reset.task_id or "", reset.split, reset.level)
         self._definition = loaded.class_for(self._task)
+        self._success_at = success_at(self._task, self._definition.reward_range)
         self._audit = Audit(
             self._task.id,
             loaded.catalog.version_of(self._task),
@@ -97,7 +99,7 @@ class Auditor:
             self._reference_calls = counter.calls
 
         try:
-            reward = self._task.reference_reward or 1
+            reward = self._success_at
             first = await self._require(name, solve_watched, reward, watch.start)
         except NotImplementedError as error:
             raise self._reject(f"There is no reference solution: {error}.") from None
@@ -224,7 +226,7 @@ class Auditor:
         return await play(self._manager, self._loaded, reset, script, first, agent_for)
 
     def _succeeds(self, outcome: Outcome) -> bool:
-        return outcome.reward is not None and is_success(self._task, outcome.reward)
+        return outcome.reward is not None and reaches(outcome.reward, self._success_at)
 
     def _files_written_in(self, outcome: Outcome) -> dict[str, str]:
         journal = self._manager.journal

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from pydantic import BaseModel
 
 from envserver.environment.agent import Agent, Script
-from envserver.environment.score import Score
+from envserver.environment.errors import DefinitionError
+from envserver.environment.score import RewardRange, Score, is_range
 from envserver.environment.task import Task, TaskQuery
 from envserver.sandbox import Sandbox
 from envserver.sandbox.calls import Call, PythonProgram
@@ -53,6 +54,9 @@ class Environment(ABC, Generic[TaskT]):
     """Kept with each trajectory. Change it when rewards stop being comparable."""
     splits: ClassVar[Sequence[str]] = ("train", "test")
     """The first that has tasks is the default."""
+    reward_range: ClassVar[RewardRange] = (0, 1)
+    """The least and the most that `verify` gives. Its scores, `earned` and a task's
+    `reference_reward` are mapped from it onto 0 to 1, and the part `raw_reward` keeps the score."""
     answer_description: ClassVar[str] = "The final answer, if the task asks for one."
     """What a model is told about the argument of `submit`."""
     cheats: ClassVar[Mapping[str, Script]] = {}
@@ -90,6 +94,14 @@ class Environment(ABC, Generic[TaskT]):
     state: BaseModel | None = None
     """Whatever the tools change outside the sandbox. It is saved with each step. If they change
     any other attribute, the episode is restored by replay."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not is_range(cls.reward_range):
+            raise DefinitionError(
+                f"{cls.__name__}.reward_range must be two finite numbers, the lower first, such "
+                f"as (-1, 1). It is {cls.reward_range!r}."
+            )
 
     @classmethod
     @abstractmethod

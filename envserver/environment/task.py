@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import to_json
 
+from envserver.environment.errors import DefinitionError
+from envserver.environment.score import RewardRange, share_of
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.network.rules import AllowList
 from envserver.tasks.source import TaskSource
@@ -36,9 +38,9 @@ class Task(BaseModel):
     """The only split that offers this task. None accepts whichever split was asked for."""
     level: int | None = None
     """The difficulty, from 1. None accepts whichever level was asked for."""
-    reference_reward: float | None = Field(default=1.0, gt=0, le=1)
-    """The least that the reference solution earns, and that counts as a success: 1 unless the task
-    is open-ended. None if it is known to have no reference."""
+    reference_reward: float | None = Field(default=1.0, allow_inf_nan=False)
+    """The least that the reference solution earns, and that counts as a success. Unless it is
+    given, that is the top of the `reward_range`. None if it is known to have no reference."""
     tools: tuple[str, ...] | None = None
     """The only ones that it offers, besides `submit`. None for all of the environment's."""
     image: str | ImageRecipe | None = None
@@ -81,12 +83,21 @@ class TaskQuery:
     """The user's `--tasks`, or None for the environment's own tasks."""
 
 
-def success_at(task: Task) -> float:
-    return task.reference_reward or 1.0
+def success_at(task: Task, reward_range: RewardRange) -> float:
+    """From 0 to 1. Raises DefinitionError."""
+    least = task.reference_reward
+    if least is None or (least == 1 and "reference_reward" not in task.model_fields_set):
+        return 1.0
+    if not 0 < (share := share_of(least, reward_range)) <= 1:
+        raise DefinitionError(
+            f"The task {task.id!r} has the `reference_reward` {least:g}. It must be above "
+            f"{reward_range[0]:g} and at most {reward_range[1]:g}, by the `reward_range`."
+        )
+    return share
 
 
-def is_success(task: Task, outcome: float) -> bool:
-    return reaches(outcome, success_at(task))
+def is_success(task: Task, outcome: float, reward_range: RewardRange) -> bool:
+    return reaches(outcome, success_at(task, reward_range))
 
 
 def version_of(task: Task, roots: Sequence[Path] = ()) -> str:

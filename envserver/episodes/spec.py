@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from envserver.environment.base import Environment
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, success_at
 from envserver.environment.tools import Tool
 from envserver.environment.variety import shown_as
 from envserver.episodes.errors import ResumeError, StartError
@@ -51,6 +51,10 @@ class EpisodeSpec:
     @property
     def definition(self) -> type[Environment[Any]]:
         return self.loaded.class_for(self.task)
+
+    @property
+    def success_at(self) -> float:
+        return success_at(self.task, self.definition.reward_range)
 
     @property
     def has_step_rewards(self) -> bool:

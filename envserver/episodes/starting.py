@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 
 from envserver.environment.base import Environment
-from envserver.environment.task import success_at
 from envserver.episodes.blame import unscored_ending
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import DamagedError, ExpiredError, StartError, StorageError
@@ -146,7 +145,7 @@ class EpisodeStarter:
             level=spec.level,
             seed=spec.seed,
             prompt=task.prompt,
-            success_at=success_at(task),
+            success_at=spec.success_at,
             backend=self._services.sandboxes.backend.name,
             image=image,
             image_digest=digest,

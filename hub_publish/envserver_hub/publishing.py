@@ -12,7 +12,7 @@ from pathlib import Path
 from huggingface_hub import get_token
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, is_success
+from envserver.environment.task import is_success
 from envserver.rollout.harness.library import make_openenv_importable
 from envserver_client import AccessDeniedError, ClientError, Env
 from envserver_hub.errors import PushError
@@ -62,7 +62,7 @@ def publish(loaded: LoadedEnvironment, publication: Publication, report: Report)
         if publication.public:
             space.open_to_all(report)
         space.wait_until_running(commit, report)
-        copy.play_on(space, loaded.catalog.tasks()[0])
+        copy.play_on(space, loaded)
     return {"space": space.name, "url": space.url, "commit": commit}
 
 
@@ -88,8 +88,9 @@ class _Copy:
                 self.report(ended.stdout.rstrip())
                 raise PushError(f"`{title}` failed, so nothing was published.")
 
-    def play_on(self, space: HubSpace, task: Task) -> None:
+    def play_on(self, space: HubSpace, loaded: LoadedEnvironment) -> None:
         """The reference solution, which fails if the Space lacks a program that it needs."""
+        task = loaded.catalog.tasks()[0]
         token = self.publication.secrets.get(OWN_TOKEN) or space.token
         if _wants_another_token(space.name, token):
             self.report(f"No episode was played. To let it, repeat --secret {OWN_TOKEN}.")
@@ -100,7 +101,7 @@ class _Copy:
         command = ["envserver", "run", *self.arguments, f"--url={space.name}", "--count=1"]
         ended = self._run([*command, "--json"], {OWN_TOKEN: token})
         outcome = json.loads(ended.stdout)["outcomes"][0] if ended.stdout else {}
-        if not is_success(task, outcome.get("reward") or 0):
+        if not is_success(task, outcome.get("reward") or 0, loaded.class_for(task).reward_range):
             space.print_log(self.report, build=False)
             raise PushError(
                 f"{space.name} is running, but the solution of {task.id!r} does not earn its "

@@ -2,6 +2,7 @@
 
 import time
 
+from envserver.environment.score import share_of
 from envserver.environment.tools import SUBMIT
 from envserver.episodes.execution.calls import (
     Work,
@@ -60,7 +61,9 @@ class Step:
         environment, tools = self._live.environment, self._runner.tools
         is_last = self._ending is not None
         outcome = await call(environment, tools, self._action, self._arguments, self._work, is_last)
-        self.observation, self._earned = outcome.observation, outcome.earned
+        self.observation = outcome.observation
+        if outcome.earned is not None:
+            self._earned = share_of(outcome.earned, environment.reward_range)
         self._ending = outcome.ending or self._ending
 
     async def observe(self, keeps_outputs: bool) -> Result:

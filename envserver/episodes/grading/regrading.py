@@ -6,7 +6,7 @@ import secrets
 from dataclasses import replace
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, success_at
+from envserver.environment.task import Task
 from envserver.episodes.errors import ResumeError
 from envserver.episodes.execution.environment_state import load_state
 from envserver.episodes.execution.live import LiveEnvironment
@@ -79,7 +79,7 @@ async def verify_again(
         by="verifier",
         environment_version=loaded.definition.version,
         task_version=loaded.catalog.version_of(task),
-        success_at=success_at(task),
+        success_at=spec.success_at,
         score=ending.score,
         grader_output=ending.grader_output,
     )

@@ -8,8 +8,7 @@ from typing import Any
 
 from envserver.answers.reasoning import final_answer
 from envserver.environment.base import Environment
-from envserver.environment.score import Score
-from envserver.environment.task import success_at
+from envserver.environment.score import Score, normalised
 from envserver.episodes.blame import Blame, Consequence, Phase, blame
 from envserver.episodes.execution.live import LiveEnvironment
 from envserver.episodes.execution.runner import EpisodeRunner
@@ -61,7 +60,7 @@ async def graded(
         status, reason = "error", encodable(verdict.message)
     else:
         try:
-            score = await rewards.shape(_report_of(verdict), success_at(runner.spec.task))
+            score = await rewards.shape(_report_of(verdict), runner.spec.success_at)
         except JudgeError as error:
             status, reason = "error", str(error)
     return End(
@@ -109,7 +108,10 @@ async def verify(environment: Environment[Any], answer: str, limit_s: float) -> 
     if not isinstance(score, Score):
         wrong = f"The verifier returned {type(score).__name__}, not a Score."
         return Blame(Consequence.UNSCORED, wrong)
-    return score
+    try:
+        return normalised(score, environment.reward_range)
+    except ValueError as error:
+        return Blame(Consequence.UNSCORED, f"The verifier gave an invalid score ({error}).")
 
 
 def _report_of(score: Score) -> ScoreReport:

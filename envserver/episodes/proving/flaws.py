@@ -2,7 +2,6 @@
 
 import contextlib
 
-from envserver.environment.task import success_at
 from envserver.episodes.proving.findings import Flaw
 from envserver.episodes.proving.trials import Trial, Trials
 from envserver.episodes.scripts import do_nothing
@@ -52,7 +51,7 @@ async def _flaw_of_reference(trials: Trials) -> Flaw | None:
     if trial.reward is None:
         summary = f"Its reference solution cannot be graded. {trial.explanation}"
         return Flaw(summary=summary, may_pass=True)
-    wanted = success_at(trials.spec.task)
+    wanted = trials.spec.success_at
     summary = f"Its reference solution earns {trial.reward:g}, not {wanted:g}."
     return Flaw(summary=summary, details=trial.explanation)
 

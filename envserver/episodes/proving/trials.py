@@ -145,7 +145,7 @@ class Trials:
                 trial,
                 explanation=encodable(" ".join(filter(None, [stopped_at, said]))),
                 reward=verdict.reward,
-                succeeds=is_success(spec.task, verdict.reward),
+                succeeds=is_success(spec.task, verdict.reward, spec.definition.reward_range),
             )
         if isinstance(verdict.error, SandboxError | SetupError | OSError):
             return replace(trial, fault=said)
