@@ -8,15 +8,21 @@ import typer
 
 from envserver.cli import options
 from envserver.cli.output import print_json, say
-from envserver.environment.scaffold import write_scaffold
+from envserver.environment.scaffold import example_names, write_scaffold
 
 
 def new(
     folder: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to write.")],
+    example: Annotated[
+        str | None,
+        typer.Option(
+            "--from", help=f"Copy a worked example: {', '.join(example_names())}.", metavar="NAME"
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a small working environment, to be edited into your own."""
-    files = write_scaffold(folder)
+    files = write_scaffold(folder, example)
     if as_json:
         print_json({"files": files})
     else:

@@ -26,7 +26,7 @@ from envserver.environment.catalog import Catalog
 from envserver.environment.detection import load_whichever_serves
 from envserver.environment.listing import Listing
 from envserver.environment.loading import LoadedEnvironment, load_environment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, files_for_json
 from envserver.episodes.proving.findings import broken_tasks
 from envserver.tasks.choice import TaskChoice
 
@@ -131,7 +131,7 @@ def _grouped(reasons: Iterable[tuple[str, str]]) -> list[Group]:
 
 def _as_a_model_sees(loaded: LoadedEnvironment, task: Task) -> dict[str, Any]:
     tools = [tool.description for tool in loaded.tools_for(task).values()]
-    return {"task_id": task.id, "prompt": task.prompt, "files": task.files, "tools": tools}
+    return {"task_id": task.id, "prompt": task.prompt, **files_for_json(task), "tools": tools}
 
 
 def _print(report: dict[str, Any]) -> None:
@@ -149,8 +149,8 @@ def _print(report: dict[str, Any]) -> None:
         _print_groups("Found broken at a reset", report["broken"])
     example = report["example"]
     say(f"\nThe task {example['task_id']}, as a model sees it:\n\n{example['prompt']}\n")
-    if example["files"]:
-        say(f"Files: {', '.join(example['files'])}")
+    if files := [*example["files"], *example.get("binary_files", ())]:
+        say(f"Files: {', '.join(files)}")
     say("Tools:")
     for tool in example["tools"]:
         arguments = ", ".join(tool.input_schema.get("properties", ()))

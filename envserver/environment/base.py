@@ -67,6 +67,9 @@ class Environment(ABC, Generic[TaskT]):
     """Files or folders that `--tasks builtin:NAME` stands for."""
     sandbox_packages: ClassVar[Sequence[str]] = ()
     """Python packages for its sandboxes, as lines of a requirements file."""
+    shared_files: ClassVar[Sequence[str | Path]] = ()
+    """Files that all its sandboxes read without a copy, in the folder that the variable
+    SHARED_FILES names there. Paths count from the environment's folder."""
     tool_sets: ClassVar[Sequence[Sequence[str]]] = ()
     """Choices of its tools, each enough for every task. A variety draws one, and otherwise it is
     the first. A tool that is in none is always offered."""

@@ -1,8 +1,10 @@
 """A task, and the question that an environment answers with a list of them."""
 
+import base64
+import contextlib
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -32,8 +34,8 @@ class Task(BaseModel):
 
     id: str = Field(min_length=1, max_length=MAX_TASK_ID)
     prompt: str
-    files: dict[str, str] = {}
-    """The starting files, by path relative to the working directory."""
+    files: Mapping[str, str | bytes] = {}
+    """The starting files, by path relative to the working directory. Text is written as UTF-8."""
     split: str | None = None
     """The only split that offers this task. None accepts whichever split was asked for."""
     level: int | None = None
@@ -105,8 +107,29 @@ def version_of(task: Task, roots: Sequence[Path] = ()) -> str:
 
     A path below one of `roots` counts from there, so that those folders can move.
     """
-    given = _comparable(task.model_dump(exclude_defaults=True), roots)
+    fields = task.model_dump(exclude_defaults=True)
+    if task.files and "files" in fields:
+        fields["files"] = {path: _text_if_any(each) for path, each in fields["files"].items()}
+    given = _comparable(fields, roots)
     return hashlib.sha256(to_json(given, bytes_mode="hex", fallback=str)).hexdigest()[:16]
+
+
+def files_for_json(task: Task) -> dict[str, dict[str, str]]:
+    """`files` has those that are text, and `binary_files` any others, in Base64."""
+    shown: dict[str, dict[str, str]] = {"files": {}}
+    for path, given in task.files.items():
+        if isinstance(content := _text_if_any(given), str):
+            shown["files"][path] = content
+        else:
+            shown.setdefault("binary_files", {})[path] = base64.b64encode(content).decode()
+    return shown
+
+
+def _text_if_any(content: str | bytes) -> str | bytes:
+    """A file is the same whether it was given as text or as that text's bytes."""
+    with contextlib.suppress(UnicodeDecodeError):
+        return content.decode() if isinstance(content, bytes) else content
+    return content
 
 
 def _comparable(value: object, roots: Sequence[Path]) -> object:

@@ -45,7 +45,7 @@ class SandboxSpec:
     root: bool = False
     allowed_hosts: tuple[str, ...] = ()
     packages: Image | None = None
-    """A layer of Python packages, on top of the image."""
+    """Layers on top of the image: of Python packages, and last, of shared files."""
     variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     limits: SandboxLimits | None = None
     """None for the server's."""

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, model_validator
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, files_for_json
 from envserver.episodes.proving.proofs import Proofs
 from envserver.server.messages import JsonRoute
 from envserver_protocol.requests import MAX_TASK_ID, Name, Request
@@ -38,6 +38,8 @@ class PublicTask(BaseModel):
     level: int | None
     prompt: str
     files: dict[str, str]
+    binary_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """Those that are not UTF-8, in Base64."""
     broken: bool = Field(default=False, exclude_if=lambda broken: not broken)
     """It has failed its proof. It is still listed, so that no other task's index changes."""
 
@@ -52,7 +54,7 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     catalog = loaded.catalog
 
     def public(task: Task) -> PublicTask:
-        shown = {"level": task.level, "prompt": task.prompt, "files": task.files}
+        shown = {"level": task.level, "prompt": task.prompt, **files_for_json(task)}
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     @router.get("/splits")

@@ -16,6 +16,7 @@ from envserver.environment import scaffold
 from envserver.environment.folders import read_manifest
 from envserver.environment.loading import LoadedEnvironment
 from envserver.sandbox.images.packages import carried_wheels
+from envserver.sandbox.images.shared_files import CARRIED, find_shared_files
 from envserver.sandbox.images.wheels import (
     build_wheels,
     check_requirements,
@@ -77,6 +78,7 @@ def _write(
     else:
         private = [plan.data.expanduser().resolve()]
         contents.copy_folder(loaded.folder, space / ENVIRONMENT, private, report)
+        _carry_shared_files(loaded, space / ENVIRONMENT)
         server_packages = _carry_packages(loaded, space)
         arguments = [f"./{ENVIRONMENT}"]
     arguments += _carry_tasks(loaded, space)
@@ -119,6 +121,14 @@ def _refuse_what_a_space_lacks(loaded: LoadedEnvironment) -> None:
 def _is_bundled(loaded: LoadedEnvironment) -> bool:
     file = Path(inspect.getfile(loaded.definition)).resolve()
     return any(map(file.is_relative_to, own_packages().values()))
+
+
+def _carry_shared_files(loaded: LoadedEnvironment, copy: Path) -> None:
+    """Also those that git ignores, or that lie outside the folder."""
+    for given in loaded.definition.shared_files:
+        [file] = find_shared_files([given], loaded.base)
+        place = Path(os.path.normpath(copy / os.path.expanduser(given)))
+        contents.copy_file(file, place if place.is_relative_to(copy) else copy / CARRIED / file.name)
 
 
 def _carry_packages(loaded: LoadedEnvironment, space: Path) -> list[str]:

@@ -11,6 +11,7 @@ from envserver.journal.records import Content, FileChange
 from envserver.sandbox import Sandbox
 from envserver.sandbox.limits import KIB, MIB
 from envserver.sandbox.listing import FileStatus, Listing
+from envserver.sandbox.streams import as_bytes
 from envserver_protocol.text import encodable
 
 LEFT_OUT = (
@@ -38,22 +39,22 @@ class Workspace:
         self._sandbox = sandbox
         self._listing = Listing({}, complete=True)
         self._known: dict[str, bytes] = {}
-        self._unlisted: Mapping[str, str] | None = None
+        self._unlisted: Mapping[str, str | bytes] | None = None
         self.touched: set[str] = set()
 
-    async def start_from(self, starting_files: Mapping[str, str]) -> None:
+    async def start_from(self, starting_files: Mapping[str, str | bytes]) -> None:
         """Take the files as they are now for the state before the first step."""
         self._listing = await self._list()
-        for path, text in starting_files.items():
-            status, content = self._listing.files.get(path), text.encode()
+        for path, given in starting_files.items():
+            status, content = self._listing.files.get(path), as_bytes(given)
             if status is not None and status.size == len(content):
                 self._remember(path, content)
 
-    def go_on_from(self, starting_files: Mapping[str, str], touched: set[str]) -> None:
+    def go_on_from(self, starting_files: Mapping[str, str | bytes], touched: set[str]) -> None:
         """On files that an earlier sandbox left. They are listed only when that is needed."""
         self.touched = touched
         self._unlisted = {
-            path: text for path, text in starting_files.items() if path not in touched
+            path: given for path, given in starting_files.items() if path not in touched
         }
 
     async def catch_up(self) -> None:

@@ -15,6 +15,7 @@ from envserver.sandbox.building.recipes import ImageRecipe, Recipes, logs_in_as_
 from envserver.sandbox.images.agent_layers import joined
 from envserver.sandbox.images.image import Image
 from envserver.sandbox.images.packages import packages_image
+from envserver.sandbox.images.shared_files import shared_image
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.threads import Memo
 
@@ -69,6 +70,9 @@ class SandboxSpecs:
         if wanted:
             build = functools.partial(packages_image, self.images, wanted, loaded.base)
             layers.insert(0, await self._packages.get((loaded.definition, *wanted), build))
+        if files := loaded.definition.shared_files:
+            share = functools.partial(shared_image, self.images, files, loaded.base)
+            layers.append(await self._packages.get(loaded.definition, share))
         if len(layers) > 1:
             join = functools.partial(joined, self.images, layers)
             layers = [await self._packages.get(tuple(each.digest for each in layers), join)]

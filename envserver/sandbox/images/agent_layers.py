@@ -48,7 +48,9 @@ def joined(store: ImageStore, images: Sequence[Image]) -> Image:
     """Their layers, as one image."""
     layers = tuple(layer for image in images for layer in image.description.layers)
     name = f"packages/{hash_for_this_python(layers)}"
-    return store.use(add_image(store, name, 0, lambda _: Description(layers=layers)).digest)
+    variables = dict(each for image in images for each in image.description.variables.items())
+    description = Description(layers=layers, variables=variables)
+    return store.use(add_image(store, name, 0, lambda _: description).digest)
 
 
 def _install_with_npm(packages: Sequence[str], target: Path) -> None:

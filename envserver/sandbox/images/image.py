@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 WORKDIR = "/workspace"
 AGENT_HOME = "/home/agent"
+SHARED_FOLDER, SHARED_VARIABLE = "/opt/envserver/shared", "SHARED_FILES"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 Digest = Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")]

@@ -59,19 +59,25 @@ def with_packages(image: Image, packages: Image | None) -> Image:
     if packages is None:
         return image
     if image.disk:
-        raise ImageError("A disk image takes no `sandbox_packages`. Install them on the disk.")
-    variables = variables_with_packages({"PATH": SYSTEM_PATH} | image.description.variables)
+        raise ImageError(
+            "A disk image takes no `sandbox_packages` or `shared_files`. Put them on the disk."
+        )
+    own = {"PATH": SYSTEM_PATH} | image.description.variables
+    variables = variables_with_packages(own, packages)
     description = image.description.model_copy(update={"variables": variables})
     # The cache keeps what is made of it for as long as the first of the two.
     digest = f"{packages.digest}-{hex_of(image.digest)[:16]}"
     return Image(digest, description, (*image.layers, *packages.layers))
 
 
-def variables_with_packages(variables: Mapping[str, str], top: str = "") -> dict[str, str]:
+def variables_with_packages(
+    variables: Mapping[str, str], packages: Image, top: str = ""
+) -> dict[str, str]:
     """`top` is where the layer lies, if not at the root."""
     first = {"PATH": f"{top}{FOLDER}/bin", "PYTHONPATH": top + FOLDER}
     paths = {name: filter(None, (path, variables.get(name))) for name, path in first.items()}
-    return {**variables, **{name: ":".join(entries) for name, entries in paths.items()}}
+    folders = {name: top + path for name, path in packages.description.variables.items()}
+    return {**variables, **folders, **{name: ":".join(entries) for name, entries in paths.items()}}
 
 
 def hash_for_this_python(inputs: object) -> str:

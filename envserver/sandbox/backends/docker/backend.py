@@ -166,7 +166,7 @@ class DockerBackend(Backend):
         binds = [(image.source(mount), mount.path) for mount in image.mounts]
         if (packages := spec.packages) is None:
             return _Prepared(self._load("", [layer]), login, binds)
-        login = replace(login, variables=variables_with_packages(login.variables))
+        login = replace(login, variables=variables_with_packages(login.variables, packages))
         return _Prepared(self._load(packages.digest, [*packages.layers, layer]), login, binds)
 
     def _load(self, below: str, layers: Sequence[Path]) -> str:

@@ -11,7 +11,7 @@ from envserver.sandbox.backend import Disk, SandboxSpec
 from envserver.sandbox.backends.launched.handle import Storage
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images import host
-from envserver.sandbox.images.image import AGENT_HOME, Image, Login
+from envserver.sandbox.images.image import AGENT_HOME, SHARED_FOLDER, SHARED_VARIABLE, Image, Login
 from envserver.sandbox.images.init_layer import with_init_layer
 from envserver.sandbox.images.layer_formats import erofs_to_mount, unpacked
 from envserver.sandbox.images.packages import variables_with_packages, with_packages
@@ -66,6 +66,14 @@ class Roots:
 
     async def of(self, spec: SandboxSpec, *, all_ids: bool = False) -> Root:
         """The first time for an image, it waits until that is unpacked."""
+        root = await self._with_packages(spec, all_ids)
+        if spec.packages is None or SHARED_VARIABLE not in spec.packages.description.variables:
+            return root
+        # In a layer alone, they could be replaced by an agent that owns its root.
+        shared = await self._unpacked(spec.packages, spec.packages.layers[-1]) / SHARED_FOLDER[1:]
+        return replace(root, options=[*root.options, "--bind", shared, SHARED_FOLDER])
+
+    async def _with_packages(self, spec: SandboxSpec, all_ids: bool) -> Root:
         if spec.image is not None:
             image = with_packages(spec.image, spec.packages)
             prepare = functools.partial(self.of_image, image, root=spec.root)
@@ -75,10 +83,14 @@ class Roots:
             return root
         options: list[Word] = []
         for file in spec.packages.layers:
-            unpack = functools.partial(unpacked, file, self._images.cache)
-            options += ["--layer", await self._prepared.get((spec.packages, file), unpack)]
-        login = replace(root.login, variables=variables_with_packages(root.login.variables))
+            options += ["--layer", await self._unpacked(spec.packages, file)]
+        variables = variables_with_packages(root.login.variables, spec.packages)
+        login = replace(root.login, variables=variables)
         return Root(login, [*options, *root.options], root.first_options)
+
+    async def _unpacked(self, image: Image, layer: Path) -> Path:
+        unpack = functools.partial(unpacked, layer, self._images.cache)
+        return await self._prepared.get((image, layer), unpack)
 
     def of_image(self, image: Image, *, root: bool) -> Root:
         """It blocks."""

@@ -101,9 +101,8 @@ class ProcessBackend(launched.LaunchedBackend):
                 ]
             )
         events = self._cgroups.memory_events(name)
-        return LaunchedHandle(
-            launcher, _login_in(storage.files, packages), storage, events, self._meter
-        )
+        login = _login_in(storage.files, request.spec.packages, packages)
+        return LaunchedHandle(launcher, login, storage, events, self._meter)
 
     async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
         files = self._folders.open(disk.folder, kept=True).files
@@ -140,8 +139,9 @@ class ProcessBackend(launched.LaunchedBackend):
             files = self._folders.open(self.folder / hex_of(packages.digest), kept=True).files
             files.mkdir(exist_ok=True)
             files.chmod(0o755)
-            extract = ["tar", "--no-same-owner", "-xpf", packages.layers[0], "-C", files]
-            run_program(extract, "Could not unpack the packages")
+            for layer in packages.layers:
+                extract = ["tar", "--no-same-owner", "-xpf", layer, "-C", files]
+                run_program(extract, "Could not unpack the packages")
             return files
 
         return await self._unpacked.get(packages, unpack)
@@ -168,13 +168,13 @@ class ProcessBackend(launched.LaunchedBackend):
         ]
 
 
-def _login_in(files: Path, packages: Path | None) -> Login:
+def _login_in(files: Path, packages: Image | None, unpacked: Path | None) -> Login:
     own = {"PATH": f"{files}/bin:{SYSTEM_PATH}", "TMPDIR": f"{files}/tmp"}
     # These programs give up on a file of settings that exists and cannot be read.
     own |= {"GIT_CONFIG_NOSYSTEM": "1", "OPENSSL_CONF": "/dev/null"}
     variables = variables_for("agent", f"{files}/home") | own
     if packages is not None:
-        variables = variables_with_packages(variables, str(packages))
+        variables = variables_with_packages(variables, packages, str(unpacked))
     return Login(host_ids().user, host_ids().group, f"{files}/workspace", variables)
 
 
