@@ -4,9 +4,11 @@ import functools
 import os
 import socket
 import struct
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+USER_URL, USER_MODEL, USER_KEY = (f"ENVSERVER_USER_{name}" for name in ("URL", "MODEL", "KEY"))
 _CREDENTIALS = struct.Struct("iII")
 _ALL_IDS = 2**32 - 1
 _USUAL_OVERFLOW_ID = 65534
@@ -21,6 +23,8 @@ class ServeRequest:
     columns: dict[str, str]
     holdout: float
     trusted: bool = False
+    user: Sequence[str] = field(default=("", "", ""), repr=False)
+    """What `user_variables` gives in the owner, which may have set them since the server began."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Offer:
     token: str | None = None
     error: str = ""
     request_at_fault: bool = False
+
+
+def user_variables() -> tuple[str, ...]:
+    """The address, the name and the key of the user model."""
+    return tuple(os.environ.get(name, "") for name in (USER_URL, USER_MODEL, USER_KEY))
 
 
 def is_same_user(connection: socket.socket) -> bool:

@@ -11,11 +11,13 @@ from envserver.check.restoring import RestoringAgent
 from envserver.check.watching import CountingAgent, FileWatch
 from envserver.environment.agent import Agent, Script
 from envserver.environment.base import converses
+from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, success_at
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.scripts import do_nothing
+from envserver.episodes.users.endpoints import USER_FAILED
 from envserver.rollout.scripted import ScriptedAgent, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
@@ -27,6 +29,7 @@ SECOND_LOOKS = 4
 MOST_LEAKS_TRIED = 8
 MOST_OUTPUTS = 8
 NOISE = 1e-6
+REFERENCE = "The reference solution"
 
 First = Callable[[Sandbox], Awaitable[None]]
 
@@ -91,7 +94,7 @@ class Auditor:
         return self._audit
 
     async def _try_reference(self, repeats: int) -> None:
-        name, solve = "The reference solution", self._definition.solve
+        name, solve = REFERENCE, self._definition.solve
         watch = FileWatch(self._task.prompt)
 
         async def solve_watched(task: Task, agent: Agent) -> None:
@@ -111,11 +114,11 @@ class Auditor:
             rewards.append(again.reward or 0)
         self._outputs = self._files_written_in(first) | watch.written
         is_steady = len(rewards) > 1 and max(rewards) - min(rewards) < NOISE
-        await self._try_restoring(first, is_steady=is_steady)
+        await self._try_restoring(first, is_steady=is_steady and not self._had_user(first))
 
     async def _try_restoring(self, usual: Outcome, *, is_steady: bool) -> None:
         """A reward that varies anyway, as a timed one does, need only be a success."""
-        name = "The reference solution, parked and forked half way,"
+        name = f"{REFERENCE}, parked and forked half way,"
         half = (self._reference_calls + 1) // 2
         agent_for = functools.partial(RestoringAgent, self._manager, self._loaded, half)
         for _ in range(2):
@@ -223,7 +226,31 @@ class Auditor:
         agent_for: Callable[[Episode], ScriptedAgent] = ScriptedAgent,
     ) -> Outcome:
         reset = self._reset.model_copy(update={"labels": {"check": name.removesuffix(",")}})
-        return await play(self._manager, self._loaded, reset, script, first, agent_for)
+        attempt = functools.partial(
+            play, self._manager, self._loaded, reset, script, first, agent_for
+        )
+        outcome = await attempt()
+        for _ in range(SECOND_LOOKS):
+            # A script cannot foresee what a user model says, so the reference gets more tries.
+            if (
+                not name.startswith(REFERENCE)
+                or self._succeeds(outcome)
+                or not self._had_user(outcome)
+            ):
+                break
+            if self._succeeds(again := await attempt()) and not self._audit.warnings:
+                self._warn(
+                    f"{REFERENCE} depends on the user model: once it {_result(outcome)}.", outcome
+                )
+            outcome = again
+        if outcome.reward is None and USER_FAILED in outcome.explanation:
+            raise SetupError(outcome.explanation)  # it says nothing about the task
+        return outcome
+
+    def _had_user(self, outcome: Outcome) -> bool:
+        if outcome.reward is None or not self._manager.services.user_models.of(self._loaded):
+            return False
+        return self._manager.journal.read(outcome.trajectory_id or "").has_user_replies
 
     def _succeeds(self, outcome: Outcome) -> bool:
         return outcome.reward is not None and reaches(outcome.reward, self._success_at)

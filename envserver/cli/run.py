@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -23,6 +24,7 @@ from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
+from envserver.episodes.users.endpoints import user_model_at
 from envserver.rollout.groups import CONCURRENCY, RETRIES
 from envserver.rollout.plans import plan_on
 from envserver.rollout.progress import Progress
@@ -32,6 +34,7 @@ from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
 from envserver_client import AsyncEnv
 from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
+from envserver_protocol.owners import USER_URL
 
 # How long a half-finished conversation waits for the command to be given again.
 KEPT_FOR_S = 24 * 3600
@@ -85,6 +88,8 @@ def run(
     addresses: options.Addresses = None,
     rewards: options.Rewards = None,
     limit: options.LimitSettings = None,
+    user_url: options.UserUrl = None,
+    user_model: options.UserModel = None,
     backend: options.Backend = "auto",
     image: options.Image = None,
     images: options.Images = None,
@@ -104,6 +109,10 @@ def run(
         raise EnvserverError(
             "With --url, give --limit, --image, --rewards and --tasks to that server instead."
         )
+    user = user_model_at(user_url, user_model)
+    # The variable may be set for that server's sake.
+    if url and user_url and user_url != os.environ.get(USER_URL):
+        raise EnvserverError("With --url, give --user-url and --user-model to that server instead.")
     if url and trust_tasks:
         raise EnvserverError("With --url, give --trust-tasks to that server instead.")
     choice = policies.Choice(
@@ -124,6 +133,7 @@ def run(
         images=images,
         rewards=shaping,
         lake=lake,
+        user_model=user,
     )
 
     async def play_all() -> Summary:
@@ -144,7 +154,8 @@ def run(
                 vary_tools,
             )
             if continues and not url:
-                planned = _with_own_grading(planned, load(), limits, (image, shaping), data)
+                settings = (image, shaping, *filter(None, [user_model]))
+                planned = _with_own_grading(planned, load(), limits, settings, data)
             progress = None
             if continues:
                 version = await connect()._grading_version() if url else None

@@ -12,6 +12,7 @@ from envserver.environment.agent import Agent, Script
 from envserver.environment.errors import DefinitionError
 from envserver.environment.score import RewardRange, Score, is_range
 from envserver.environment.task import Task, TaskQuery
+from envserver.environment.user_model import UserModel, reads_user_model
 from envserver.sandbox import Sandbox
 from envserver.sandbox.calls import Call, PythonProgram
 
@@ -77,6 +78,8 @@ class Environment(ABC, Generic[TaskT]):
     families: ClassVar[Mapping[type[Task], type["Environment[Any]"]]] = {}
     """Other classes that play its tasks, by the tasks' type. Their tools join its own, and a task
     offers those of the class that plays it."""
+    needs_user_model: ClassVar[bool | None] = None
+    """Whether it is refused without one. By default, if one of its methods reads `user_model`."""
     restore: ClassVar[Literal["state", "replay"]] = "state"
     """How an episode comes back after a restart or in a fork: from its files and `state` alone,
     without `setup`, or by running `setup` and its steps again in a new sandbox. Each
@@ -92,6 +95,8 @@ class Environment(ABC, Generic[TaskT]):
     """`async with self.fresh_sandbox() as sandbox` gives a short-lived one, for grading."""
     fresh_call: FreshCall
     """`async with self.fresh_call(program) as call` runs Python in a fork of a warm interpreter."""
+    user_model: UserModel
+    """`await self.user_model.chat(messages)` asks the model that `--user-url` names."""
     shared: Any
     """What `share` gave."""
 
@@ -180,6 +185,12 @@ class Environment(ABC, Generic[TaskT]):
     def giveaways(cls, task: TaskT) -> Mapping[str, str]:
         """Texts, such as the tests, that `check` must not find in the starting sandbox."""
         return {}
+
+
+def needs_user_model(definition: type[Environment[Any]]) -> bool:
+    if definition.needs_user_model is not None:
+        return definition.needs_user_model
+    return reads_user_model(definition) or any(map(needs_user_model, definition.families.values()))
 
 
 def converses(definition: type[Environment[Any]]) -> bool:

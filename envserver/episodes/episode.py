@@ -109,6 +109,9 @@ class Episode:
         self._log = log
         self._services = services
         self._on_gone = on_gone
+        if runner is not None:
+            runner.user.record = lambda reply: append_record(log, reply, services.host_disk)
+            runner.user.waiting = self.clock.held
 
     @property
     def state(self) -> State:

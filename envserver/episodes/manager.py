@@ -11,7 +11,7 @@ from pathlib import Path
 from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.episode import Episode
-from envserver.episodes.errors import DamagedError, ExpiredError, UnavailableError
+from envserver.episodes.errors import DamagedError, ExpiredError, ResumeError, UnavailableError
 from envserver.episodes.execution.runner import EpisodeRunner
 from envserver.episodes.host.archiving import keep_moving_to_lake, move_to_lake
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
@@ -28,10 +28,12 @@ from envserver.episodes.rewards import PLAIN, RewardSettings
 from envserver.episodes.services import Services
 from envserver.episodes.spec import EpisodeSpec, forked_spec, new_spec, recorded_spec, task_of
 from envserver.episodes.starting import EpisodeStarter
+from envserver.episodes.users.endpoints import UserModels
 from envserver.journal import Trajectory
 from envserver.journal.errors import DamagedJournalError, UnknownTrajectoryError
 from envserver.journal.records import End, Start
 from envserver.lake.location import lake_of, settle_on
+from envserver.llm.address import ModelAddress
 from envserver.sandbox import SandboxSpec
 from envserver.sandbox.backends import open_backend
 from envserver.storage.locations import normalised
@@ -95,6 +97,7 @@ class EpisodeManager:
 
     async def prepare(self, loaded: LoadedEnvironment) -> None:
         """Do now what its first reset would have to wait for. Raises ImageError or SetupError."""
+        self.services.user_models.require_for(loaded)
         await self.services.sandbox_specs.packages_for(loaded)
         await self.services.shared.of(loaded)
 
@@ -332,6 +335,10 @@ class EpisodeManager:
     def _spec_to_continue(self, loaded: LoadedEnvironment, start: Start) -> EpisodeSpec:
         """Raises ResumeError, which leaves the episode as it is."""
         task = task_of(loaded, start)
+        try:
+            self.services.user_models.require_for(loaded)
+        except SetupError as error:
+            raise ResumeError(str(error)) from error
         spec = recorded_spec(loaded, task, start, self.limits, self.services.rewards)
         self.services.sandbox_specs.require_able_to_continue(spec, start)
         return spec
@@ -359,6 +366,8 @@ async def open_manager(
     lake: str | None = None,
     as_member: bool = False,
     store: Store | None = None,
+    user_model: ModelAddress | None = None,
+    only_replays: bool = False,
 ) -> AsyncIterator[EpisodeManager]:
     """On leaving, every episode has ended or lies on disk, and every sandbox has gone.
 
@@ -366,7 +375,9 @@ async def open_manager(
     Without `fetch_packages`, an environment's sandbox packages wait for its first reset.
     `lake` is where the data folder's finished episodes go from now on.
     A member serves behind a gateway, and may keep its episodes in a fleet's `store`.
+    One that `only_replays` stored episodes can do without a `user_model`.
     """
+    user_models = UserModels(user_model, is_optional=only_replays)
     data = prepare_data_folder(data)
     settle_on(data, lake)
     allow_many_open_files()
@@ -384,7 +395,7 @@ async def open_manager(
         stack.callback(backend.close)
         member = Membership(data) if as_member else None
         prefix = member.secret_prefix if member else ""
-        services = Services(backend, data, limits, rewards, own_images, image, prefix)
+        services = Services(backend, data, limits, rewards, own_images, image, prefix, user_models)
         replicator = await store.open(member, services) if member and store else None
         manager = EpisodeManager(services, data, member, replicator)
         if as_member and lake:  # its machine may be about to go

@@ -47,19 +47,20 @@ class EpisodeSpec:
     labels: dict[str, Any] = field(default_factory=dict)
     parent: Trajectory | None = None
     """For a fork that is about to start: the episode that it comes from, up to the snapshot."""
+    original: Trajectory | None = None
+    """For a replay: the episode that it repeats, which has the user model's replies."""
 
     @property
     def definition(self) -> type[Environment[Any]]:
         return self.loaded.class_for(self.task)
 
     @property
-<<<<<<< HEAD
     def success_at(self) -> float:
         return success_at(self.task, self.definition.reward_range)
-=======
+
+    @property
     def is_conversation(self) -> bool:
         return converses(self.definition)
->>>>>>> h-messages
 
     @property
     def has_step_rewards(self) -> bool:
@@ -67,7 +68,7 @@ class EpisodeSpec:
 
     def tools_by_name(self) -> dict[str, Tool]:
         """By the names that the model calls them, after those that take its plain replies."""
-        every, speech = self.loaded.every_tool, message_tools(self.is_conversation)
+        every, speech = self.loaded.every_tool, message_tools(is_conversation=self.is_conversation)
         if self.shown is None:
             return {**speech, **{t.name: every[t.name] for t in self.tools if t.name in every}}
         known = (each for each in self.shown if each.tool in every)

@@ -15,7 +15,7 @@ from envserver.episodes.recovery.directories import EpisodeDirectory
 from envserver.episodes.services import Services
 from envserver.episodes.spec import EpisodeSpec, request_digest
 from envserver.journal import EpisodeLog, JournalError, Trajectory
-from envserver.journal.records import Origin, Ready, Start
+from envserver.journal.records import FORMAT, FORMAT_WITHOUT_USER, Origin, Ready, Start
 from envserver.sandbox.limits import MIB
 from envserver_protocol.requests import Reset
 
@@ -124,7 +124,10 @@ class EpisodeStarter:
 
     async def _describe(self, trajectory_id: str, spec: EpisodeSpec, reset: Reset) -> Start:
         task, parent, sandbox_specs = spec.task, spec.parent, self._services.sandbox_specs
-        origin = None
+        origin, user_models = None, self._services.user_models
+        user_models.require_for(spec.loaded)
+        user = user_models.of(spec.loaded)
+        user_model = spec.original.start.user_model if spec.original else user and user.model
         if parent is None:
             image, digest = await sandbox_specs.image_for(task)
             packages = await sandbox_specs.packages_for(spec.loaded, task)
@@ -133,6 +136,7 @@ class EpisodeStarter:
             image, digest, packages = earlier.image, earlier.image_digest, earlier.packages
             origin = Origin(trajectory_id=earlier.trajectory_id, steps=len(parent.steps))
         return Start(
+            format=FORMAT if user_model else FORMAT_WITHOUT_USER,
             trajectory_id=trajectory_id,
             episode_id=reset.episode_id,
             parent=origin,
@@ -153,6 +157,7 @@ class EpisodeStarter:
             limits=spec.limits.model_dump(),
             given_limits=spec.server_limits.model_dump(exclude_unset=True),
             rewards=spec.rewards.for_journal(),
+            user_model=user_model,
             free_bytes=self._services.host_disk.free_bytes,
             tools=spec.tools,
             variety=spec.variety,

@@ -21,7 +21,9 @@ from envserver_protocol.requests import ModelCall
 from envserver_protocol.results import MediaType
 from envserver_protocol.speech import MESSAGE
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_WITHOUT_USER = 1
+"""Format 2 only adds `UserReply`. An episode with no user model stays open to older releases."""
 HARNESS_STEP = "(harness)"
 """The `tool_name` of a step in which an agent program ran. No tool can have it."""
 
@@ -85,7 +87,7 @@ class Record(BaseModel):
 
 class Start(Record):
     record: Literal["start"] = "start"
-    format: int = FORMAT
+    format: int = FORMAT_WITHOUT_USER
     trajectory_id: str
     episode_id: str | None
     parent: Origin | None = None
@@ -115,6 +117,8 @@ class Start(Record):
     """Those that the server was given, which no task's request can exceed."""
     rewards: dict[str, Any] | None = None
     """The settings of `--rewards`."""
+    user_model: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """Its name. The address is left out, since that may hold a key."""
     free_bytes: int | None = None
     """On the server's disk."""
     tools: list[ToolDescription]
@@ -136,11 +140,24 @@ class Start(Record):
         return with_note_on_names(self.prompt, self.shown) if self.shown else self.prompt
 
 
+class UserReply(Record):
+    """Written as soon as the user model has answered."""
+
+    record: Literal["user_reply"] = "user_reply"
+    step: int | None
+    """0 in the set-up, and None while the episode is graded."""
+    request: str
+    """A hash of what it was asked."""
+    text: str | None
+    """None if it refused."""
+
+
 class Ready(Record, Checkpoint):
     """The set-up is done."""
 
     record: Literal["ready"] = "ready"
     restore: Literal["state", "replay"]
+    user_replies: list[UserReply] = Field(default=[], exclude_if=lambda replies: not replies)
 
 
 class Call(BaseModel):
@@ -273,5 +290,6 @@ class Relabel(Record):
 Amendment = Note | Regrade | Relabel
 """What may follow the end."""
 AnyRecord = Annotated[
-    Start | Ready | Intent | Result | Move | End | Amendment, Field(discriminator="record")
+    Start | Ready | Intent | UserReply | Result | Move | End | Amendment,
+    Field(discriminator="record"),
 ]

@@ -13,11 +13,13 @@ from huggingface_hub import get_token
 
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import is_success
+from envserver.llm.address import ModelAddress
 from envserver.rollout.harness.library import make_openenv_importable
 from envserver_client import AccessDeniedError, ClientError, Env
 from envserver_hub.errors import PushError
 from envserver_hub.hub import HubSpace
 from envserver_hub.space import Plan, write_space
+from envserver_protocol.owners import USER_KEY, USER_MODEL, USER_URL
 
 Report = Callable[[str], None]
 OWN_TOKEN = "ENVSERVER_TOKEN"
@@ -34,9 +36,23 @@ class Publication:
     backend: str
     count: int | None
     """How many tasks to check."""
+    user_model: ModelAddress | None = None
+
+    @property
+    def user_settings(self) -> dict[str, str]:
+        """The Space gets them as secrets, since the address may hold a key too."""
+        if (user := self.user_model) is None:
+            return {}
+        key = {USER_KEY: user.key} if user.key else {}
+        return {USER_URL: user.url, USER_MODEL: user.model, **key}
 
     def plan(self, repository: str) -> Plan:
-        tokens = (self.token, get_token(), os.environ.get(OWN_TOKEN))
+        tokens = (
+            self.token,
+            get_token(),
+            os.environ.get(OWN_TOKEN),
+            self.user_settings.get(USER_KEY),
+        )
         secrets = [*filter(None, tokens), *self.secrets.values()]
         return Plan(repository, self.public, self.data, secrets)
 
@@ -57,7 +73,9 @@ def publish(loaded: LoadedEnvironment, publication: Publication, report: Report)
         space.require_safe_to_replace(may_be_public=publication.public)  # the check may take hours
         report(f"Uploading to {space.name}.")
         space.create()
-        space.configure(publication.variables, publication.secrets)
+        space.configure(
+            publication.variables, publication.user_settings | dict(publication.secrets)
+        )
         commit = space.upload(folder, folder.rglob("*"))
         if publication.public:
             space.open_to_all(report)
@@ -84,7 +102,7 @@ class _Copy:
             "openenv validate": ["envserver_hub.validator", "."],
         }.items():
             self.report(f"Running `{title}`.")
-            if (ended := self._run(command)).returncode:
+            if (ended := self._run(command, self.publication.user_settings)).returncode:
                 self.report(ended.stdout.rstrip())
                 raise PushError(f"`{title}` failed, so nothing was published.")
 

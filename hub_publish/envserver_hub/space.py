@@ -128,7 +128,9 @@ def _carry_shared_files(loaded: LoadedEnvironment, copy: Path) -> None:
     for given in loaded.definition.shared_files:
         [file] = find_shared_files([given], loaded.base)
         place = Path(os.path.normpath(copy / os.path.expanduser(given)))
-        contents.copy_file(file, place if place.is_relative_to(copy) else copy / CARRIED / file.name)
+        contents.copy_file(
+            file, place if place.is_relative_to(copy) else copy / CARRIED / file.name
+        )
 
 
 def _carry_packages(loaded: LoadedEnvironment, space: Path) -> list[str]:

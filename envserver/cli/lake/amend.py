@@ -13,6 +13,7 @@ from envserver.cli.running import run_until_stopped
 from envserver.episodes.grading.regrading import verify_again, weigh_again
 from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
+from envserver.episodes.users.endpoints import user_model_at
 from envserver.lake.filters import Filter, attempts
 from envserver.lake.sql import all_of, literal
 from envserver_protocol.errors import EnvserverError
@@ -38,6 +39,8 @@ def regrade(
     addresses: options.Addresses = None,
     concurrency: Annotated[int, typer.Option(help="Episodes at a time.", min=1)] = 8,
     limit: options.LimitSettings = None,
+    user_url: options.UserUrl = None,
+    user_model: options.UserModel = None,
     backend: options.Backend = "auto",
     image: options.Image = None,
     images: options.Images = None,
@@ -65,7 +68,17 @@ def regrade(
             if loaded is None:
                 weigh = functools.partial(weigh_again, shaping, amender.journal)
                 return await amender.amend_all(weigh, concurrency, advance)
-            opening = open_manager([loaded], data, backend, limits, image, images, rewards=shaping)
+            opening = open_manager(
+                [loaded],
+                data,
+                backend,
+                limits,
+                image,
+                images,
+                rewards=shaping,
+                user_model=user_model_at(user_url, user_model),
+                only_replays=True,
+            )
             async with opening as manager:
                 verify = functools.partial(verify_again, manager.services, loaded)
                 return await amender.amend_all(verify, concurrency, advance)

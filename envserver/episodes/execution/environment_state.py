@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from envserver.environment.base import Environment
 from envserver.environment.folders import PACKAGE_PREFIX
 from envserver.episodes.errors import ResumeError
+from envserver.episodes.users.journalled import JournalledUser
 from envserver.journal import Trajectory
 from envserver.sandbox.limits import MIB
 
@@ -54,6 +55,7 @@ def attributes_digest(environment: Environment[Any]) -> object:
         name: value
         for name, value in (vars(environment) | slots).items()
         if name not in _GIVEN
+        and not isinstance(value, JournalledUser)
         and not isinstance(getattr(type(environment), name, None), functools.cached_property)
     }
     if unsaved := _unsaved_parts(environment.state):
@@ -99,7 +101,7 @@ class _AnyPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if value is int:
             return NotImplemented
-        if id(value) in self._given or isinstance(value, _STATELESS):
+        if id(value) in self._given or isinstance(value, (*_STATELESS, JournalledUser)):
             return int, (id(value),)
         if inspect.isroutine(value):
             cells = getattr(value, "__closure__", None) or ()

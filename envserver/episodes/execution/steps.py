@@ -62,7 +62,10 @@ class Step:
     async def run(self) -> None:
         environment, tools = self._live.environment, self._runner.tools
         is_last = self._ending is not None
-        outcome = await call(environment, tools, self._action, self._arguments, self._work, is_last)
+        with self._runner.user.stepping(self._intent):
+            outcome = await call(
+                environment, tools, self._action, self._arguments, self._work, is_last
+            )
         self.observation = outcome.observation
         if outcome.earned is not None:
             self._earned = share_of(outcome.earned, environment.reward_range)

@@ -43,7 +43,10 @@ async def graded(
         started, stalled_before_s = time.monotonic(), stalled_s()
         verdict: Score | Blame
         if pending.score is None:
-            verdict = await verify(live.environment, pending.answer, runner.spec.limits.grading_s)
+            with runner.user.grading():
+                verdict = await verify(
+                    live.environment, pending.answer, runner.spec.limits.grading_s
+                )
         else:
             verdict = Score(0, explanation=pending.score.explanation)
     if stalled_s() > stalled_before_s:

@@ -34,7 +34,7 @@ class Flaw(BaseModel):
     details: str = ""
     """They may give the reference away, so they stay on the server."""
     may_pass: bool = False
-    """Nothing could be graded. An outage can cause that too, so a reset tries the task again."""
+    """An outage or a user model may be the cause, so a reset tries the task again."""
 
     def __str__(self) -> str:
         return f"{self.summary} {self.details}".strip()

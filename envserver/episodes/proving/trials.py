@@ -55,6 +55,8 @@ class Trial:
     timed_out: bool = False
     was_starved: bool = False
     """Whether the host was so busy that a failure may be due to that."""
+    had_user: bool = False
+    """Whether a user model took part, so that another try may go otherwise."""
 
 
 class _Player(Agent):
@@ -142,6 +144,7 @@ class Trials:
             fault=runner.faults.reason,
             timed_out=timed_out,
             was_starved=load.withheld_s(live.cpu_s) > harmless_s,
+            had_user=runner.user.has_replied,
         )
         if isinstance(verdict, Score):
             return replace(

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from envserver.episodes.errors import LabelError, ResumeError
+from envserver.llm.address import URL_PATTERN
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.problems import describe_problems
 
@@ -85,7 +86,7 @@ class Bounds(_Table):
 
 
 class Judge(_Table):
-    url: str = Field(pattern=r"^https?://([^/]*@)?(\[[^/]+\]|[^/:?]+)(:\d{1,5})?([/?].*)?$")
+    url: str = Field(pattern=URL_PATTERN)
     model: str
     rubric: str
     key_variable: str | None = None
