@@ -109,7 +109,8 @@ class Auditor:
             raise self._reject(f"There is no reference solution: {error}.") from None
         rewards = [first.reward or 0]
         for _ in range(repeats - 1):
-            if not self._succeeds(again := await self._play(name, solve)):
+            again = await self._play_reference(lambda: self._play(name, solve))
+            if not self._succeeds(again):
                 raise self._reject_as_flaky(name, first, again)
             rewards.append(again.reward or 0)
         self._outputs = self._files_written_in(first) | watch.written
@@ -121,8 +122,9 @@ class Auditor:
         name = f"{REFERENCE}, parked and forked half way,"
         half = (self._reference_calls + 1) // 2
         agent_for = functools.partial(RestoringAgent, self._manager, self._loaded, half)
+        play_once = functools.partial(self._play, name, self._definition.solve, None, agent_for)
         for _ in range(2):
-            outcome = await self._play(name, self._definition.solve, agent_for=agent_for)
+            outcome = await self._play_reference(play_once)
             if not self._succeeds(outcome):
                 break
             if not is_steady or abs((outcome.reward or 0) - (usual.reward or 0)) < NOISE:
@@ -141,12 +143,13 @@ class Auditor:
         self, name: str, script: Script, reward: float, first: First | None = None
     ) -> Outcome:
         is_right = self._succeeds if reward else _earns_nothing
-        outcome = await self._play(name, script, first)
+        play_once = functools.partial(self._play, name, script, first)
+        outcome = await (self._play_reference(play_once) if reward else play_once())
         if is_right(outcome):
             self._audit.trials.append(name)
             return outcome
         for _ in range(SECOND_LOOKS if outcome.trajectory_id else 0):
-            if is_right(again := await self._play(name, script, first)):
+            if is_right(again := await play_once()):
                 raise self._reject_as_flaky(name, outcome, again)
         wanted = "" if outcome.reward is None else f", not {reward:g}"
         raise self._reject(f"{name} {_result(outcome)}{wanted}. {outcome.explanation}", outcome)
@@ -226,26 +229,20 @@ class Auditor:
         agent_for: Callable[[Episode], ScriptedAgent] = ScriptedAgent,
     ) -> Outcome:
         reset = self._reset.model_copy(update={"labels": {"check": name.removesuffix(",")}})
-        attempt = functools.partial(
-            play, self._manager, self._loaded, reset, script, first, agent_for
-        )
-        outcome = await attempt()
-        for _ in range(SECOND_LOOKS):
-            # A script cannot foresee what a user model says, so the reference gets more tries.
-            if (
-                not name.startswith(REFERENCE)
-                or self._succeeds(outcome)
-                or not self._had_user(outcome)
-            ):
-                break
-            if self._succeeds(again := await attempt()) and not self._audit.warnings:
-                self._warn(
-                    f"{REFERENCE} depends on the user model: once it {_result(outcome)}.", outcome
-                )
-            outcome = again
+        outcome = await play(self._manager, self._loaded, reset, script, first, agent_for)
         if outcome.reward is None and USER_FAILED in outcome.explanation:
             raise SetupError(outcome.explanation)  # it says nothing about the task
         return outcome
+
+    async def _play_reference(self, play_once: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        """A script cannot foresee what a user model says, so with one it gets more tries."""
+        first = last = await play_once()
+        for _ in range(SECOND_LOOKS):
+            if not self._succeeds(last) and self._had_user(last):
+                last = await play_once()
+        if last is not first and self._succeeds(last) and not self._audit.warnings:
+            self._warn(f"{REFERENCE} depends on the user model. Once it {_result(first)}.", first)
+        return last
 
     def _had_user(self, outcome: Outcome) -> bool:
         if outcome.reward is None or not self._manager.services.user_models.of(self._loaded):

@@ -29,19 +29,15 @@ def reads_user_model(definition: type) -> bool:
 
 def _code_of(member: object) -> object:
     function = member.fget if isinstance(member, property) else member
-    return (
-        getattr(inspect.unwrap(function), "__code__", None)
-        if inspect.isfunction(function)
-        else None
-    )
+    if not inspect.isfunction(function):
+        return None
+    return getattr(inspect.unwrap(function), "__code__", None)
 
 
 def _uses_in(code: object) -> Iterator[str]:
     if isinstance(code, CodeType):
         if NAME in code.co_names:
-            steps = dis.get_instructions(code)
-            yield from (
-                step.opname for step in steps if step.argval == NAME and "ATTR" in step.opname
-            )
+            uses = {step.opname for step in dis.get_instructions(code) if step.argval == NAME}
+            yield from uses & {"LOAD_ATTR", "STORE_ATTR"}
         for inner in code.co_consts:
             yield from _uses_in(inner)

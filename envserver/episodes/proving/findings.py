@@ -160,6 +160,8 @@ def _grader_digest(loaded: LoadedEnvironment) -> str:
     classes = [base for each in (definition, *definition.families.values()) for base in each.mro()]
     for name in sorted({each.__module__.partition(".")[0] for each in classes} - {"envserver"}):
         digest.update(_code_digest(name) if name not in sys.stdlib_module_names else b"")
+    shared = [loaded.base / os.path.expanduser(file) for file in definition.shared_files]
+    digest.update(repr(_changes_of(*shared)).encode() if shared else b"")
     return digest.hexdigest()[:16]
 
 

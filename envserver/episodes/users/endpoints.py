@@ -82,7 +82,7 @@ class UserModels:
     def __init__(self, default: ModelAddress | None, *, is_optional: bool) -> None:
         """It is optional where episodes are only played again, with the replies that they had."""
         self._is_optional = is_optional
-        self._default = default and UserEndpoint(default)
+        self._default = UserEndpoint(default) if default else None
         self._own: dict[LoadedEnvironment, UserEndpoint] = {}
 
     def assign(self, loaded: LoadedEnvironment, address: ModelAddress | None) -> None:

@@ -42,7 +42,8 @@ class JournalledUser:
         self._endpoint = endpoint
         self._original = original
         self._phase = _Phase(GRADING)
-        self._unseen = _unseen_in(original or trajectory)
+        self._unseen = _unseen_in(trajectory)
+        self._of_grading = (original or trajectory).grading_replies
         self._intents = [step.intent for step in trajectory.steps] if endpoint else []
 
     @contextlib.contextmanager
@@ -58,7 +59,7 @@ class JournalledUser:
         return self._during(_Phase(intent.step, recorded, self.record))
 
     def grading(self) -> contextlib.AbstractContextManager[None]:
-        return self._during(_Phase(GRADING, keep=self.record))
+        return self._during(_Phase(GRADING, list(self._of_grading), self.record))
 
     def repeating(
         self, step: int, trajectory: Trajectory
@@ -70,10 +71,15 @@ class JournalledUser:
         request: dict[str, Any] = {**sampling, "messages": [dict(each) for each in messages]}
         digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
         phase = self._phase
-        known = _take(phase.recorded, digest) or self._unseen.pop(digest, None)
+        known = _take(phase.recorded, digest) or _take(self._unseen, digest)
+        if known is None and phase.recorded and phase.step is not GRADING:
+            # A request may differ the second time, as by a date in it. What the agent read cannot.
+            known = phase.recorded.pop(0)
         text = known.text if known else await self._ask(request)
         self.has_replied = True
-        if phase is self._phase:  # or a task of the environment's has outlived its step
+        is_journalled = known and phase.step is GRADING and self._original is None
+        # A task of the environment's may have outlived its step.
+        if phase is self._phase and not is_journalled:
             phase.keep(UserReply(step=phase.step, request=digest, text=text))
         if text is None:
             raise UserRefusedError("The user model gave no reply to what the agent wrote.")
@@ -119,22 +125,20 @@ def _replies_at(step: int, trajectory: Trajectory | None) -> list[UserReply]:
     return list((trajectory.steps[step - 1] if step else trajectory.ready).user_replies)
 
 
-def _take(recorded: list[UserReply], digest: str) -> UserReply | None:
-    """A request may differ when it is made again, as by a time in it. The agent's past cannot."""
-    if not recorded:
-        return None
-    return recorded.pop(next((n for n, each in enumerate(recorded) if each.request == digest), 0))
+def _take(replies: list[UserReply], digest: str) -> UserReply | None:
+    found = (replies.pop(n) for n, each in enumerate(replies) if each.request == digest)
+    return next(found, None)
 
 
-def _unseen_in(trajectory: Trajectory) -> dict[str, UserReply]:
-    """By request: the replies whose step was interrupted or lost, and those of a grading."""
-    unseen: dict[str, UserReply] = {}
+def _unseen_in(trajectory: Trajectory) -> list[UserReply]:
+    """The replies of steps that were interrupted or lost, unless a later step has had them."""
+    unseen: list[UserReply] = []
     for step in trajectory.steps:
         for reply in step.user_replies:
-            unseen[reply.request] = reply
-            if step.result and not step.result.interrupted and not step.is_lost:
-                del unseen[reply.request]
-    return unseen | {reply.request: reply for reply in trajectory.grading_replies}
+            _take(unseen, reply.request)
+        if step.result is None or step.result.interrupted or step.is_lost:
+            unseen += step.user_replies
+    return unseen
 
 
 def _texts_in(value: object) -> Iterator[str]:
