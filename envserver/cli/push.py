@@ -69,9 +69,7 @@ def push(
         if user is None and out is None:
             raise EnvserverError(f"{loaded.name} needs a user model. {HOW_TO_GIVE_ONE}")
         if out is not None:
-            warn(
-                f"Give the Space the secrets {USER_URL}, {USER_MODEL} and any {USER_KEY}."
-            )
+            warn(f"Give the Space the secrets {USER_URL}, {USER_MODEL} and any {USER_KEY}.")
     elif user_url != os.environ.get(USER_URL):  # for an environment whose need does not show
         user = user_model_at(user_url, user_model)
     publication = Publication(
