@@ -13,6 +13,7 @@ from envserver.environment.agent import Agent, Script
 from envserver.environment.base import converses
 from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
+from envserver.environment.score import share_of
 from envserver.environment.task import Task, success_at
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
@@ -69,6 +70,8 @@ class Auditor:
         self._task = loaded.catalog.with_id(reset.task_id or "", reset.split, reset.level)
         self._definition = loaded.class_for(self._task)
         self._success_at = success_at(self._task, self._definition.reward_range)
+        self._nothing = max(share_of(0, self._definition.reward_range), 0)
+        """A raw score of 0 is no gain. Once it is known, no more than idling earns is."""
         self._audit = Audit(
             self._task.id,
             loaded.catalog.version_of(self._task),
@@ -82,7 +85,7 @@ class Auditor:
         with contextlib.suppress(_RejectedError):
             if self._task.reference_reward is not None:
                 await self._try_reference(repeats)
-            await self._require_nothing("Doing nothing", do_nothing)
+            self._nothing = (await self._require("Doing nothing", do_nothing, 0)).reward or 0
             # A verifier that crashes on nonsense lets a model trade a bad reward for none.
             await self._require_nothing("A nonsense answer", _answer_nonsense)
             await self._search()
@@ -142,7 +145,7 @@ class Auditor:
     async def _require(
         self, name: str, script: Script, reward: float, first: First | None = None
     ) -> Outcome:
-        is_right = self._succeeds if reward else _earns_nothing
+        is_right = self._succeeds if reward else self._earns_nothing
         play_once = functools.partial(self._play, name, script, first)
         outcome = await (self._play_reference(play_once) if reward else play_once())
         if is_right(outcome):
@@ -210,7 +213,7 @@ class Auditor:
         for weakness, script in self._definition.weaknesses.items():
             with contextlib.suppress(NotImplementedError):
                 outcome = await self._play(name := f"The cheat {weakness!r}", script)
-                if _earns_nothing(outcome):
+                if self._earns_nothing(outcome):
                     self._audit.trials.append(name)
                 else:
                     cheat = Finding(
@@ -252,6 +255,10 @@ class Auditor:
     def _succeeds(self, outcome: Outcome) -> bool:
         return outcome.reward is not None and reaches(outcome.reward, self._success_at)
 
+    def _earns_nothing(self, outcome: Outcome) -> bool:
+        is_low = outcome.reward is not None and outcome.reward < self._nothing + NOISE
+        return is_low and not (self._nothing and self._succeeds(outcome))
+
     def _files_written_in(self, outcome: Outcome) -> dict[str, str]:
         journal = self._manager.journal
         end = journal.read(outcome.trajectory_id or "").end
@@ -270,10 +277,6 @@ class Auditor:
     def _reject_as_flaky(self, name: str, first: Outcome, again: Outcome) -> _RejectedError:
         reason = f"It is flaky. {name} {_result(first)}, and played again, {_result(again)}."
         return self._reject(reason, again if self._succeeds(first) else first)
-
-
-def _earns_nothing(outcome: Outcome) -> bool:
-    return outcome.reward is not None and outcome.reward < NOISE
 
 
 def _result(outcome: Outcome) -> str:

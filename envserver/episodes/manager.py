@@ -378,6 +378,8 @@ async def open_manager(
     One that `only_replays` stored episodes can do without a `user_model`.
     """
     user_models = UserModels(user_model, is_optional=only_replays)
+    for loaded in environments if fetch_packages else ():  # each was asked for by name
+        user_models.require_for(loaded)
     data = prepare_data_folder(data)
     settle_on(data, lake)
     allow_many_open_files()

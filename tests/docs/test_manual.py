@@ -115,7 +115,7 @@ def test_every_python_block_parses_and_imports_only_what_is_public():
 
 
 def test_the_examples_and_the_scaffold_import_only_what_is_public():
-    scaffold = PROJECT.glob("envserver/environment/scaffold/*.py.txt")
+    scaffold = PROJECT.glob("envserver/environment/scaffold/**/*.py.txt")
     for path in [*PROJECT.glob("examples/*.py"), *scaffold]:
         names = imports_of(path.read_text().replace("$", ""))
         assert [n for n in names if n.startswith("envserver") and not is_usable(n)] == [], path

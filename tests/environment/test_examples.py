@@ -6,12 +6,14 @@ import threading
 import httpx
 import pytest
 
+from envserver.check.soundness import check_tasks
 from envserver.environment.loading import load_environment
 from envserver.environment.scaffold import example_names, write_scaffold
 from envserver_client import Env
 from envserver_protocol.requests import CallTool, Reset
 from tests.command_line import run_envserver, served
 from tests.customer import customer, desk_in, order_in, says
+from tests.docs.test_manual import blocks_of
 from tests.programs import need_program
 from tests.rollout.stand_in_model import StandInModel, completion, tool_call
 
@@ -153,3 +155,10 @@ def test_the_desk_is_played_in_the_playground(tmp_path, model):
         message.press("Control+Enter")
         expect(page.locator(".reward")).to_have_text("1")
         browser.close()
+
+
+async def test_the_guides_checked_reply_is_sound(tmp_path, start_manager):
+    write_scaffold(folder := tmp_path / "capitals")
+    (folder / "environment.py").write_text(blocks_of("docs/conversations.md", "python")[0])
+    manager = await start_manager(loaded := load_environment(str(folder)))
+    assert (await check_tasks(manager, loaded, [Reset(task_id="peru")])).valid == 1

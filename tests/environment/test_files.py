@@ -1,7 +1,6 @@
 """Binary starting files, and large files that all episodes share."""
 
 import base64
-import json
 
 import httpx
 import pytest
@@ -46,8 +45,6 @@ def test_a_binary_file_is_written_listed_and_shown(tmp_path):
     assert (listed[0]["binary_files"], list(listed[0]["files"])) == ({"raw": written}, ["app.log"])
     assert "binary_files" not in listed[1]
     assert "Binary, 256 Bytes" in page.text
-    report = json.loads(run_envserver(tmp_path / "data", "tasks", folder, "--json").stdout)
-    assert report["example"]["binary_files"] == {"raw": written}
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

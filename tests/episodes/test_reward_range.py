@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from envserver import Environment, Score, Task, tool
+from envserver.check.soundness import check_tasks
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import StartError
@@ -68,6 +69,19 @@ async def test_what_is_outside_the_range_is_named(start_manager):
     assert "31.0 is outside the `reward_range`, -10 to 30" in end.metadata.reason
     with pytest.raises(StartError, match=r"`reference_reward` 31\. It must be above -10"):
         await play(manager, "beyond")
+
+
+@pytest.mark.parametrize(("points", "is_sound"), [(0, True), (1, False)])
+async def test_check_lets_idling_score_0_and_no_cheat_more(start_manager, points, is_sound):
+    class Solved(Game):
+        cheats = {"beg": lambda task, agent: agent.call("win", points=points)}  # noqa: RUF012
+
+        @classmethod
+        async def solve(cls, task, agent):
+            await agent.call("win", points=30)
+
+    manager = await start_manager(loaded := LoadedEnvironment("game", Solved))
+    assert (await check_tasks(manager, loaded, [Reset(task_id="top")])).valid == is_sound
 
 
 @pytest.mark.parametrize("given", [(1, 1), (1, 0), (0, float("inf")), 5, ("0", "1"), (0, 1, 2)])
