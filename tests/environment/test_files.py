@@ -10,12 +10,15 @@ from envserver.environment.loading import LoadedEnvironment, load_environment
 from envserver.environment.task import version_of
 from envserver.sandbox.backends import backend_names
 from envserver.sandbox.errors import ImageError
+from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.shared_files import find_shared_files, shared_image
 from envserver.toolkit import StandardTools
 from envserver_client import Env
 from envserver_protocol.requests import CallTool, Reset
 from tests.command_line import run_envserver, served
+from tests.images.making import busybox_layer, write_layout
 from tests.scaffolds import scaffold
+from tests.wheels import write_wheel
 
 BINARY = bytes(range(256))
 BACKENDS = [
@@ -24,6 +27,17 @@ BACKENDS = [
 ]
 VANDALISE = """cd "$SHARED_FILES"; chmod u+w . big; echo more >> big; truncate -s 1 big; rm -f big
 echo new > other; cd ..; mv shared moved; cd "$SHARED_FILES"; ls; wc -c < big"""
+
+
+class Reading(StandardTools[Task]):
+    @classmethod
+    def tasks(cls, query):
+        return [Task(id="read", prompt="Read.")]
+
+    async def verify(self, answer):
+        async with self.fresh_sandbox() as sandbox:
+            read = await sandbox.run('cat "$SHARED_FILES/big"')
+        return Score(float(read.stdout == BINARY * 2**14))
 
 
 def test_a_file_has_one_version_as_text_and_as_bytes():
@@ -53,19 +67,10 @@ async def test_a_shared_file_is_read_only_and_in_every_sandbox(
 ):
     (tmp_path / "big").write_bytes(BINARY * 2**14)
 
-    class Reading(StandardTools[Task]):
+    class Big(Reading):
         shared_files = (tmp_path / "big",)
 
-        @classmethod
-        def tasks(cls, query):
-            return [Task(id="read", prompt="Read.")]
-
-        async def verify(self, answer):
-            async with self.fresh_sandbox() as sandbox:
-                read = await sandbox.run('cat "$SHARED_FILES/big"')
-            return Score(float(read.stdout == BINARY * 2**14))
-
-    loaded = LoadedEnvironment("reading", Reading)
+    loaded = LoadedEnvironment("reading", Big)
     with provide(backend):
         manager = await start_manager(loaded, backend=backend, images=images)
         episode = await manager.open_episode(loaded, Reset())
@@ -114,3 +119,25 @@ def test_push_carries_those_that_are_ignored_or_outside(tmp_path):
     copy = load_environment(str(tmp_path / "space/environment"))
     found = find_shared_files(copy.definition.shared_files, copy.base)
     assert [file.read_bytes() for file in found if file.is_relative_to(copy.base)] == [BINARY] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["namespace", "process"])
+async def test_they_join_packages_and_images(backend, start_manager, images, tmp_path):
+    (tmp_path / "data.txt").write_text("shared\n")
+    wheel = write_wheel(tmp_path / "wheels", "greeting", "WORD = 'hello'")
+    import_image(images, str(write_layout(tmp_path / "layout", busybox_layer())), "shared-busybox")
+
+    class Both(Reading):
+        shared_files, sandbox_packages = (tmp_path / "data.txt",), (str(wheel),)
+
+        @classmethod
+        def tasks(cls, query):
+            return [Task(id="host", prompt=""), Task(id="own", prompt="", image="shared-busybox")]
+
+    loaded = LoadedEnvironment("both", Both)
+    manager = await start_manager(loaded, backend=backend, images=images)
+    for task_id in ("host", "own") if backend == "namespace" else ("host",):
+        sandbox = await (await manager.open_episode(loaded, Reset(task_id=task_id))).sandbox()
+        read = await sandbox.run('cat "$SHARED_FILES/data.txt" "$PYTHONPATH/greeting.py"')
+        assert read.text == "shared\nWORD = 'hello'"
