@@ -25,7 +25,7 @@ from pathlib import Path
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.extras import has_server
 from envserver_client.server import Server
-from envserver_protocol.owners import Offer, ServeRequest, is_same_user
+from envserver_protocol.owners import Offer, ServeRequest, is_same_user, user_variables
 
 JOIN_WITHIN_S = 10
 STOP_WITHIN_S = 15
@@ -50,14 +50,15 @@ class PrivateServer:
         trusted: bool,
     ) -> Server:
         """Blocks until it is served. A server that has died is replaced."""
-        key = (environment, tasks, columns, holdout, trusted, _last_change(tasks))
+        user = user_variables()
+        key = (environment, tasks, columns, holdout, trusted, user, _last_change(tasks))
         with self._turn:
             if not self._is_alive():
                 self.unlock()
                 self._lifeline = self._join()
             if key not in self._serving:
                 with _as_file(tasks) as path:
-                    request = ServeRequest(environment, path, dict(columns), holdout, trusted)
+                    request = ServeRequest(environment, path, dict(columns), holdout, trusted, user)
                     self._serving[key] = self._ask(request)
             return self._serving[key]
 

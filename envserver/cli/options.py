@@ -70,6 +70,15 @@ Addresses = Annotated[
 Rewards = Annotated[
     Path | None, option("--rewards", "Settings that shape the reward, in TOML.", metavar="FILE")
 ]
+UserUrl = Annotated[
+    str | None,
+    option(
+        "--user-url",
+        "An OpenAI-compatible endpoint for a simulated user. Its key is ENVSERVER_USER_KEY.",
+        metavar="URL",
+    ),
+]
+UserModel = Annotated[str | None, option("--user-model", "That model's name.", metavar="NAME")]
 Columns = Annotated[
     list[str] | None,
     option(

@@ -14,6 +14,7 @@ from envserver.cli.running import run_until_stopped
 from envserver.cli.show import TrajectoryId
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import open_manager
+from envserver.episodes.users.endpoints import user_model_at
 from envserver.lake.location import open_journal
 from envserver.rollout import replaying
 
@@ -28,6 +29,8 @@ def replay(
     holdout: options.Holdout = 0,
     variables: options.Variables = None,
     addresses: options.Addresses = None,
+    user_url: options.UserUrl = None,
+    user_model: options.UserModel = None,
     backend: options.Backend = "auto",
     image: options.Image = None,
     images: options.Images = None,
@@ -36,6 +39,7 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run an episode's actions again under its limits. Exits with 1 if anything differs."""
+    user = user_model_at(user_url, user_model)
     original = open_journal(Path(os.path.expanduser(data)), lake).read(trajectory_id)
     loaded = options.load_with_tasks(
         folder or original.start.environment, tasks, columns, holdout, variables, addresses, data
@@ -44,7 +48,10 @@ def replay(
         image = original.start.image_digest
 
     async def play_again() -> replaying.ReplayReport:
-        async with open_manager([loaded], data, backend, Limits(), image, images) as manager:
+        opening = open_manager(
+            [loaded], data, backend, Limits(), image, images, user_model=user, only_replays=True
+        )
+        async with opening as manager:
             return await replaying.replay(manager, loaded, original)
 
     report = run_until_stopped(play_again())

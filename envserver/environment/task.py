@@ -1,5 +1,7 @@
 """A task, and the question that an environment answers with a list of them."""
 
+import base64
+import contextlib
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import to_json
 
+from envserver.environment.errors import DefinitionError
+from envserver.environment.score import RewardRange, share_of
 from envserver.sandbox.building.recipes import ImageRecipe
 from envserver.sandbox.network.rules import AllowList
 from envserver.tasks.source import TaskSource
@@ -32,15 +36,15 @@ class Task(BaseModel):
 
     id: str = Field(min_length=1, max_length=MAX_TASK_ID)
     prompt: str
-    files: dict[str, str] = {}
-    """The starting files, by path relative to the working directory."""
+    files: Mapping[str, str | bytes] = {}
+    """The starting files, by path relative to the working directory. Text is written as UTF-8."""
     split: str | None = None
     """The only split that offers this task. None accepts whichever split was asked for."""
     level: int | None = None
     """The difficulty, from 1. None accepts whichever level was asked for."""
-    reference_reward: float | None = Field(default=1.0, gt=0, le=1)
-    """The least that the reference solution earns, and that counts as a success: 1 unless the task
-    is open-ended. None if it is known to have no reference."""
+    reference_reward: float | None = Field(default=1.0, allow_inf_nan=False)
+    """The least that the reference solution earns, and that counts as a success. Unless it is
+    given, that is the top of the `reward_range`. None if it is known to have no reference."""
     tools: tuple[str, ...] | None = None
     """The only ones that it offers, besides `submit`. None for all of the environment's."""
     image: str | ImageRecipe | None = None
@@ -83,12 +87,28 @@ class TaskQuery:
     """The user's `--tasks`, or None for the environment's own tasks."""
 
 
-def success_at(task: Task) -> float:
-    return task.reference_reward or 1.0
+def success_at(task: Task, reward_range: RewardRange) -> float:
+    """From 0 to 1. Raises DefinitionError."""
+    least = task.reference_reward
+    if least is None or (least == 1 and "reference_reward" not in task.model_fields_set):
+        return 1.0
+    if not 0 < (share := share_of(least, reward_range)) <= 1:
+        raise DefinitionError(
+            f"The task {task.id!r} has the `reference_reward` {least:g}. It must be above "
+            f"{reward_range[0]:g} and at most {reward_range[1]:g}, by the `reward_range`."
+        )
+    return share
 
 
-def is_success(task: Task, outcome: float) -> bool:
-    return reaches(outcome, success_at(task))
+def is_success(task: Task, outcome: float, reward_range: RewardRange) -> bool:
+    return reaches(outcome, success_at(task, reward_range))
+
+
+def former_prompt(task: Task) -> str:
+    prompt = task.prompt
+    for phrase, former in task.former_wording.items():
+        prompt = prompt.replace(phrase, former)
+    return prompt
 
 
 def version_of(task: Task, roots: Sequence[Path] = ()) -> str:
@@ -96,11 +116,31 @@ def version_of(task: Task, roots: Sequence[Path] = ()) -> str:
 
     A path below one of `roots` counts from there, so that those folders can move.
     """
-    given = _comparable(task.model_dump(exclude_defaults=True), roots)
-    text = to_json(given, bytes_mode="hex", fallback=str)
+    fields = task.model_dump(exclude_defaults=True)
+    if task.files and "files" in fields:
+        fields["files"] = {path: _text_if_any(each) for path, each in fields["files"].items()}
+    text = to_json(_comparable(fields, roots), bytes_mode="hex", fallback=str)
     for phrase, former in task.former_wording.items():
         text = text.replace(to_json(phrase)[1:-1], to_json(former)[1:-1])
     return hashlib.sha256(text).hexdigest()[:16]
+
+
+def files_for_json(task: Task) -> dict[str, dict[str, str]]:
+    """`files` has those that are text, and `binary_files` any others, in Base64."""
+    shown: dict[str, dict[str, str]] = {"files": {}}
+    for path, given in task.files.items():
+        if isinstance(content := _text_if_any(given), str):
+            shown["files"][path] = content
+        else:
+            shown.setdefault("binary_files", {})[path] = base64.b64encode(content).decode()
+    return shown
+
+
+def _text_if_any(content: str | bytes) -> str | bytes:
+    """A file is the same whether it was given as text or as that text's bytes."""
+    with contextlib.suppress(UnicodeDecodeError):
+        return content.decode() if isinstance(content, bytes) else content
+    return content
 
 
 def _comparable(value: object, roots: Sequence[Path]) -> object:

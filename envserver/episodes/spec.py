@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from envserver.environment.base import Environment, converses
 from envserver.environment.errors import DefinitionError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, success_at
 from envserver.environment.tools import Tool, message_tools
 from envserver.environment.variety import shown_as
 from envserver.episodes.errors import ResumeError, StartError
@@ -47,10 +47,16 @@ class EpisodeSpec:
     labels: dict[str, Any] = field(default_factory=dict)
     parent: Trajectory | None = None
     """For a fork that is about to start: the episode that it comes from, up to the snapshot."""
+    original: Trajectory | None = None
+    """For a replay: the episode that it repeats, which has the user model's replies."""
 
     @property
     def definition(self) -> type[Environment[Any]]:
         return self.loaded.class_for(self.task)
+
+    @property
+    def success_at(self) -> float:
+        return success_at(self.task, self.definition.reward_range)
 
     @property
     def is_conversation(self) -> bool:

@@ -13,7 +13,7 @@ class Stopwatch:
         self._on_limit = on_limit
         self._started = 0.0
         self._should_run = False
-        self._is_held = False
+        self._holds = 0
         self._alarm: Timer | None = None
 
     @property
@@ -31,16 +31,16 @@ class Stopwatch:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """While the server keeps the episode waiting."""
-        self._is_held = True
+        self._holds += 1
         self._update()
         try:
             yield
         finally:
-            self._is_held = False
+            self._holds -= 1
             self._update()
 
     def _update(self) -> None:
-        runs = self._should_run and not self._is_held
+        runs = self._should_run and not self._holds
         if runs and self._alarm is None:
             self._started = running_time()
             self._alarm = Timer(self._limit_s - self._earlier_s, self._on_limit)

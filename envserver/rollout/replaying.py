@@ -44,7 +44,8 @@ async def replay(
     # Only the verifier's own reward is compared, so no judge is asked.
     unshaped = start.model_copy(update={"rewards": None})
     spec = recorded_spec(loaded, task, unshaped, manager.limits, PLAIN)
-    episode = await manager.start_episode(replace(spec, labels=labels), reset, trusted=True)
+    spec = replace(spec, labels=labels, original=original)
+    episode = await manager.start_episode(spec, reset, trusted=True)
     try:
         difference = await _first_difference(episode, original)
     finally:

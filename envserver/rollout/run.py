@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from envserver.episodes.rewards import JUDGE_FAILED
+from envserver.episodes.users.endpoints import USER_FAILED
 from envserver.llm.errors import PassingError
 from envserver.rollout.plans import Plan
 from envserver.rollout.policy import Memory, Policy, Rollout
@@ -115,9 +116,11 @@ class Run:
             if rollout.reward is not None or rollout.broken_task:
                 break
         judge_failed = rollout.reward is None and JUDGE_FAILED in rollout.explanation
-        self._failures_in_a_row = (self._failures_in_a_row + 1) * (policy_failed or judge_failed)
+        user_failed = rollout.reward is None and USER_FAILED in rollout.explanation
+        has_failed = policy_failed or judge_failed or user_failed
+        self._failures_in_a_row = (self._failures_in_a_row + 1) * has_failed
         if self._failures_in_a_row >= FAILURES_TO_STOP:
-            who = "model" if policy_failed else "judge"
+            who = "model" if policy_failed else "judge" if judge_failed else "user model"
             raise EnvserverError(
                 f"The run stops, since the {who} keeps failing. {rollout.explanation}"
             )

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from envserver.environment.loading import load_environment
 from envserver.episodes.manager import EpisodeManager
+from envserver.episodes.users.endpoints import user_model_at
 from envserver.server.app import EnvironmentRouter
 from envserver.server.serving import listen, serving, url_of
 from envserver.tasks.choice import TaskChoice
@@ -63,6 +64,7 @@ class _Loader:
                 f"Sandboxes could read {secret}, which holds answers. Move it out of the system's "
                 "folders, or serve it with `envserver serve`, which covers it."
             )
+        self._router.manager.services.user_models.assign(loaded, user_model_at(*request.user))
         await self._router.manager.prepare(loaded)
         path = f"/{len(self._paths) + 1}"
         self._router.offer(loaded, [path], [loaded.name])
@@ -137,4 +139,5 @@ def _identity(request: ServeRequest) -> object:
     with contextlib.suppress(OSError):  # loading it says what is wrong
         content = _content_of(Path(tasks)) if tasks else None
     columns = tuple(request.columns.items())
-    return request.environment, content or tasks, columns, request.holdout, request.trusted
+    settings = (request.holdout, request.trusted, *request.user)
+    return request.environment, content or tasks, columns, settings

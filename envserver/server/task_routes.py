@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, model_validator
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, files_for_json, former_prompt
 from envserver.episodes.proving.proofs import Proofs
 from envserver.server.messages import JsonRoute
 from envserver_protocol.requests import MAX_TASK_ID, Name, Request
@@ -43,6 +43,8 @@ class PublicTask(BaseModel):
     level: int | None
     prompt: str
     files: dict[str, str]
+    binary_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """Those that are not UTF-8, in Base64."""
     broken: bool = Field(default=False, exclude_if=lambda broken: not broken)
     """It has failed its proof. It is still listed, so that no other task's index changes."""
 
@@ -56,11 +58,9 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
 
-    def public(task: Task, request: _Listing) -> PublicTask:
-        prompt = task.prompt
-        for phrase, former in task.former_wording.items() if request.former_wording else ():
-            prompt = prompt.replace(phrase, former)
-        shown = {"level": task.level, "prompt": prompt, "files": task.files}
+    def public(task: Task, former_wording: bool) -> PublicTask:
+        prompt = former_prompt(task) if former_wording else task.prompt
+        shown = {"level": task.level, "prompt": prompt, **files_for_json(task)}
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     @router.get("/splits")
@@ -83,7 +83,7 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
                 return catalog.with_id(body.task_id, body.split, body.level)
             return catalog.at(body.index or 0, body.split, body.level)
 
-        return {"task": public(await catalog.off_loop(look_up), body)}
+        return {"task": public(await catalog.off_loop(look_up), body.former_wording)}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
@@ -93,7 +93,9 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     async def task_range(body: RangeRequest) -> TaskList:
         """`start` and `stop` work as in a Python slice."""
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
-        listed = await catalog.off_loop(lambda: [public(task, body) for task in chosen])
+        listed = await catalog.off_loop(
+            lambda: [public(task, body.former_wording) for task in chosen]
+        )
         return TaskList(tasks=listed, env_name=loaded.name)
 
     return router

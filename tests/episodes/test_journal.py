@@ -157,7 +157,7 @@ def test_a_torn_last_record_is_left_out(stored):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"format":1', '"format":2', "journal format 2"),
+        ('"format":1', '"format":3', "journal format 3"),
         ('"record":"end"', '"record":"end', r"line \d+: is damaged"),
         ('"status":"submitted"', '"status":"odd"', "is damaged.*status"),
     ],

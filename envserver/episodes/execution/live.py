@@ -17,6 +17,7 @@ from envserver.episodes.execution.workspace import Workspace
 from envserver.episodes.host.faults import DISK_FULL, STALLED, Faults
 from envserver.episodes.services import Services
 from envserver.episodes.spec import EpisodeSpec
+from envserver.episodes.users.journalled import JournalledUser
 from envserver.journal import Trajectory
 from envserver.journal.images import keep_images, without_images
 from envserver.journal.records import CommandRecord, Content, FileChange, Ready, Result
@@ -49,6 +50,7 @@ class LiveEnvironment:
         shared: object,
         services: Services,
         faults: Faults,
+        user: JournalledUser,
     ) -> None:
         self.faults = faults
         self.processes = 0
@@ -59,6 +61,8 @@ class LiveEnvironment:
         self.environment.shared = shared
         self.environment.fresh_sandbox = self._fresh_sandbox
         self.environment.fresh_call = self._fresh_call
+        if not hasattr(self.environment, "user_model"):  # or the name is one of its own
+            self.environment.user_model = user
         self._first_attributes = attributes_digest(self.environment)
         self.cpu_s = 0.0
         """Of the fresh sandboxes so far, and of the agent's once it has been stopped."""

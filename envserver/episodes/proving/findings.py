@@ -34,7 +34,7 @@ class Flaw(BaseModel):
     details: str = ""
     """They may give the reference away, so they stay on the server."""
     may_pass: bool = False
-    """Nothing could be graded. An outage can cause that too, so a reset tries the task again."""
+    """An outage or a user model may be the cause, so a reset tries the task again."""
 
     def __str__(self) -> str:
         return f"{self.summary} {self.details}".strip()
@@ -160,6 +160,8 @@ def _grader_digest(loaded: LoadedEnvironment) -> str:
     classes = [base for each in (definition, *definition.families.values()) for base in each.mro()]
     for name in sorted({each.__module__.partition(".")[0] for each in classes} - {"envserver"}):
         digest.update(_code_digest(name) if name not in sys.stdlib_module_names else b"")
+    shared = [loaded.base / os.path.expanduser(file) for file in definition.shared_files]
+    digest.update(repr(_changes_of(*shared)).encode() if shared else b"")
     return digest.hexdigest()[:16]
 
 

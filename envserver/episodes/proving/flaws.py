@@ -2,11 +2,11 @@
 
 import contextlib
 
-from envserver.environment.task import success_at
 from envserver.episodes.proving.findings import Flaw
 from envserver.episodes.proving.trials import Trial, Trials
 from envserver.episodes.scripts import do_nothing
 
+MORE_TRIES_WITH_A_USER = 4
 TOO_BUSY = "The host was too busy to tell whether the task or the host is slow."
 
 
@@ -43,6 +43,9 @@ async def _flaw_of_reference(trials: Trials) -> Flaw | None:
     trial = await trials.play(solve)
     if not trial.succeeds:
         trial = await trials.play(solve, alone=trial.timed_out or trial.was_starved)
+    for _ in range(MORE_TRIES_WITH_A_USER):
+        if trial.had_user and not trial.succeeds:
+            trial = await trials.play(solve)
     if trial.succeeds:
         return None
     if trial.fault or trial.crashed:
@@ -52,9 +55,9 @@ async def _flaw_of_reference(trials: Trials) -> Flaw | None:
     if trial.reward is None:
         summary = f"Its reference solution cannot be graded. {trial.explanation}"
         return Flaw(summary=summary, may_pass=True)
-    wanted = success_at(trials.spec.task)
+    wanted = trials.spec.success_at
     summary = f"Its reference solution earns {trial.reward:g}, not {wanted:g}."
-    return Flaw(summary=summary, details=trial.explanation)
+    return Flaw(summary=summary, details=trial.explanation, may_pass=trial.had_user)
 
 
 def _is_cut_short(trial: Trial) -> bool:

@@ -18,6 +18,8 @@ class FunctionTask(Task):
         ),
     }
 
+    files: dict[str, str] = Field(default={})
+    """Only text."""
     entry_points: tuple[str, ...] = Field(min_length=1)
     """The only names that the tests take from the submission."""
     setup: str = ""
