@@ -155,6 +155,11 @@ class Server:
         page = await ask()
         return list(page.tasks)
 
+    async def levels(self, split: str, start: int, stop: int) -> dict[str, int | None]:
+        """By id. Only for a server whose tasks are parsed on demand."""
+        where = {"start": start, "stop": stop, "levels_only": True}
+        return dict((await self._ask_about_tasks("task_range", split, None, **where)).levels)
+
     async def task(
         self, task_id: str, split: str | None, former_wording: bool = False
     ) -> Fields | None:
