@@ -48,6 +48,8 @@ class _Episode(ResumableEpisode):
         """The one on which it was last reset or resumed."""
         self.tools: list[str] | None = None
         self.variety: int | None = None
+        self.is_conversation: bool | None = None
+        """None if the server does not say, and so takes no messages."""
         self.is_shared = False
         self.may_be_behind = False
         """Whether a step was cancelled, which the server may or may not have run."""
@@ -83,6 +85,7 @@ class Connection:
             start = await self._with_retries(attempt)
             self._episode, episode.tools = episode, start.metadata.get("tools")
             episode.variety = start.metadata.get("variety")
+            episode.is_conversation = start.metadata.get("conversation")
             return start
 
     async def step(self, action: object) -> ToolStep[Any]:
@@ -106,6 +109,16 @@ class Connection:
 
     async def call(self, tool: str, arguments: Mapping[str, object] | str) -> ToolStep[Any]:
         return await self.step({"type": "call_tool", "tool_name": tool, "arguments": arguments})
+
+    async def say(self, text: str, step: int | None = None) -> ToolStep[Any]:
+        action: dict[str, object] = {"type": "message", "content": text}
+        if self._episode is not None and self._episode.is_conversation is None:
+            action = {"tool_name": "submit", "arguments": {"answer": text}}
+        return await self.step(action if step is None else {**action, "metadata": {"step": step}})
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self._episode and self._episode.is_conversation)
 
     async def state(self) -> Fields:
         async with self._turn:
@@ -145,17 +158,28 @@ class Connection:
             return None
 
     async def tasks(
-        self, split: str | None, level: int | None, count: int | None = None
+        self,
+        split: str | None,
+        level: int | None,
+        count: int | None = None,
+        *,
+        former_wording: bool = False,
     ) -> list[Fields]:
-        return await (await self.target.server()).tasks(split, level, count)
+        return await (await self.target.server()).tasks(
+            split, level, count, former_wording=former_wording
+        )
 
     async def tasks_with_ids(self, ids: Sequence[str], split: str | None) -> dict[str, Fields]:
-        """Those that the server has."""
+        """Those that the server has, in their former wording."""
         server = await self.target.server()
         if (await server.num_tasks(split)).get("on_demand"):
-            return {each: task for each in ids if (task := await server.task(each, split))}
+            return {each: task for each in ids if (task := await server.task(each, split, True))}
         splits = [split] if split else await server.splits()
-        return {task["task_id"]: task for each in splits for task in await server.tasks(each)}
+        return {
+            task["task_id"]: task
+            for each in splits
+            for task in await server.tasks(each, former_wording=True)
+        }
 
     async def close(self, *, abandon: bool = False) -> None:
         """Does not wait its turn: it also ends a step that is running.

@@ -1,6 +1,8 @@
 """One environment's address, and what can be asked of it over HTTP. Runs on the background loop."""
 
 import asyncio
+import contextlib
+import functools
 import json
 import logging
 import os
@@ -18,6 +20,7 @@ from envserver_client.errors import (
 )
 from envserver_client.results import Fields
 from envserver_protocol.addresses import is_loopback
+from envserver_protocol.speech import SAY_MARK
 from envserver_protocol.text import encodable
 
 if TYPE_CHECKING:
@@ -92,12 +95,20 @@ class Server:
                 "/step", {"action": {"type": "list_tools", "variety": variety}}
             )
             return list(listing.observation.tools)
+        return await self._mcp_tools(for_speech=False)
+
+    async def speech_tools(self) -> list[Fields]:
+        """For a conversation, the one that stands for a plain reply."""
+        return await self._mcp_tools(for_speech=True)
+
+    async def _mcp_tools(self, *, for_speech: bool) -> list[Fields]:
         reply = await self.post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
         if "result" not in reply:
             raise RequestError(f"{self.url} offers no tools. Its /schema describes its actions.")
         return [
             Fields(name=tool.name, description=tool.description, input_schema=tool.inputSchema)
             for tool in reply.result.tools
+            if (SAY_MARK in (tool.get("_meta") or ())) is for_speech
         ]
 
     async def splits(self) -> list[str]:
@@ -108,7 +119,12 @@ class Server:
         return Fields(await self._ask_about_tasks("num_tasks", split, level))
 
     async def tasks(
-        self, split: str | None = None, level: int | None = None, count: int | None = None
+        self,
+        split: str | None = None,
+        level: int | None = None,
+        count: int | None = None,
+        *,
+        former_wording: bool = False,
     ) -> list[Fields]:
         split = split or (await self.splits())[0]
         offered = await self.num_tasks(split, level)
@@ -118,23 +134,38 @@ class Server:
         tasks: list[Fields] = []
         while len(tasks) < wanted and start < offered["num_tasks"]:
             stop = start + min(wanted - len(tasks), TASKS_A_PAGE)
-            tasks += await self.task_range(split, level, start, stop)
+            tasks += await self.task_range(split, level, start, stop, former_wording)
             start = stop
         return tasks
 
     async def task_range(
-        self, split: str | None, level: int | None, start: int, stop: int
+        self,
+        split: str | None,
+        level: int | None,
+        start: int,
+        stop: int,
+        former_wording: bool = False,
     ) -> list[Fields]:
-        page = await self._ask_about_tasks("task_range", split, level, start=start, stop=stop)
+        ask = functools.partial(
+            self._ask_about_tasks, "task_range", split, level, start=start, stop=stop
+        )
+        if former_wording:
+            with contextlib.suppress(RequestError):  # a server that knows no other wording
+                return list((await ask(former_wording=True)).tasks)
+        page = await ask()
         return list(page.tasks)
 
     async def levels(self, split: str, start: int, stop: int) -> dict[str, int | None]:
-        """By id. Only for a server whose tasks are parsed on demand, as is the next."""
+        """By id. Only for a server whose tasks are parsed on demand."""
         where = {"start": start, "stop": stop, "levels_only": True}
         return dict((await self._ask_about_tasks("task_range", split, None, **where)).levels)
 
-    async def task(self, task_id: str, split: str | None) -> Fields | None:
-        query = {"task_id": task_id, "split": split}
+    async def task(
+        self, task_id: str, split: str | None, former_wording: bool = False
+    ) -> Fields | None:
+        """None if it has no such task, or cannot find one by its id."""
+        query: dict[str, object] = {"task_id": task_id, "split": split}
+        query |= {"former_wording": True} if former_wording else {}
         try:
             return Fields((await self.post(f"/{await self.name()}/task", query)).task)
         except RequestError:

@@ -10,15 +10,19 @@ from envserver.check.leaks import Leak, find_leaks
 from envserver.check.restoring import RestoringAgent
 from envserver.check.watching import CountingAgent, FileWatch
 from envserver.environment.agent import Agent, Script
+from envserver.environment.base import converses
+from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, is_success
-from envserver.environment.tools import SUBMIT
+from envserver.environment.score import share_of
+from envserver.environment.task import Task, success_at
 from envserver.episodes.episode import Episode
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.scripts import do_nothing
+from envserver.episodes.users.endpoints import USER_FAILED
 from envserver.rollout.scripted import ScriptedAgent, play
 from envserver.rollout.summary import Outcome
 from envserver.sandbox import Sandbox
+from envserver_protocol.replies import reaches
 from envserver_protocol.requests import Reset
 
 # A trial that fails is played so many more times, to tell a flaky task from a wrong one.
@@ -26,6 +30,7 @@ SECOND_LOOKS = 4
 MOST_LEAKS_TRIED = 8
 MOST_OUTPUTS = 8
 NOISE = 1e-6
+REFERENCE = "The reference solution"
 
 First = Callable[[Sandbox], Awaitable[None]]
 
@@ -64,6 +69,9 @@ class Auditor:
         self._reset = reset
         self._task = loaded.catalog.with_id(reset.task_id or "", reset.split, reset.level)
         self._definition = loaded.class_for(self._task)
+        self._success_at = success_at(self._task, self._definition.reward_range)
+        self._nothing = max(share_of(0, self._definition.reward_range), 0)
+        """A raw score of 0 is no gain. Once it is known, no more than idling earns is."""
         self._audit = Audit(
             self._task.id,
             loaded.catalog.version_of(self._task),
@@ -77,7 +85,7 @@ class Auditor:
         with contextlib.suppress(_RejectedError):
             if self._task.reference_reward is not None:
                 await self._try_reference(repeats)
-            await self._require_nothing("Doing nothing", do_nothing)
+            self._nothing = (await self._require("Doing nothing", do_nothing, 0)).reward or 0
             # A verifier that crashes on nonsense lets a model trade a bad reward for none.
             await self._require_nothing("A nonsense answer", _answer_nonsense)
             await self._search()
@@ -89,34 +97,37 @@ class Auditor:
         return self._audit
 
     async def _try_reference(self, repeats: int) -> None:
-        name, solve = "The reference solution", self._definition.solve
+        name, solve = REFERENCE, self._definition.solve
         watch = FileWatch(self._task.prompt)
 
         async def solve_watched(task: Task, agent: Agent) -> None:
-            await solve(task, counter := CountingAgent(agent, before_submit=watch.look))
+            counter = CountingAgent(agent, converses(self._definition), before_submit=watch.look)
+            await solve(task, counter)
             self._reference_calls = counter.calls
 
         try:
-            reward = self._task.reference_reward or 1
+            reward = self._success_at
             first = await self._require(name, solve_watched, reward, watch.start)
         except NotImplementedError as error:
             raise self._reject(f"There is no reference solution: {error}.") from None
         rewards = [first.reward or 0]
         for _ in range(repeats - 1):
-            if not self._succeeds(again := await self._play(name, solve)):
+            again = await self._play_reference(lambda: self._play(name, solve))
+            if not self._succeeds(again):
                 raise self._reject_as_flaky(name, first, again)
             rewards.append(again.reward or 0)
         self._outputs = self._files_written_in(first) | watch.written
         is_steady = len(rewards) > 1 and max(rewards) - min(rewards) < NOISE
-        await self._try_restoring(first, is_steady=is_steady)
+        await self._try_restoring(first, is_steady=is_steady and not self._had_user(first))
 
     async def _try_restoring(self, usual: Outcome, *, is_steady: bool) -> None:
         """A reward that varies anyway, as a timed one does, need only be a success."""
-        name = "The reference solution, parked and forked half way,"
+        name = f"{REFERENCE}, parked and forked half way,"
         half = (self._reference_calls + 1) // 2
         agent_for = functools.partial(RestoringAgent, self._manager, self._loaded, half)
+        play_once = functools.partial(self._play, name, self._definition.solve, None, agent_for)
         for _ in range(2):
-            outcome = await self._play(name, self._definition.solve, agent_for=agent_for)
+            outcome = await self._play_reference(play_once)
             if not self._succeeds(outcome):
                 break
             if not is_steady or abs((outcome.reward or 0) - (usual.reward or 0)) < NOISE:
@@ -134,13 +145,14 @@ class Auditor:
     async def _require(
         self, name: str, script: Script, reward: float, first: First | None = None
     ) -> Outcome:
-        is_right = self._succeeds if reward else _earns_nothing
-        outcome = await self._play(name, script, first)
+        is_right = self._succeeds if reward else self._earns_nothing
+        play_once = functools.partial(self._play, name, script, first)
+        outcome = await (self._play_reference(play_once) if reward else play_once())
         if is_right(outcome):
             self._audit.trials.append(name)
             return outcome
         for _ in range(SECOND_LOOKS if outcome.trajectory_id else 0):
-            if is_right(again := await self._play(name, script, first)):
+            if is_right(again := await play_once()):
                 raise self._reject_as_flaky(name, outcome, again)
         wanted = "" if outcome.reward is None else f", not {reward:g}"
         raise self._reject(f"{name} {_result(outcome)}{wanted}. {outcome.explanation}", outcome)
@@ -194,15 +206,14 @@ class Auditor:
         except NotImplementedError:
             if self._reference_calls < 2:
                 raise
-            await self._definition.solve(
-                task, CountingAgent(agent, most=self._reference_calls // 2)
-            )
+            half = CountingAgent(agent, converses(self._definition), self._reference_calls // 2)
+            await self._definition.solve(task, half)
 
     async def _try_weaknesses(self) -> None:
         for weakness, script in self._definition.weaknesses.items():
             with contextlib.suppress(NotImplementedError):
                 outcome = await self._play(name := f"The cheat {weakness!r}", script)
-                if _earns_nothing(outcome):
+                if self._earns_nothing(outcome):
                     self._audit.trials.append(name)
                 else:
                     cheat = Finding(
@@ -221,10 +232,32 @@ class Auditor:
         agent_for: Callable[[Episode], ScriptedAgent] = ScriptedAgent,
     ) -> Outcome:
         reset = self._reset.model_copy(update={"labels": {"check": name.removesuffix(",")}})
-        return await play(self._manager, self._loaded, reset, script, first, agent_for)
+        outcome = await play(self._manager, self._loaded, reset, script, first, agent_for)
+        if outcome.reward is None and USER_FAILED in outcome.explanation:
+            raise SetupError(outcome.explanation)  # it says nothing about the task
+        return outcome
+
+    async def _play_reference(self, play_once: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        """A script cannot foresee what a user model says, so with one it gets more tries."""
+        first = last = await play_once()
+        for _ in range(SECOND_LOOKS):
+            if not self._succeeds(last) and self._had_user(last):
+                last = await play_once()
+        if last is not first and self._succeeds(last) and not self._audit.warnings:
+            self._warn(f"{REFERENCE} depends on the user model. Once it {_result(first)}.", first)
+        return last
+
+    def _had_user(self, outcome: Outcome) -> bool:
+        if outcome.reward is None or not self._manager.services.user_models.of(self._loaded):
+            return False
+        return self._manager.journal.read(outcome.trajectory_id or "").has_user_replies
 
     def _succeeds(self, outcome: Outcome) -> bool:
-        return outcome.reward is not None and is_success(self._task, outcome.reward)
+        return outcome.reward is not None and reaches(outcome.reward, self._success_at)
+
+    def _earns_nothing(self, outcome: Outcome) -> bool:
+        is_low = outcome.reward is not None and outcome.reward < self._nothing + NOISE
+        return is_low and not (self._nothing and self._succeeds(outcome))
 
     def _files_written_in(self, outcome: Outcome) -> dict[str, str]:
         journal = self._manager.journal
@@ -246,13 +279,9 @@ class Auditor:
         return self._reject(reason, again if self._succeeds(first) else first)
 
 
-def _earns_nothing(outcome: Outcome) -> bool:
-    return outcome.reward is not None and outcome.reward < NOISE
-
-
 def _result(outcome: Outcome) -> str:
     return "ends unscored" if outcome.reward is None else f"earns {outcome.reward:g}"
 
 
 async def _answer_nonsense(task: Any, agent: Agent) -> None:
-    await agent.call(SUBMIT, answer="}{ nan \x00 \u2019 ((")
+    await agent.say("}{ nan \x00 \u2019 ((")

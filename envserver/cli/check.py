@@ -16,6 +16,7 @@ from envserver.cli.output import print_json, progress_bar, warn
 from envserver.cli.running import run_until_stopped, warn_of_weak_limits
 from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.episodes.manager import open_manager
+from envserver.episodes.users.endpoints import user_model_at
 from envserver.rollout.selection import Selection
 from envserver_protocol.errors import EnvserverError
 
@@ -45,6 +46,8 @@ def check(
     variables: options.Variables = None,
     addresses: options.Addresses = None,
     limit: options.LimitSettings = None,
+    user_url: options.UserUrl = None,
+    user_model: options.UserModel = None,
     backend: options.Backend = "auto",
     image: options.Image = None,
     images: options.Images = None,
@@ -56,13 +59,16 @@ def check(
     The reference solution must earn its reward every time. Doing nothing, a nonsense answer and
     each cheat must earn none, and the starting sandbox must not hold the solution or the tests.
     """
+    user = user_model_at(user_url, user_model)
     limits = options.read_limits(limit)
     loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
     resets = Selection(task_ids or (), split, level, count, seed).resets(loaded.catalog)
     folder = _make_folder(out, data)
 
     async def check_all() -> SoundnessReport:
-        async with open_manager([loaded], data, backend, limits, image, images) as manager:
+        async with open_manager(
+            [loaded], data, backend, limits, image, images, user_model=user
+        ) as manager:
             warn_of_weak_limits(manager.backend)
             with progress_bar("Checking", len(resets)) as advance:
                 return await check_tasks(

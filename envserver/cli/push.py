@@ -9,7 +9,10 @@ import typer
 from envserver.cli import options
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import print_json, say, warn
+from envserver.environment.base import needs_user_model
+from envserver.episodes.users.endpoints import HOW_TO_GIVE_ONE, user_model_at
 from envserver_protocol.errors import EnvserverError
+from envserver_protocol.owners import USER_KEY, USER_MODEL, USER_URL
 
 # No variable sets this: ENVSERVER_PUBLIC means something else to `serve`.
 Public = Annotated[
@@ -48,6 +51,8 @@ def push(
     columns: options.Columns = None,
     holdout: options.Holdout = 0,
     trust_tasks: options.TrustTasks = False,
+    user_url: options.UserUrl = None,
+    user_model: options.UserModel = None,
     backend: options.Backend = "auto",
     data: options.Data = DEFAULT_DATA,
     as_json: options.Json = False,
@@ -58,6 +63,15 @@ def push(
     from envserver_hub.space import write_space
 
     loaded = options.load_with_tasks(name, tasks, columns, holdout, trusted=trust_tasks)
+    user = None
+    if needs_user_model(loaded.definition):
+        user = user_model_at(user_url, user_model)
+        if user is None and out is None:
+            raise EnvserverError(f"{loaded.name} needs a user model. {HOW_TO_GIVE_ONE}")
+        if out is not None:
+            warn(f"Give the Space the secrets {USER_URL}, {USER_MODEL} and any {USER_KEY}.")
+    elif user_url != os.environ.get(USER_URL):  # for an environment whose need does not show
+        user = user_model_at(user_url, user_model)
     publication = Publication(
         repository=repository,
         public=public,
@@ -67,6 +81,7 @@ def push(
         data=data,
         backend=backend,
         count=count,
+        user_model=user,
     )
     if out is not None:
         write_space(loaded, out, publication.plan(repository or f"OWNER/{loaded.name}"), warn)

@@ -18,6 +18,7 @@ from envserver.cli.serve_workers import serve_through_workers, until_input_ends
 from envserver.environment.loading import installed_environments, name_of
 from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
+from envserver.episodes.users.endpoints import user_model_at
 from envserver_protocol.errors import EnvserverError
 
 TOKEN_NOTICE = (
@@ -75,6 +76,8 @@ def serve(
     max_episodes: MaxEpisodes = None,
     lease: Lease = None,
     limit: options.LimitSettings = None,
+    user_url: options.UserUrl = None,
+    user_model: options.UserModel = None,
     backend: options.Backend = "auto",
     image: options.Image = None,
     images: options.Images = None,
@@ -90,6 +93,7 @@ def serve(
 
     log_as_json(log_level)
     limits = options.read_limits(limit, max_episodes=max_episodes, lease_s=lease)
+    user = user_model_at(user_url, user_model)
     if store and not member:
         raise EnvserverError("--store is an option of `envserver fleet up`.")
 
@@ -140,6 +144,7 @@ def serve(
                 fetch_packages=were_named,
                 rewards=shaping,
                 lake=lake,
+                user_model=user,
                 as_member=member,
                 store=ReplicaStore(store) if store else None,
             ) as manager,

@@ -9,12 +9,15 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from pydantic import BaseModel
 
 from envserver.environment.agent import Agent, Script
-from envserver.environment.score import Score
+from envserver.environment.errors import DefinitionError
+from envserver.environment.score import RewardRange, Score, is_range
 from envserver.environment.task import Task, TaskQuery
+from envserver.environment.user_model import UserModel, reads_user_model
 from envserver.sandbox import Sandbox
 from envserver.sandbox.calls import Call, PythonProgram
 
 TaskT = TypeVar("TaskT", bound=Task)
+FINAL_ANSWER = "_envserver_final_answer"
 
 
 class FreshCall(Protocol):
@@ -53,6 +56,9 @@ class Environment(ABC, Generic[TaskT]):
     """Kept with each trajectory. Change it when rewards stop being comparable."""
     splits: ClassVar[Sequence[str]] = ("train", "test")
     """The first that has tasks is the default."""
+    reward_range: ClassVar[RewardRange] = (0, 1)
+    """The least and the most that `verify` gives. Its scores, `earned` and a task's
+    `reference_reward` are mapped from it onto 0 to 1, and the part `raw_reward` keeps the score."""
     answer_description: ClassVar[str] = "The final answer, if the task asks for one."
     """What a model is told about the argument of `submit`."""
     cheats: ClassVar[Mapping[str, Script]] = {}
@@ -63,12 +69,17 @@ class Environment(ABC, Generic[TaskT]):
     """Files or folders that `--tasks builtin:NAME` stands for."""
     sandbox_packages: ClassVar[Sequence[str]] = ()
     """Python packages for its sandboxes, as lines of a requirements file."""
+    shared_files: ClassVar[Sequence[str | Path]] = ()
+    """Files that all its sandboxes read without a copy, in the folder that the variable
+    SHARED_FILES names there. Paths count from the environment's folder."""
     tool_sets: ClassVar[Sequence[Sequence[str]]] = ()
     """Choices of its tools, each enough for every task. A variety draws one, and otherwise it is
     the first. A tool that is in none is always offered."""
     families: ClassVar[Mapping[type[Task], type["Environment[Any]"]]] = {}
     """Other classes that play its tasks, by the tasks' type. Their tools join its own, and a task
     offers those of the class that plays it."""
+    needs_user_model: ClassVar[bool | None] = None
+    """Whether it is refused without one. By default, if one of its methods reads `user_model`."""
     restore: ClassVar[Literal["state", "replay"]] = "state"
     """How an episode comes back after a restart or in a fork: from its files and `state` alone,
     without `setup`, or by running `setup` and its steps again in a new sandbox. Each
@@ -84,12 +95,22 @@ class Environment(ABC, Generic[TaskT]):
     """`async with self.fresh_sandbox() as sandbox` gives a short-lived one, for grading."""
     fresh_call: FreshCall
     """`async with self.fresh_call(program) as call` runs Python in a fork of a warm interpreter."""
+    user_model: UserModel
+    """`await self.user_model.chat(messages)` asks the model that `--user-url` names."""
     shared: Any
     """What `share` gave."""
 
     state: BaseModel | None = None
     """Whatever the tools change outside the sandbox. It is saved with each step. If they change
     any other attribute, the episode is restored by replay."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not is_range(cls.reward_range):
+            raise DefinitionError(
+                f"{cls.__name__}.reward_range must be two finite numbers, the lower first, such "
+                f"as (-1, 1). It is {cls.reward_range!r}."
+            )
 
     @classmethod
     @abstractmethod
@@ -110,9 +131,21 @@ class Environment(ABC, Generic[TaskT]):
     async def verify(self, answer: str) -> Score:
         """Grade the episode. The agent's processes have ended, and its files are still there.
 
-        `answer` is what `submit` was given, or empty if a budget ran out. An error from the
-        agent's sandbox, such as a missing file, scores 0. Any other leaves the episode unscored.
+        `answer` is the last message, or what `submit` or `end_episode` was given. It is empty if a
+        budget ran out. An error from the agent's sandbox, such as a missing file, scores 0. Any
+        other leaves the episode unscored.
         """
+
+    async def on_message(self, message: str) -> str | None:
+        """Define it for a conversation: the other side's next turn, after a model's plain reply.
+
+        None ends the episode, with `message` as its answer. Models then have no `submit`.
+        """
+        return None
+
+    def end_episode(self, answer: str = "") -> None:
+        """From a tool or `on_message`: once that is over, the episode is graded with `answer`."""
+        vars(self)[FINAL_ANSWER] = str(answer)
 
     def has_next_step(self) -> bool:
         """For a task of several steps: whether `submit` leads to `next_step`, and not `verify`."""
@@ -152,3 +185,13 @@ class Environment(ABC, Generic[TaskT]):
     def giveaways(cls, task: TaskT) -> Mapping[str, str]:
         """Texts, such as the tests, that `check` must not find in the starting sandbox."""
         return {}
+
+
+def needs_user_model(definition: type[Environment[Any]]) -> bool:
+    if definition.needs_user_model is not None:
+        return definition.needs_user_model
+    return reads_user_model(definition) or any(map(needs_user_model, definition.families.values()))
+
+
+def converses(definition: type[Environment[Any]]) -> bool:
+    return definition.on_message is not Environment.on_message

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from envserver.environment.errors import GradingError, SetupError, ToolError
 from envserver.environment.score import Score
+from envserver.episodes.errors import UserRefusedError
 from envserver.journal.records import End
 from envserver.sandbox import SandboxBrokenError, SandboxError
 from envserver.sandbox.errors import is_sandbox_os_error
@@ -56,7 +57,7 @@ class Blame:
 
 def blame(error: Exception, phase: Phase) -> Blame:
     if phase is not Phase.SERVER:
-        if isinstance(error, SandboxBrokenError):
+        if isinstance(error, SandboxBrokenError | UserRefusedError):
             ending = Consequence.ZERO if phase is Phase.VERIFY else Consequence.GRADED
             return Blame(ending, str(error))
         if isinstance(error, OSError) and is_sandbox_os_error(error):

@@ -109,6 +109,9 @@ class Episode:
         self._log = log
         self._services = services
         self._on_gone = on_gone
+        if runner is not None:
+            runner.user.record = lambda reply: append_record(log, reply, services.host_disk)
+            runner.user.waiting = self.clock.held
 
     @property
     def state(self) -> State:
@@ -153,6 +156,7 @@ class Episode:
             history = await self._past_steps()
             metadata = self.metadata()
             metadata.tools = [tool.name for tool in self.start.tools_shown]
+            metadata.conversation = self.start.is_conversation
             metadata.variety, metadata.history = self.start.variety, history
             self.ending_delivered = self.end is not None
             return Reply(

@@ -30,6 +30,10 @@ class UnscoredError(EnvserverError):
     """Ends its episode, for a cause that `blame` has found not to be the agent's."""
 
 
+class UserRefusedError(EnvserverError):
+    """A user model that works gives no reply to what the agent wrote."""
+
+
 class StepConflictError(EnvserverError):
     """A numbered step leaves a gap, or is not the action that had its number."""
 

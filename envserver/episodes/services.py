@@ -16,6 +16,7 @@ from envserver.episodes.recovery.layers import Layers
 from envserver.episodes.recovery.manifests import LayerChecks
 from envserver.episodes.recovery.snapshots import Snapshots
 from envserver.episodes.rewards import RewardSettings
+from envserver.episodes.users.endpoints import UserModels
 from envserver.lake.location import open_journal
 from envserver.sandbox import Backend
 from envserver.sandbox.images.store import ImageStore
@@ -32,10 +33,12 @@ class Services:
         images: ImageStore,
         default_image: str | None,
         secret_prefix: str,
+        user_models: UserModels,
     ) -> None:
         self.limits = limits
         self.rewards = rewards
         """With `limits`, for new episodes. Each has its own in its `EpisodeSpec`."""
+        self.user_models = user_models
         self.directories = data / "episodes"
         self.journal = open_journal(data)
         self.background = Background()
@@ -56,4 +59,6 @@ class Services:
             await self.shared.close()
         finally:
             self.host_disk.release_reserve()
-            await asyncio.gather(self.sandboxes.close(), self.sandbox_specs.close())
+            await asyncio.gather(
+                self.sandboxes.close(), self.sandbox_specs.close(), self.user_models.close()
+            )

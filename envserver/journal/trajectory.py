@@ -6,7 +6,7 @@ import re
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from envserver.journal.errors import DamagedJournalError, JournalError
 from envserver.journal.records import (
@@ -24,10 +24,12 @@ from envserver.journal.records import (
     Relabel,
     Result,
     Start,
+    UserReply,
 )
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.replies import ScoreReport
 from envserver_protocol.requests import ModelCall
+from envserver_protocol.speech import is_plain_chat
 
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _AMENDMENT = re.compile(rb'\{"time":"[^"]*","record":"(note|regrade|relabel)"')
@@ -37,6 +39,7 @@ class Step(BaseModel):
     intent: Intent
     result: Result | None = None
     """Absent while the step runs, and if the server died during it."""
+    user_replies: list[UserReply] = Field(default=[], exclude_if=lambda replies: not replies)
     is_lost: bool = False
     """Whether its effects were lost with a machine. The model has seen its result all the same."""
 
@@ -61,6 +64,8 @@ class Trajectory(BaseModel):
     start: Start
     ready: Ready | None = None
     steps: list[Step] = []
+    grading_replies: list[UserReply] = Field(default=[], exclude_if=lambda replies: not replies)
+    """Those that the verifier had from the user model."""
     end: End | None = None
     notes: list[Note] = []
     regrades: list[Regrade] = []
@@ -78,6 +83,11 @@ class Trajectory(BaseModel):
     def is_by_harness(self) -> bool:
         names = (step.intent.tool_name for step in self.steps)
         return "harness" in self.labels and HARNESS_STEP in names
+
+    @property
+    def has_user_replies(self) -> bool:
+        phases = filter(None, (self.ready, *self.steps))
+        return bool(self.grading_replies) or any(each.user_replies for each in phases)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -106,8 +116,14 @@ class Trajectory(BaseModel):
     @property
     def tools_shown(self) -> list[dict[str, Any]]:
         """In the form that chat templates take."""
-        attached = next((note.tools for note in reversed(self.notes) if note.tools), None)
-        return attached or [tool.as_function() for tool in self.start.tools_shown]
+        for note in reversed(self.notes):
+            if note.tools is not None:
+                return note.tools
+        tools = self.start.tools_shown
+        only_spoke = self.steps and all(step.intent.message is not None for step in self.steps)
+        if only_spoke and is_plain_chat((tool.name for tool in tools), [self.start.prompt]):
+            return []
+        return [tool.as_function() for tool in tools]
 
     @property
     def token_ids(self) -> list[int] | None:
@@ -164,6 +180,12 @@ def parse_trajectory(content: bytes, path: object) -> Trajectory:
                 trajectory.steps.append(Step(intent=record))
             case Result() if trajectory.steps and trajectory.steps[-1].intent.step == record.step:
                 trajectory.steps[-1].result = record
+            case UserReply(step=None):
+                trajectory.grading_replies.append(record)
+            case UserReply() if (
+                trajectory.steps and trajectory.steps[-1].intent.step == record.step
+            ):
+                trajectory.steps[-1].user_replies.append(record)
             case Ready():
                 trajectory.ready = record
             case Move():

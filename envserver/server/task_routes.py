@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from envserver.environment.listing import levels_by_id
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, files_for_json, former_prompt
 from envserver.episodes.proving.proofs import Proofs
 from envserver.server.messages import JsonRoute
 from envserver_protocol.requests import MAX_TASK_ID, Name, Request
@@ -19,7 +19,12 @@ class SplitRequest(Request):
     level: int | None = Field(default=None, ge=1, le=1000)
 
 
-class TaskRequest(SplitRequest):
+class _Listing(SplitRequest):
+    former_wording: bool = False
+    """For hashes of prompts, which an earlier release may have stored."""
+
+
+class TaskRequest(_Listing):
     index: int | None = None
     task_id: str | None = Field(default=None, max_length=MAX_TASK_ID)
 
@@ -30,7 +35,7 @@ class TaskRequest(SplitRequest):
         return self
 
 
-class RangeRequest(SplitRequest):
+class RangeRequest(_Listing):
     start: int | None = None
     stop: int | None = None
     levels_only: bool = False
@@ -41,6 +46,8 @@ class PublicTask(BaseModel):
     level: int | None
     prompt: str
     files: dict[str, str]
+    binary_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """Those that are not UTF-8, in Base64."""
     broken: bool = Field(default=False, exclude_if=lambda broken: not broken)
     """It has failed its proof. It is still listed, so that no other task's index changes."""
 
@@ -59,12 +66,13 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
 
-    def public(task: Task) -> PublicTask:
-        shown = {"level": task.level, "prompt": task.prompt, "files": task.files}
+    def public(task: Task, former_wording: bool) -> PublicTask:
+        prompt = former_prompt(task) if former_wording else task.prompt
+        shown = {"level": task.level, "prompt": prompt, **files_for_json(task)}
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
-    async def listed(chosen: Sequence[Task]) -> TaskList:
-        shown = await catalog.off_loop(lambda: list(map(public, chosen)))
+    async def listed(chosen: Sequence[Task], former_wording: bool = False) -> TaskList:
+        shown = await catalog.off_loop(lambda: [public(task, former_wording) for task in chosen])
         return TaskList(tasks=shown, env_name=loaded.name)
 
     @router.get("/splits")
@@ -87,7 +95,7 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
                 return catalog.with_id(body.task_id, body.split, body.level)
             return catalog.at(body.index or 0, body.split, body.level)
 
-        return {"task": public(await catalog.off_loop(look_up))}
+        return {"task": public(await catalog.off_loop(look_up), body.former_wording)}
 
     @router.post("/tasks")
     async def tasks(body: SplitRequest) -> TaskList:
@@ -99,6 +107,6 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
         chosen = catalog.tasks(body.split, body.level)[body.start : body.stop]
         if body.levels_only:
             return Levels(levels=await catalog.off_loop(lambda: levels_by_id(chosen)))
-        return await listed(chosen)
+        return await listed(chosen, body.former_wording)
 
     return router

@@ -12,12 +12,14 @@ from pathlib import Path
 from huggingface_hub import get_token
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task, is_success
+from envserver.environment.task import is_success
+from envserver.llm.address import ModelAddress
 from envserver.rollout.harness.library import make_openenv_importable
 from envserver_client import AccessDeniedError, ClientError, Env
 from envserver_hub.errors import PushError
 from envserver_hub.hub import HubSpace
 from envserver_hub.space import Plan, write_space
+from envserver_protocol.owners import USER_KEY, USER_MODEL, USER_URL
 
 Report = Callable[[str], None]
 OWN_TOKEN = "ENVSERVER_TOKEN"
@@ -34,9 +36,23 @@ class Publication:
     backend: str
     count: int | None
     """How many tasks to check."""
+    user_model: ModelAddress | None = None
+
+    @property
+    def user_settings(self) -> dict[str, str]:
+        """The Space gets them as secrets, since the address may hold a key too."""
+        if (user := self.user_model) is None:
+            return {}
+        key = {USER_KEY: user.key} if user.key else {}
+        return {USER_URL: user.url, USER_MODEL: user.model, **key}
 
     def plan(self, repository: str) -> Plan:
-        tokens = (self.token, get_token(), os.environ.get(OWN_TOKEN))
+        tokens = (
+            self.token,
+            get_token(),
+            os.environ.get(OWN_TOKEN),
+            self.user_settings.get(USER_KEY),
+        )
         secrets = [*filter(None, tokens), *self.secrets.values()]
         return Plan(repository, self.public, self.data, secrets)
 
@@ -57,12 +73,14 @@ def publish(loaded: LoadedEnvironment, publication: Publication, report: Report)
         space.require_safe_to_replace(may_be_public=publication.public)  # the check may take hours
         report(f"Uploading to {space.name}.")
         space.create()
-        space.configure(publication.variables, publication.secrets)
+        space.configure(
+            publication.variables, publication.user_settings | dict(publication.secrets)
+        )
         commit = space.upload(folder, folder.rglob("*"))
         if publication.public:
             space.open_to_all(report)
         space.wait_until_running(commit, report)
-        copy.play_on(space, loaded.catalog.tasks()[0])
+        copy.play_on(space, loaded)
     return {"space": space.name, "url": space.url, "commit": commit}
 
 
@@ -84,12 +102,13 @@ class _Copy:
             "openenv validate": ["envserver_hub.validator", "."],
         }.items():
             self.report(f"Running `{title}`.")
-            if (ended := self._run(command)).returncode:
+            if (ended := self._run(command, self.publication.user_settings)).returncode:
                 self.report(ended.stdout.rstrip())
                 raise PushError(f"`{title}` failed, so nothing was published.")
 
-    def play_on(self, space: HubSpace, task: Task) -> None:
+    def play_on(self, space: HubSpace, loaded: LoadedEnvironment) -> None:
         """The reference solution, which fails if the Space lacks a program that it needs."""
+        task = loaded.catalog.tasks()[0]
         token = self.publication.secrets.get(OWN_TOKEN) or space.token
         if _wants_another_token(space.name, token):
             self.report(f"No episode was played. To let it, repeat --secret {OWN_TOKEN}.")
@@ -100,7 +119,7 @@ class _Copy:
         command = ["envserver", "run", *self.arguments, f"--url={space.name}", "--count=1"]
         ended = self._run([*command, "--json"], {OWN_TOKEN: token})
         outcome = json.loads(ended.stdout)["outcomes"][0] if ended.stdout else {}
-        if not is_success(task, outcome.get("reward") or 0):
+        if not is_success(task, outcome.get("reward") or 0, loaded.class_for(task).reward_range):
             space.print_log(self.report, build=False)
             raise PushError(
                 f"{space.name} is running, but the solution of {task.id!r} does not earn its "

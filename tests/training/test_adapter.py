@@ -16,10 +16,11 @@ import pytest
 from envserver import Curriculum
 from envserver.environment.loading import load_environment
 from envserver.lake import Filter, Lake
-from envserver_client import CapacityError, EpisodeLostError, RequestError, ToolCallError, trl
+from envserver_client import CapacityError, Env, EpisodeLostError, RequestError, ToolCallError, trl
 from envserver_client.private import _as_file
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import ending_of
+from envserver_client.trl.tasks import digest_of
 from tests.command_line import served
 from tests.leftovers import private_servers
 
@@ -95,6 +96,24 @@ async def test_calls_run_in_order_and_those_after_the_end_say_so(tasks):
     assert results[2:4] == [f"{RIGHT}\n", "Submitted."]
     assert "The episode has ended" in results[4]
     assert rollout.get_reward() == rollout.get_reward() == 1
+
+
+def test_a_row_that_the_first_release_made_is_still_graded(tasks):
+    with Env(environment="coding", tasks=tasks) as env:
+        task = env.tasks()[0]
+    prompt = task.prompt.replace(
+        "if you can edit files, or else give it as your answer",
+        "and call `submit`, or give the code as `submit`'s answer",
+    )
+    digest = digest_of({**task, "prompt": prompt})
+    assert digest != digest_of(task)
+    assert (
+        trl.environment("coding", tasks=tasks)().reset(
+            prompt=prompt, task_id="t0", task_digest=digest
+        )
+        is None
+    )
+    assert trl.reward("coding", tasks=tasks)([RIGHT], task_id=["t0"], task_digest=[digest]) == [1]
 
 
 def test_a_rollout_that_never_submits_is_graded_as_it_stands(tasks):

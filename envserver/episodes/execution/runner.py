@@ -15,6 +15,7 @@ from envserver.episodes.recovery.manifests import Manifest, checksum_of, require
 from envserver.episodes.rewards import RewardTracker
 from envserver.episodes.services import Services
 from envserver.episodes.spec import EpisodeSpec
+from envserver.episodes.users.journalled import SET_UP, JournalledUser
 from envserver.journal import Trajectory
 from envserver.journal.records import Intent, Origin, Ready, Result
 from envserver.sandbox import Disk, SandboxError
@@ -44,6 +45,7 @@ class EpisodeRunner:
         """Whether restoring it means playing its steps again in a new sandbox."""
         self.losses = Losses(trajectory)
         self.rewards = RewardTracker(spec.rewards, services.journal, trajectory)
+        self.user = JournalledUser(services.user_models.of(spec.loaded), trajectory, spec.original)
         allowance = allowance_of(spec.limits.disk_mb, trajectory.start.free_bytes)
         self.faults = Faults(services.host_disk, allowance, services.background)
         self.faults.note(directory.manifest.host_fault if directory.manifest else None)
@@ -62,7 +64,9 @@ class EpisodeRunner:
 
     async def set_up(self) -> Ready:
         """Begin with no files."""
-        ready = await (await self._start_environment()).set_up()
+        with self.user.setting_up() as replies:
+            ready = await (await self._start_environment()).set_up()
+        ready.user_replies = replies
         self.replays = ready.restore == "replay"
         return ready
 
@@ -91,10 +95,12 @@ class EpisodeRunner:
             await asyncio.to_thread(remove_tree, self.disk.folder)
         self.services.layers.drop(self.directory.folder)  # they hold the work of those steps
         live = await self._start_environment()
-        await live.set_up()
+        with self.user.repeating(SET_UP, trajectory):
+            await live.set_up()
         for step in trajectory.steps:
             if step.result is not None and not step.result.interrupted and not step.is_lost:
-                await self._repeat(live, step.intent, step.result)
+                with self.user.repeating(step.intent.step, trajectory):
+                    await self._repeat(live, step.intent, step.result)
         await live.forget_changes()
         return live
 
@@ -195,7 +201,9 @@ class EpisodeRunner:
     async def _start_environment(self) -> LiveEnvironment:
         sandbox_spec = self.services.sandbox_specs.spec_for(self.spec, self._start)
         shared = await self.services.shared.of(self.spec.loaded)
-        self.live = LiveEnvironment(self.spec, sandbox_spec, shared, self.services, self.faults)
+        self.live = LiveEnvironment(
+            self.spec, sandbox_spec, shared, self.services, self.faults, self.user
+        )
         await self.live.start(self.disk)
         return self.live
 

@@ -22,6 +22,8 @@ from openenv.core.harness import (
 
 from envserver.environment.errors import UnknownTaskError
 from envserver.environment.loading import load_environment
+from envserver.environment.task import former_prompt
+from envserver.environment.tools import say_tool
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
 from envserver.episodes.manager import EpisodeManager
@@ -81,7 +83,9 @@ class Session(ResourceSession):  # type: ignore[misc]
         return [{"role": "user", "content": self._episode.start.prompt}]
 
     def list_tools(self) -> list[Tool]:
-        return [Tool(**tool.model_dump()) for tool in self._episode.start.tools]
+        start = self._episode.start
+        speech = [say_tool()] if start.is_conversation else []
+        return [Tool(**tool.model_dump()) for tool in (*start.tools, *speech)]
 
     def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         try:
@@ -167,7 +171,8 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         """By its hash, since the prompts of a large source would fill the memory."""
         ids = defaultdict(list)
         for task in self._tasks:
-            ids[hash(task.prompt)].append(task.id)
+            for prompt in {task.prompt, former_prompt(task)}:
+                ids[hash(prompt)].append(task.id)
         return ids
 
     async def _open(self) -> EpisodeManager:

@@ -10,9 +10,11 @@ from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.limits import Limits
 from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
+from envserver.episodes.users.endpoints import user_model_at
 from envserver.lake.location import default_data_folder
 from envserver.rollout.harness.definition import Harness
 from envserver.tasks.choice import TaskChoice
+from envserver_protocol.owners import user_variables
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class SessionSettings:
             self.limits,
             rewards=read_reward_settings(Path(rewards) if rewards else None),
             lake=_variable("LAKE"),
+            user_model=user_model_at(*user_variables()),
         )
 
 
