@@ -51,7 +51,11 @@ def called_task(row: Row, given: Published, name: str, pairs: Sequence[Pair]) ->
     calls = [_call(row, given.tests_field, number, *pair) for number, pair in enumerate(pairs, 1)]
     starter, reference = _code(row, given, name, len(calls[0][0]))
     function = f"{CLASS}().{name}" if _has_method(starter, name) else name
-    data = json.dumps(calls, separators=(",", ":"))
+    try:
+        data = json.dumps(calls, separators=(",", ":"))
+    except ValueError as error:
+        problem = "has an integer of more digits than a call can be given"
+        raise row.error(given.tests_field, problem) from error
     tests = f"_check_calls({function}, {data!r}, {_tolerance(given)})\n"
     task = _task(row, given, name, starter, reference, _helpers("results"), tests, len(calls))
     # Or one slow case could spend the time of all the others.
