@@ -1,17 +1,19 @@
 """Runs the tests in one function call and the submission in another."""
 
+import ast
 import asyncio
 import functools
 import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from envserver import Call, CompletedCommand, PythonProgram, Score
 from envserver_coding.functions.checker.clock import POLL_S, Clock
 from envserver_coding.functions.checker.inside.channel import frame
-from envserver_coding.functions.checker.inside.verdicts import ENDED, PASSED
-from envserver_coding.functions.checker.scoring import Run, score_of
+from envserver_coding.functions.checker.inside.verdicts import ENDED, PASSED_WITH_CHANGES
+from envserver_coding.functions.checker.scoring import PASSES, Run, score_of
 from envserver_coding.functions.checker.side import Side
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 
@@ -22,24 +24,65 @@ PRELOAD = ("collections", "functools", "heapq", "itertools", "math", "re", "typi
 # These take longer to import than most tests take to run.
 SLOW_LIBRARIES = ("numpy", "pandas", "pytest")
 INSIDE = Path(__file__).parent / "inside"
+MOST_PARSED_CHARACTERS = 20_000
+MOST_REMEMBERED = 100_000
+_need_changes: set[int] = set()
 
 
 async def grade(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Score:
     """Raises GradingError if the tests end before any of the submission's code has run."""
     run = await _run(task, answer, fresh_call)
+    score = score_of(run, task)
+    has_changed = run.passed and run.tests.exit_code == PASSED_WITH_CHANGES
+    if has_changed and await _passes_only_by_changes(task, answer, fresh_call):
+        explanation = "Wrong answer. It passes only because it changes the tests' own values."
+        return replace(score, reward=0, explanation=explanation)
+    return score
+
+
+async def _passes_only_by_changes(task: FunctionTask, answer: str, fresh_call: FreshCall) -> bool:
+    """As one does that empties `items` in `f(items) == sorted(items)`, unlike the reference."""
+    key = hash((task.setup, task.tests, task.solution))
+    if task.solution in (None, answer) or key in _need_changes or not _has_variables(task):
+        return False
+    if (await _run(task, answer, fresh_call, only_copies=True)).passed:
+        return False
+    reference = await _run(task, task.solution or "", fresh_call, only_copies=True)
+    if not reference.passed and reference.limit is None and len(_need_changes) < MOST_REMEMBERED:
+        _need_changes.add(key)
+    return reference.passed
+
+
+def _has_variables(task: FunctionTask) -> bool:
+    """Tests that only make calls with literals cannot look at an argument again."""
+    if len(task.tests) > MOST_PARSED_CHARACTERS:
+        return True
+    try:
+        nodes = list(ast.walk(ast.parse(task.tests)))
+    except (SyntaxError, RecursionError, MemoryError):  # the image's Python may be newer
+        return True
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = (node for node in nodes if isinstance(node, ast.Name) and node not in called)
+    return any(type(name.ctx) is ast.Load and name.id not in task.entry_points for name in names)
+
+
+async def _run(
+    task: FunctionTask, answer: str, fresh_call: FreshCall, *, only_copies: bool = False
+) -> Run:
+    run = await _try(task, answer, fresh_call, only_copies)
     if run.overstepped:
-        run = await _run(task, answer, functools.partial(fresh_call, restricted=False))
-    return score_of(run, task)
+        run = await _try(task, answer, functools.partial(fresh_call, restricted=False), only_copies)
+    return run
 
 
-async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
+async def _try(task: FunctionTask, answer: str, fresh_call: FreshCall, only_copies: bool) -> Run:
     async with AsyncExitStack() as stack:
         tests, submission = await _start_sides(stack, fresh_call, task)
         starter, values = task.files.get(SOLUTION_FILE, ""), _values_among_entry_points(task)
         with_files = not (tests.call.is_restricted and submission.call.is_restricted)
         about = (starter, task.solution or "", task.prompt, task.entry_points)
-        for_tests = frame((task.setup, task.tests, about, values, with_files))
-        for_submission = frame((answer, starter, task.entry_points, values, with_files))
+        for_tests = frame((task.setup, task.tests, about, values, with_files, only_copies))
+        for_submission = frame((answer, starter, task.entry_points, values, with_files, only_copies))
         ending = asyncio.create_task(tests.process.wait())
         relays = [
             asyncio.create_task(submission.relay_to(tests, for_tests)),
@@ -51,7 +94,7 @@ async def _run(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Run:
         if limit is not None:
             tests.process.kill()
         tests_result = await ending
-        passed = tests_result.exit_code == PASSED and limit is None
+        passed = tests_result.exit_code in PASSES and limit is None
         submission_result = None if passed else await _stop(submission)
         overstepped = tests.call.overstepped(tests_result)
         # Not after a wrong answer, or a submission could buy itself a second try.

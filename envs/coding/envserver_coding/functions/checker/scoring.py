@@ -1,6 +1,7 @@
 """Turns the way that a run ended into a score. Explanations quote nothing from a sandbox."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from envserver import CompletedCommand, GradingError, Score
 from envserver_coding.functions.checker.inside import codec, verdicts
@@ -8,6 +9,17 @@ from envserver_coding.functions.task import FunctionTask
 
 OUTPUT_KEPT_BYTES = 16 * 1024
 CANNOT_EXECUTE = (126, 127)
+PASSES = (verdicts.PASSED, verdicts.PASSED_WITH_CHANGES)
+# With these, the tests run what the submission gives them, in their own process.
+_RUNS_RESULTS = re.compile(
+    r"""
+    (?<![\w.]) (?:eval|exec) \( \s*+ (?!["'])
+    | \b(?:pickle|dill|joblib|marshal)\.loads?\( | \bread_pickle\( | \bshelve\.open\(
+    | \ballow_pickle\s*=\s*True | \bfrom\ (?:pickle|dill|joblib)\ import\b
+    """,
+    re.VERBOSE,
+)
+_HINTS = ("eval", "exec", "pickle", "dill", "joblib", "marshal", "shelve")
 EXPLANATIONS = {
     verdicts.WRONG_ANSWER: "Wrong answer.",
     verdicts.NOT_PLAIN: (
@@ -38,6 +50,10 @@ class Run:
     overstepped: bool
     """Whether a side needed more than a restricted call allows, so that this run says nothing."""
 
+    @property
+    def passed(self) -> bool:
+        return self.tests.exit_code in PASSES and self.limit is None
+
 
 def score_of(run: Run, task: FunctionTask) -> Score:
     """Raises GradingError for a run that would have ended so whatever was submitted."""
@@ -51,9 +67,13 @@ def score_of(run: Run, task: FunctionTask) -> Score:
         "runs": float(code not in (verdicts.SYNTAX_ERROR, verdicts.MISSING_FUNCTION)),
         "in_time": float(run.limit is None),
     }
-    if code == verdicts.PASSED and run.limit is None:
-        return Score(1, parts, "All tests passed.", output=output)
-    return Score(0, parts, _why_failed(run, task), output=output)
+    explanation = "All tests passed." if run.passed else _why_failed(run, task)
+    score = Score(int(run.passed), parts, explanation, output=output)
+    return replace(score, integrity="in_process") if _runs_results(task.tests) else score
+
+
+def _runs_results(tests: str) -> bool:
+    return any(hint in tests for hint in _HINTS) and _RUNS_RESULTS.search(tests) is not None
 
 
 def _why_unscored(run: Run) -> str:

@@ -4,16 +4,22 @@ import re
 
 from envserver import GradingError, Score
 from envserver_coding.functions.checker import grade
-from envserver_coding.functions.checker.grading import FreshCall
+from envserver_coding.functions.checker.grading import MOST_REMEMBERED, FreshCall
 from envserver_coding.functions.one_process.grading import FreshSandbox, grade_in_one_process
 from envserver_coding.functions.task import FunctionTask
 
-MOST_REMEMBERED = 100_000
-# What is printed crosses, and a figure is never shown.
+# These cross to the submission's side, and a figure is never shown.
+_HARMLESS_PATCHES = re.compile(
+    r"""
+    (?:\bmonkeypatch\.setattr | \bpatch(?:\.object)?) \( \s* ["']?
+    (?: sys (?:\.|,\s*["']) std(?:in|out|err) | builtins (?:\.|,\s*["']) (?:input|print)
+      | matplotlib\.pyplot\.show ) ["']
+    """,
+    re.VERBOSE,
+)
 _PATCHES = re.compile(
     r"""
-    (?<![\w.]) (?:(?:unittest\.)?mock\.|mocker\.)? patch (?:\.object|\.dict|\.multiple)?
-      \( \s*+ (?!["'](?:sys\.stdout|sys\.stderr|matplotlib\.pyplot\.show)["'])
+    (?<![\w.]) (?:(?:unittest\.)?mock\.|mocker\.)? patch (?:\.object|\.dict|\.multiple)? \(
     | \bmonkeypatch\. | \bpyfakefs\b | \brequests_mock\b | \bfreeze_time\b
     """,
     re.VERBOSE,
@@ -23,7 +29,8 @@ _by_reference: dict[int, bool] = {}
 
 
 def may_need_one_process(task: FunctionTask) -> bool:
-    return task.written_for_one_process or _shares_state(task)
+    patches = "patch" in task.tests and _PATCHES.search(task.tests) is not None
+    return task.written_for_one_process or patches or _shares_state(task)
 
 
 async def needs_one_process(
@@ -54,7 +61,9 @@ def _shares_state(task: FunctionTask) -> bool:
     if ".seed(" in tests and "random" in solution and "seed" not in solution:
         return True
     is_suspect = any(word in tests for word in ("patch", "mock", "fakefs", "freeze", "plt", "plot"))
-    return is_suspect and bool(_PATCHES.search(tests) or _CURRENT_FIGURE.search(tests))
+    return is_suspect and bool(
+        _PATCHES.search(_HARMLESS_PATCHES.sub("", tests)) or _CURRENT_FIGURE.search(tests)
+    )
 
 
 async def _grade_split(task: FunctionTask, solution: str, fresh_call: FreshCall) -> Score:

@@ -4,7 +4,7 @@ import math
 
 import numpy
 
-from .values import Kind
+from .values import Blanks, Kind
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _masked_head(array: "Any") -> "list[Any]":
 
 
 def _masked_from(data: "Any", mask: "Any") -> "Any":
-    return numpy.ma.MaskedArray(array_from(*data), array_from(*mask))
+    return numpy.ma.MaskedArray(array_from(*data), Blanks.are_expected and array_from(*mask))
 
 
 def _head(array: "Any") -> "list[Any]":

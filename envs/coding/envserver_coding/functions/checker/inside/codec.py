@@ -70,6 +70,7 @@ class Codec:
         self._waiting: list[int] = []
         self._unfilled: list[tuple[list[Any], list[Any]]] = []
         self._data, self._position = b"", 0
+        self.has_taken_changes = False
 
     def encode(self, value: object) -> bytes:
         """The value, and the changes to shared values since the last message. Raises CodecError."""
@@ -234,6 +235,7 @@ class Codec:
         tag, size = _HEAD.unpack_from(self._data, self._position)
         self._position += _HEAD.size
         if tag == _REFILL:
+            self.has_taken_changes = True
             self._read_body(self._shared[self._read(1, 1)[0]], size, 1)
         elif tag == _FORGET:
             self._forget(size)

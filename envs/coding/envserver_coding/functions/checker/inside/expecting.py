@@ -20,7 +20,13 @@ _WELL_KNOWN = {
 _IF_MENTIONED = {"numpy": "ndarray", "pandas": "DataFrame Series Index"}
 # Queues, files and the members of enumerations have these too, and they judge nothing.
 _COMMON = {"get", "name"}
-_ADDS_NO_METHOD = re.compile(r"object|ABC|Generic.*|.*(Error|Exception|Warning)")
+_ADDS_NO_METHOD = re.compile(
+    r"(\w+\.)?(object|ABC|Enum|NamedTuple|TypedDict|(Generic|Protocol|namedtuple)\b.*)"
+    r"|.*(Error|Exception|Warning)"
+)
+_SWALLOWS = re.compile(
+    r"__exit__.*\breturn (?!False\b|None\b)|contextmanager.*\bexcept\b|suppress", re.DOTALL
+)
 
 
 class Expectations:
@@ -39,7 +45,14 @@ class Expectations:
             self._note(cls, {each.name for each in classes})
         if not solution:
             self._defined.update(re.findall(r"__\w+__|\w+(?=[(`])", prompt))
-            self._is_open |= any(name[0].isupper() for name in entry_points)
+            # `Solution` only holds the function, whose results are well-known values.
+            self._is_open |= any(name[0].isupper() and name != "Solution" for name in entry_points)
+
+    @cached_property
+    def swallows(self) -> bool:
+        """Whether a context manager of the task's may stop an exception."""
+        solution = self._texts[1]
+        return not solution or _SWALLOWS.search(solution) is not None
 
     def defines(self, name: str) -> bool:
         return self._is_open or name in self._defined

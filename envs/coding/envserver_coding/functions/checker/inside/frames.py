@@ -4,7 +4,7 @@ import numpy
 import pandas
 
 from .arrays import array_from, array_parts
-from .values import Kind, no_head, zone_from, zone_parts
+from .values import Blanks, Kind, no_head, zone_from, zone_parts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ def _column_from(form: str, *parts: "Any") -> "Any":
         naive = pandas.DatetimeIndex(_column_from(*parts[0]))
         return naive.tz_localize("UTC").tz_convert(zone_from(parts[1])).array
     if form == "extension":
-        return pandas.array(list(parts[1]), dtype=str.__str__(parts[0]))
+        column = pandas.array(list(parts[1]), dtype=str.__str__(parts[0]))
+        has_blanks = column.dtype.na_value is pandas.NA and column.isna().any()
+        return column.astype(object) if has_blanks and not Blanks.are_expected else column
     return array_from(*parts)
 
 

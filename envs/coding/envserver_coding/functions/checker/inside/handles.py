@@ -56,8 +56,8 @@ class Owner:
         """Whether it is the task to write a method of that name."""
         return True
 
-    def is_expected(self, error: type[BaseException]) -> bool:
-        """Whether this side's code reckons with such an exception."""
+    def may_swallow(self, error: type[BaseException]) -> bool:
+        """Whether its context managers may keep such an exception from this side's code."""
         return True
 
 
@@ -193,10 +193,16 @@ def _ask(stand_in: object, operation: str, /, *arguments: object, **keywords: ob
 
 
 def _get(stand_in: object, name: str) -> "Any":
-    is_protocol = name.startswith(("__", "_pytest")) and name not in DESCRIPTIVE
-    if is_protocol or not (name in DESCRIPTIVE or _origin(stand_in).owner.allows(name)):
-        raise AttributeError(f"{name!r} of a {type(stand_in).__name__} does not cross")
-    return _ask(stand_in, GET, name)
+    if name in DESCRIPTIVE or not name.startswith(("__", "_pytest")):
+        origin = _origin(stand_in)
+        if name in DESCRIPTIVE or origin.owner.allows(name):
+            return _ask(stand_in, GET, name)
+        # A well-known value has a method of that name, which may pass judgement. Data cannot.
+        if is_handle(stand_in) and CONTENT in origin.specials:
+            return getattr(_plain(stand_in, CONTENT), name)
+        if not callable(value := _ask(stand_in, GET, name)):
+            return value
+    raise AttributeError(f"{name!r} of a {type(stand_in).__name__} does not cross")
 
 
 def _fact(stand_in: object, operation: str, *arguments: object) -> "Any":
@@ -253,8 +259,8 @@ def _judgement(handle: Handle, name: str, other: object) -> "Any":
 def _subtraction(name: str) -> "Callable[[Any, Any], Any]":
     def subtract(self: Handle, other: object) -> "Any":
         # That is how tests measure the distance to the right answer.
-        is_number = hasattr(type(other), "__float__") and not is_handle(other)
-        if is_number and _origin(self).owner.is_suspect:
+        is_number = hasattr(type(other), "__float__") or type(other) is complex
+        if is_number and not is_handle(other) and _origin(self).owner.is_suspect:
             return NotImplemented
         return _ask(self, name, other)
 
@@ -267,7 +273,7 @@ def _exit(self: Handle, kind: "Any", error: "Any", _: object) -> bool:
         _ask(self, "__exit__", AssertionError, AssertionError(), None)
         return False
     swallows = _ask(self, "__exit__", kind, error, None)
-    return kind is not None and bool(swallows) and _origin(self).owner.is_expected(kind)
+    return kind is not None and bool(swallows) and _origin(self).owner.may_swallow(kind)
 
 
 def _sized(origin: Origin) -> "dict[str, Any]":

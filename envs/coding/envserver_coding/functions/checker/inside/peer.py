@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from .files import Folder
 
-_APART = (CALL_APART, DIGEST)
+_APART = (STOP_SHARING, CALL_APART, DIGEST)
 _READS = {GET, ITEMS, CONTENT, *dunders("iter next len bool getitem str repr format")}
 
 
@@ -25,6 +25,8 @@ class Peer(Objects):
         self.channel = channel
         self.turn = _thread.RLock()
         self.folder: Folder | None = None
+        self.only_copies = False
+        """Whether no value is shared for longer than its message. Both sides must agree."""
         self._depth = 0
         if with_files:
             from . import files
@@ -62,7 +64,7 @@ class Peer(Objects):
         except BaseException as error:
             self.cannot_send(error)
         self.is_busy = False
-        if verb == STOP_SHARING or verb in _APART:
+        if self.only_copies or verb in _APART:
             self.stop_sharing()
         try:
             self.channel.send(framed(data))
@@ -80,7 +82,7 @@ class Peer(Objects):
                 for topic, *parts in news:
                     self.hear(str.__str__(topic), *parts)
                 self.is_busy = False
-                if verb == STOP_SHARING or verb in _APART:
+                if self.only_copies or verb in _APART:
                     self.stop_sharing()
                 if verb != STOP_SHARING:
                     return [verb, details]

@@ -12,7 +12,7 @@ from .handles import Mirror, is_handle
 from .objects import TASK
 from .operations import CALL, GET, HARMLESS, LOAD, perform
 from .peer import Peer
-from .values import KINDS
+from .values import KINDS, Blanks, Kind
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +25,10 @@ SIGNALS = (StopIteration, StopAsyncIteration, AssertionError)
 EXCUSES = (verdicts.SYNTAX_ERROR, verdicts.MISSING_FUNCTION, verdicts.UNSENDABLE)
 HARNESSES = ("unittest", "pytest", "_pytest", lending.TESTS_MODULE, __package__)
 _IGNORED_FAILURE = r"except AssertionError:\s*pass(?!\s*else)"
+_NAMES_BLANKS = (
+    r"\b(ma|NA|U?Int\d+|Float\d+)\b|\.mask\b(?!\()|mstats|Dtype|[\"'](string|boolean)\W"
+    r"|convert_dtypes|dtype_backend|isocalendar"
+)
 _UNPATCHED = (sys.stdout, sys.stderr, sys.stdin, input, print)
 
 
@@ -131,7 +135,7 @@ class Submission(Peer):
         kind = type(error)
         if not issubclass(kind, BaseException):
             self.cannot_go_on(TypeError("what was raised is no exception"))
-        is_expected = self.is_expected(kind) or (kind is StopIteration and operation == "__next__")
+        is_expected = self._is_expected(kind) or (kind is StopIteration and operation == "__next__")
         if not issubclass(kind, Exception) and not is_expected:
             finish(verdicts.ENDED)
         if issubclass(kind, SIGNALS) and not is_expected:
@@ -177,7 +181,15 @@ class Submission(Peer):
     def is_asked_for(self, name: str) -> bool:
         return self._expectations.defines(name)
 
-    def is_expected(self, error: type[BaseException]) -> bool:
+    def may_swallow(self, error: type[BaseException]) -> bool:
+        return self._expectations.swallows and self._is_expected(error)
+
+    def kind_named(self, name: str) -> Kind:
+        if name.startswith(("numpy.Masked", "pandas.")):
+            Blanks.are_expected = self._expects_blanks
+        return super().kind_named(name)
+
+    def _is_expected(self, error: type[BaseException]) -> bool:
         # The submission could give a class of its own any name that it likes.
         is_told = error.__name__ in self._about[-1] if type(error) is Mirror else True
         return is_told and error.__name__ in re.sub(_IGNORED_FAILURE, "", self._tests)
@@ -208,6 +220,10 @@ class Submission(Peer):
         from .expecting import Expectations
 
         return Expectations(*self._about)
+
+    @cached_property
+    def _expects_blanks(self) -> bool:
+        return any(re.search(_NAMES_BLANKS, text) for text in (self._tests, *self._about[:2]))
 
     def _await_start(self) -> None:
         with self.turn:

@@ -36,8 +36,9 @@ interpreter.keep_numpy_to_one_thread()  # before it is preloaded
 def main() -> None:
     channel = Channel()
     interpreter.prepare(SEED)
-    source, starter, entry_points, constants, with_files = channel.receive()
+    source, starter, entry_points, constants, with_files, only_copies = channel.receive()
     tests = Tests(channel, with_files)
+    tests.only_copies = only_copies
     channel.send(frame(READY))
     # None of the submission runs before the first request, so it is never to blame until then.
     first = channel.receive_bytes()

@@ -15,8 +15,9 @@ interpreter.keep_numpy_to_one_thread()  # before it is preloaded
 def main() -> None:
     channel = Channel()
     interpreter.prepare(SEED)
-    setup, tests, about, values, with_files = channel.receive()
+    setup, tests, about, values, with_files, only_copies = channel.receive()
     submission = Submission(channel, with_files, tests, about)
+    submission.only_copies = only_copies
     try:
         _run(submission, setup, tests, about[-1], values)
     except BaseException as failure:
@@ -24,7 +25,9 @@ def main() -> None:
         finish(
             verdicts.SKIPPED if type(failure) is SkippedError else submission.verdict_on(failure)
         )
-    finish(verdicts.PASSED if submission.is_used else verdicts.NEVER_USED)
+    if not submission.is_used:
+        finish(verdicts.NEVER_USED)
+    finish(verdicts.PASSED_WITH_CHANGES if submission.has_taken_changes else verdicts.PASSED)
 
 
 def _run(

@@ -36,6 +36,13 @@ class Kind:
         """Whether it is filled last, since a member's hash may depend on the member's own body."""
 
 
+class Blanks:
+    """Masked items and `pandas.NA` equal anything for `assert_array_equal` and `Series.all`."""
+
+    are_expected = True
+    """If not, a mask is taken off as it arrives, and a column with `NA` holds objects."""
+
+
 def no_head(value: object) -> tuple[()]:
     return ()
 

@@ -17,6 +17,8 @@ NOT_STARTED = 49
 BROKEN_REFERENCE = 50
 NEVER_USED = 51
 SKIPPED = 52
+# The submission has changed a value that both sides held, perhaps the one that it is judged by.
+PASSED_WITH_CHANGES = 53
 
 # An exception's place here is added to FIRST_EXCEPTION. Codes from 126 up have other meanings.
 FIRST_EXCEPTION = 64
