@@ -113,6 +113,25 @@ async def test_the_reference_decides_where_the_text_does_not(player, tests, expe
     assert await graded(player, patching(tests), "def f(): return 0") == (0, expected[1])
 
 
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "patch('builtins.input', side_effect=['2'])",
+        "patch('sys.stdin', io.StringIO('2'))",
+        "patch.object(sys, 'stdin', io.StringIO('2'))",
+    ],
+)
+async def test_patches_that_cross_leave_a_task_split(player, patch):
+    tests = (
+        "import io, sys\nfrom unittest.mock import patch\n"
+        f"with {patch}, patch('builtins.print') as shown: f()\nshown.assert_called_once_with(3)"
+    )
+    solution = "def f(): print(int(input()) + 1)"
+    task = task_of(tests, solution=solution, written_for_one_process=True)
+    assert await graded(player, task, solution) == (1, "isolated")
+    assert await graded(player, task, solution.replace("1", "2")) == (0, "isolated")
+
+
 async def test_a_task_of_ones_own_is_split_unless_its_tests_patch(player):
     by_hand = task_of("import os\nos.getpid = int\nassert f() == 1", solution=SOLUTION)
     assert await graded(player, by_hand, SOLUTION) == (0, "isolated")

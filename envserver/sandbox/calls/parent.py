@@ -40,7 +40,10 @@ def serve(module: str, preload: "tuple[str, ...]") -> None:
     system_call, prctl, word = python.syscall, python.prctl, ctypes.c_long
     before, in_parent = python.PyOS_BeforeFork, python.PyOS_AfterFork_Parent
     in_child = python.PyOS_AfterFork_Child
-    fork = _ForkForGuest(lambda: system_call(*map(word, (clone, CLONE_PARENT | SIGCHLD, 0, 0, 0))))
+    # Made once, since each page of memory that is touched after a fork has to be copied.
+    cloning = tuple(map(word, (clone, CLONE_PARENT | SIGCHLD, 0, 0, 0)))
+    confining = (SET_SECCOMP, word(FILTER_MODE), seccomp_filter, word(0), word(0))
+    fork = _ForkForGuest(lambda: system_call(*cloning))
     prctl(SET_CHILD_SUBREAPER, word(0), word(0), word(0), word(0))
     compile("", "", "exec")  # the first use builds all the types of `ast`
     gc.freeze()  # or a fork's first collection would copy every page
@@ -56,7 +59,7 @@ def serve(module: str, preload: "tuple[str, ...]") -> None:
             for number, stream in enumerate(streams):
                 posix.dup2(stream, number)
                 posix.close(stream)
-            if prctl(SET_SECCOMP, word(FILTER_MODE), seccomp_filter, word(0), word(0)):
+            if prctl(*confining):
                 posix._exit(NOT_CONFINED)
             _run(main)
         in_parent()

@@ -1,6 +1,5 @@
 """Runs the tests in one function call and the submission in another."""
 
-import ast
 import asyncio
 import functools
 import re
@@ -15,6 +14,7 @@ from envserver_coding.functions.checker.inside.channel import frame
 from envserver_coding.functions.checker.inside.verdicts import ENDED, PASSED_WITH_CHANGES
 from envserver_coding.functions.checker.scoring import PASSES, Run, score_of
 from envserver_coding.functions.checker.side import Side
+from envserver_coding.functions.checker.sources import bytecode_of, has_variables
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
 
 FreshCall = Callable[..., AbstractAsyncContextManager[Call]]
@@ -24,7 +24,6 @@ PRELOAD = ("collections", "functools", "heapq", "itertools", "math", "re", "typi
 # These take longer to import than most tests take to run.
 SLOW_LIBRARIES = ("numpy", "pandas", "pytest")
 INSIDE = Path(__file__).parent / "inside"
-MOST_PARSED_CHARACTERS = 20_000
 MOST_REMEMBERED = 100_000
 _need_changes: set[int] = set()
 
@@ -43,7 +42,7 @@ async def grade(task: FunctionTask, answer: str, fresh_call: FreshCall) -> Score
 async def _passes_only_by_changes(task: FunctionTask, answer: str, fresh_call: FreshCall) -> bool:
     """As one does that empties `items` in `f(items) == sorted(items)`, unlike the reference."""
     key = hash((task.setup, task.tests, task.solution))
-    if task.solution in (None, answer) or key in _need_changes or not _has_variables(task):
+    if task.solution in (None, answer) or key in _need_changes or not has_variables(task):
         return False
     if (await _run(task, answer, fresh_call, only_copies=True)).passed:
         return False
@@ -51,19 +50,6 @@ async def _passes_only_by_changes(task: FunctionTask, answer: str, fresh_call: F
     if not reference.passed and reference.limit is None and len(_need_changes) < MOST_REMEMBERED:
         _need_changes.add(key)
     return reference.passed
-
-
-def _has_variables(task: FunctionTask) -> bool:
-    """Tests that only make calls with literals cannot look at an argument again."""
-    if len(task.tests) > MOST_PARSED_CHARACTERS:
-        return True
-    try:
-        nodes = list(ast.walk(ast.parse(task.tests)))
-    except (SyntaxError, RecursionError, MemoryError):  # the image's Python may be newer
-        return True
-    called = {node.func for node in nodes if isinstance(node, ast.Call)}
-    names = (node for node in nodes if isinstance(node, ast.Name) and node not in called)
-    return any(type(name.ctx) is ast.Load and name.id not in task.entry_points for name in names)
 
 
 async def _run(
@@ -81,8 +67,10 @@ async def _try(task: FunctionTask, answer: str, fresh_call: FreshCall, only_copi
         starter, values = task.files.get(SOLUTION_FILE, ""), _values_among_entry_points(task)
         with_files = not (tests.call.is_restricted and submission.call.is_restricted)
         about = (starter, task.solution or "", task.prompt, task.entry_points)
-        for_tests = frame((task.setup, task.tests, about, values, with_files, only_copies))
-        for_submission = frame((answer, starter, task.entry_points, values, with_files, only_copies))
+        bytecode = (bytecode_of("setup.py", task.setup), bytecode_of("tests.py", task.tests))
+        how = (values, with_files, only_copies)
+        for_tests = frame((task.setup, task.tests, bytecode, about, *how))
+        for_submission = frame((answer, starter, task.entry_points, *how))
         ending = asyncio.create_task(tests.process.wait())
         relays = [
             asyncio.create_task(submission.relay_to(tests, for_tests)),

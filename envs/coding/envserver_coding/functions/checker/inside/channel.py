@@ -15,6 +15,7 @@ RETURNED = "returned"
 RAISED = "raised"
 GAVE_UP = "gave up"
 STOP_SHARING = "stop sharing"
+PIPE_BYTES = 64 * 1024
 
 
 def frame(message: object) -> bytes:
@@ -26,17 +27,13 @@ def framed(data: bytes) -> bytes:
 
 
 class Channel:
-    """Takes over standard input and output. Prints then go to the error output."""
-
-    def __init__(self) -> None:
-        self._input = open(posix.dup(0), "rb")  # noqa: SIM115
-        self._output = open(posix.dup(1), "wb")  # noqa: SIM115
-        posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
-        posix.dup2(2, 1)
+    def __init__(self, reader: int, writer: int) -> None:
+        self._input, self._output = reader, writer
 
     def send(self, message: bytes) -> None:
-        self._output.write(message)
-        self._output.flush()
+        sent = posix.write(self._output, message)
+        while sent < len(message):  # a signal has cut the write short
+            sent += posix.write(self._output, message[sent:])
 
     def receive(self) -> "Any":
         """Raises EOFError if the other side has gone, and CodecError."""
@@ -49,7 +46,18 @@ class Channel:
         return self._read(size)
 
     def _read(self, size: int) -> bytes:
-        data = self._input.read(size)
-        if len(data) < size:
-            raise EOFError("the other side has gone")
-        return data
+        parts = []
+        while size:
+            if not (part := posix.read(self._input, min(size, PIPE_BYTES))):
+                raise EOFError("the other side has gone")
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)
+
+
+def take_standard_streams() -> Channel:
+    """Prints then go to the error output."""
+    channel = Channel(posix.dup(0), posix.dup(1))
+    posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
+    posix.dup2(2, 1)
+    return channel

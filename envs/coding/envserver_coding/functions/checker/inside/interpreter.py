@@ -2,6 +2,7 @@
 
 import builtins
 import linecache
+import marshal
 import posix
 import sys
 import traceback
@@ -13,21 +14,21 @@ if TYPE_CHECKING:
     from typing import Any
 
 MOST_SHOWN_BYTES = 16 * 1024
+_MAGIC_NUMBER: bytes = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER
 
 
 def prepare(seed: int) -> None:
-    """Make up for the start-up that `python -S` skips, and make `random` repeat."""
-    vars(builtins).update(exit=sys.exit, quit=sys.exit)
-    keep_numpy_to_one_thread()
-    if random := sys.modules.get("random"):  # a library that was preloaded has imported it
-        random.seed(seed)
-    else:
-        sys.meta_path.insert(0, _RandomSeeder(seed))
-
-
-def keep_numpy_to_one_thread() -> None:
-    """It would start one for each core, which a restricted call may not."""
+    """Call it on import, before any library is preloaded, and `reseed` in each call."""
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # which `python -S` leaves out
+    # NumPy would start a thread for each core, which a restricted call may not.
     posix.putenv("OPENBLAS_NUM_THREADS", "1")
+    sys.meta_path.insert(0, _RandomSeeder(seed))
+
+
+def reseed(seed: int) -> None:
+    """If a preloaded library has imported `random`, the fork has given it a new seed."""
+    if "random" in sys.modules:
+        sys.modules["random"].seed(seed)
 
 
 def new_module(name: str, file: str) -> "dict[str, Any]":
@@ -37,9 +38,16 @@ def new_module(name: str, file: str) -> "dict[str, Any]":
     return vars(module)
 
 
-def compile_file(file: str, source: str) -> "CodeType":
-    """Keeps the source too, so that tracebacks can quote it."""
+def bytecode_of(file: str, source: str) -> bytes:
+    code = compile(source, file, "exec", dont_inherit=True, optimize=0)
+    return _MAGIC_NUMBER + marshal.dumps(code)
+
+
+def compile_file(file: str, source: str, bytecode: bytes = b"") -> "CodeType":
+    """Keeps the source too, for tracebacks. Bytecode of another Python is ignored."""
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    if bytecode.startswith(_MAGIC_NUMBER):
+        return marshal.loads(bytecode[len(_MAGIC_NUMBER) :])  # type: ignore[no-any-return]
     return compile(source, file, "exec", dont_inherit=True)
 
 

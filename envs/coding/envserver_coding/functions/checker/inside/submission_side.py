@@ -6,10 +6,10 @@ import posix
 import sys
 from importlib import import_module
 
-from . import interpreter, verdicts
-from .channel import GAVE_UP, RAISED, READY, RETURNED, Channel, frame
+from . import interpreter, rehearsal, verdicts
+from .channel import GAVE_UP, RAISED, READY, RETURNED, Channel, frame, take_standard_streams
 from .objects import TASK
-from .operations import LOAD, perform
+from .operations import CALL, LOAD, perform
 from .peer import Peer
 
 TYPE_CHECKING = False
@@ -30,12 +30,15 @@ _PATCHABLE = (
 )
 _MISSING = object()
 
-interpreter.keep_numpy_to_one_thread()  # before it is preloaded
-
 
 def main() -> None:
-    channel = Channel()
-    interpreter.prepare(SEED)
+    interpreter.reseed(SEED)
+    tests, message = _start(take_standard_streams())
+    while True:
+        message = tests.reply_to(message)
+
+
+def _start(channel: Channel) -> "tuple[Tests, list[Any]]":
     source, starter, entry_points, constants, with_files, only_copies = channel.receive()
     tests = Tests(channel, with_files)
     tests.only_copies = only_copies
@@ -43,14 +46,7 @@ def main() -> None:
     # None of the submission runs before the first request, so it is never to blame until then.
     first = channel.receive_bytes()
     tests.load(source, starter, entry_points, constants)
-    message = tests.receive(first)
-    while True:
-        reply = tests.answer(message)
-        with tests.turn:  # the submission's threads may call back too
-            interpreter.flush()
-            tests.send(*reply)
-            del reply
-            message = tests.receive()
+    return tests, tests.receive(first)
 
 
 class Tests(Peer):
@@ -86,6 +82,15 @@ class Tests(Peer):
             for name, value in found.items()
         ):
             self._give_up(verdicts.MISSING_FUNCTION, NameError(", ".join(names)))
+
+    def reply_to(self, message: "list[Any]") -> "list[Any]":
+        """Gives the next request."""
+        reply = self.answer(message)
+        with self.turn:  # the submission's threads may call back too
+            interpreter.flush()
+            self.send(*reply)
+            del reply
+            return self.receive()
 
     def answer(self, message: "list[Any]") -> tuple[str, object]:
         operation, (name, arguments, keywords) = message
@@ -186,3 +191,13 @@ def _take(recorder: "Any") -> str:
     printed: bytes = recorder.buffer.getvalue()[:MAX_PRINTED_BYTES]
     recorder.truncate(recorder.seek(0))
     return printed.decode(errors="replace")
+
+
+def _rehearse() -> None:
+    opening = (rehearsal.SOLUTION, "", rehearsal.NAMES, (), False, False)
+    call = (CALL, (*rehearsal.NAMES, rehearsal.ARGUMENTS, ()), ())
+    rehearsal.rehearse(lambda channel: Tests.reply_to(*_start(channel)), opening, call, call)
+
+
+interpreter.prepare(SEED)
+_rehearse()
