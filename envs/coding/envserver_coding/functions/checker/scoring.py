@@ -69,10 +69,13 @@ def score_of(run: Run, task: FunctionTask) -> Score:
     }
     explanation = "All tests passed." if run.passed else _why_failed(run, task)
     score = Score(int(run.passed), parts, explanation, output=output)
-    return replace(score, integrity="in_process") if _runs_results(task.tests) else score
+    return replace(score, integrity="in_process") if _runs_results(task) else score
 
 
-def _runs_results(tests: str) -> bool:
+def _runs_results(task: FunctionTask) -> bool:
+    tests = task.tests
+    if "from .evalplus" in task.setup + tests:  # these hold the reference, which gets only inputs
+        return False
     return any(hint in tests for hint in _HINTS) and _RUNS_RESULTS.search(tests) is not None
 
 
