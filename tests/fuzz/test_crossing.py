@@ -15,6 +15,7 @@ from envserver_coding.functions.checker.inside import codec, files
 from envserver_coding.functions.checker.inside.codec import CodecError
 from envserver_coding.functions.checker.inside.objects import Objects
 from envserver_coding.functions.checker.inside.proxies import Submission
+from envserver_coding.functions.checker.inside.values import Blanks
 from tests.coding.values import NUMPY, PANDAS, STANDARD
 from tests.fuzz.fuzzing import edits, spliced
 
@@ -54,6 +55,12 @@ class Sender(Objects):
 
     def resolve(self, module, name):
         return Node
+
+
+@pytest.fixture(autouse=True)
+def restore_blanks(monkeypatch):
+    """The tests' side sets this for its whole process."""
+    monkeypatch.setattr(Blanks, "are_expected", True)
 
 
 def receiver():
