@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from envserver import CompletedCommand, GradingError, Score
+from envserver import CompletedCommand, GradingError, Score, SetupError
 from envserver_coding.functions.checker.inside import codec, verdicts
 from envserver_coding.functions.task import FunctionTask
 
@@ -62,6 +62,8 @@ def score_of(run: Run, task: FunctionTask) -> Score:
     if code == verdicts.BROKEN_REFERENCE:
         raise GradingError("The reference solution fails on one of the task's inputs.", output)
     if not run.consulted:
+        if run.limit is None and (code == verdicts.NOT_STARTED or code in CANNOT_EXECUTE):
+            raise SetupError("The checker could not start. It needs `python3` in the sandbox.")
         raise GradingError(_why_unscored(run), output)
     parts = {
         "runs": float(code not in (verdicts.SYNTAX_ERROR, verdicts.MISSING_FUNCTION)),
@@ -85,8 +87,6 @@ def _why_unscored(run: Run) -> str:
         return f"The tests ran past {run.limit} before they called the submission."
     if code in (verdicts.NEVER_USED, verdicts.SKIPPED, verdicts.UNSENDABLE_ARGUMENT):
         return EXPLANATIONS[code]
-    if code == verdicts.NOT_STARTED or code in CANNOT_EXECUTE:
-        return "The checker could not start. It needs `python3` in the sandbox."
     if run.tests.out_of_memory:
         return "The tests ran out of memory before they called the submission."
     if kind := verdicts.exception_for(code):
