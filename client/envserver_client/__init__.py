@@ -18,8 +18,10 @@ from envserver_client.errors import (
     ToolCallError,
     UnreachableError,
 )
+from envserver_client.math import AsyncMathEnv, MathEnv
 from envserver_client.mlops import AsyncMlopsEnv, MlopsEnv
 from envserver_client.office import AsyncOfficeEnv, OfficeEnv
+from envserver_client.reasoning import AsyncReasoningEnv, ReasoningEnv
 from envserver_client.research import AsyncResearchEnv, ResearchEnv
 from envserver_client.results import StepResult, ToolStep
 
@@ -40,8 +42,10 @@ __all__ = [
     "AsyncBrowserEnv",
     "AsyncCodingEnv",
     "AsyncEnv",
+    "AsyncMathEnv",
     "AsyncMlopsEnv",
     "AsyncOfficeEnv",
+    "AsyncReasoningEnv",
     "AsyncResearchEnv",
     "BrowserEnv",
     "CapacityError",
@@ -50,8 +54,10 @@ __all__ = [
     "Curriculum",
     "Env",
     "EpisodeLostError",
+    "MathEnv",
     "MlopsEnv",
     "OfficeEnv",
+    "ReasoningEnv",
     "RequestError",
     "ResearchEnv",
     "StepResult",

@@ -35,7 +35,12 @@ class _Client:
             trust_tasks: Whether it skips the proof of each of those tasks.
         """
         target = Target.of(
-            environment or self._environment, url, token, tasks, trust_tasks=trust_tasks
+            environment or self._environment,
+            url,
+            token,
+            tasks,
+            trust_tasks=trust_tasks,
+            may_be_folder=environment is not None,
         )
         self._connection = Connection(target)
         close_when_dropped(self, self._connection)

@@ -13,7 +13,7 @@ from envserver_client.errors import RequestError
 from envserver_client.private import Portable, private_server
 from envserver_client.server import Server
 from envserver_client.spaces import Space
-from envserver_protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX, is_folder
+from envserver_protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX, is_folder, name_clash
 
 
 class _Dataset(Protocol):
@@ -48,6 +48,8 @@ class Target:
         columns: Mapping[str, str] | None = None,
         holdout: float = 0.0,
         trust_tasks: bool = False,
+        *,
+        may_be_folder: bool = True,
     ) -> Self:
         if tasks is None and (columns or holdout):
             raise RequestError("columns= and holdout= apply to your own tasks. Pass tasks= too.")
@@ -56,6 +58,8 @@ class Target:
                 raise RequestError("Pass a server's URL, or environment= for a private server.")
             if is_folder(environment := os.fspath(environment)):
                 environment = os.path.abspath(os.path.expanduser(environment))
+            elif may_be_folder and (clash := name_clash(environment)):
+                raise RequestError(clash)
             pairs = tuple((columns or {}).items())
             return cls(environment, None, portable(tasks), pairs, holdout, trust_tasks)
         if tasks is not None:

@@ -10,6 +10,8 @@ HUB_PREFIX = "hf://"
 BUILTIN_PREFIX = "builtin:"
 GATEWAY_HEADER = "envserver-gateway"
 MEMBER_HEADER = "envserver-member"
+# Before these environments existed, such a name meant the folder.
+_NAMES_OF_FOLDERS_TOO = ("math", "reasoning")
 
 
 def is_loopback(host: str) -> bool:
@@ -24,3 +26,13 @@ def is_folder(environment: str) -> bool:
     if os.sep in environment or environment in (".", ".."):
         return True
     return os.path.isdir(environment) and environment not in entry_points(group=ENTRY_POINTS).names
+
+
+def name_clash(environment: str) -> str | None:
+    """Why a name that a user has given cannot be used in this folder, if it cannot."""
+    if environment not in _NAMES_OF_FOLDERS_TOO or not os.path.isdir(environment):
+        return None
+    return (
+        f"{environment!r} is both an installed environment and a folder here. Write "
+        f"./{environment} for the folder, or work in another folder for the installed one."
+    )

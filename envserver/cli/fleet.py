@@ -43,7 +43,11 @@ LostAfter = Annotated[
 def up(
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="ENV...", help="What to serve, and any other option of `serve`."),
+        typer.Argument(
+            metavar="ENV...",
+            help="What to serve, and any other option of `serve`.",
+            callback=options.unambiguous,
+        ),
     ] = None,
     store: Store = None,
     lake: options.Lake = None,

@@ -13,6 +13,7 @@ from envserver.episodes.limits import Limits
 from envserver.lake.location import default_data_folder
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.rows import IGNORE
+from envserver_protocol.addresses import name_clash
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.requests import MAX_SEED
@@ -30,8 +31,18 @@ def option(flag: str, description: str, *others: str, **settings: Any) -> Any:
     )
 
 
+def unambiguous(given: Any) -> Any:
+    """The callback of each parameter that names one environment or several."""
+    for clash in filter(None, map(name_clash, [given] if isinstance(given, str) else given or ())):
+        raise EnvserverError(clash)
+    return given
+
+
 EnvironmentName = Annotated[
-    str, typer.Argument(metavar="ENV", help="A name such as `coding`, or a folder.")
+    str,
+    typer.Argument(
+        metavar="ENV", help="A name such as `coding`, or a folder.", callback=unambiguous
+    ),
 ]
 Data = Annotated[Path, option("--data", "The folder for the journal and sandboxes.", metavar="DIR")]
 Lake = Annotated[

@@ -27,7 +27,11 @@ TOKEN_NOTICE = (
 
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="ENV", help="Names or folders. By default, all that are installed."),
+    typer.Argument(
+        metavar="ENV",
+        help="Names or folders. By default, all that are installed.",
+        callback=options.unambiguous,
+    ),
 ]
 TaskFiles = Annotated[
     list[str] | None,

@@ -41,7 +41,10 @@ Source = Annotated[str, typer.Argument(metavar="SOURCE", help=options.TASKS_HELP
 Environment = Annotated[
     str | None,
     typer.Option(
-        "--env", help="A name or a folder. By default, whichever serves it.", metavar="ENV"
+        "--env",
+        help="A name or a folder. By default, whichever serves it.",
+        metavar="ENV",
+        callback=options.unambiguous,
     ),
 ]
 Sample = Annotated[

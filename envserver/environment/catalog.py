@@ -88,8 +88,9 @@ class Catalog:
 
     def versions(self, version: Callable[[Task], str] | None = None) -> list[str]:
         """Of every task. For a large source, a hash of its rows and options stands for them."""
-        if self.is_on_demand and self.source:
-            options = [*self.source.columns.items(), *(self._only or {}).items()]
+        if self.is_on_demand:
+            columns = self.source.columns if self.source else {}
+            options = [*columns.items(), *(self._only or {}).items()]
             return [*(rows.digest for rows in self._rows), *map(repr, options)]
         return list(map(version or self.version_of, self.across_splits().values()))
 

@@ -180,8 +180,10 @@ class Backend(ABC):
         """What a sandbox that has stopped has left, as far as the server can read it."""
         return [disk.folder]
 
-    def prepare_blank(self, spec: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
-        """Lay out a new disk, if it can take files before a sandbox starts. Raises OSError."""
+    def prepare_blank(self, disk: Disk) -> BlankWorkdir | None:
+        """Stands for a new disk of the default image until its sandbox is needed. With None, the
+        sandbox starts at once.
+        """
         return None
 
     @property

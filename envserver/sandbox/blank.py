@@ -7,7 +7,7 @@ therefore cannot lead anywhere else, as it could through an agent's link.
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images.image import Login
@@ -22,14 +22,17 @@ _PLAIN_PATH = re.compile(rf"({_NAME}/){{0,3}}{_NAME}", re.ASCII)
 
 
 class BlankWorkdir:
-    def __init__(self, folders: Sequence[os.PathLike[str]], login: Login) -> None:
-        """Makes the folders, of which the last is the working directory. Raises OSError."""
+    def __init__(
+        self, login: Callable[[], Login], folders: Sequence[os.PathLike[str]] = ()
+    ) -> None:
+        """The first file makes the folders, of which the last is the working directory. With
+        none, any file takes a sandbox.
+        """
         self.login = login
         self.writes = 0
-        self._folder = os.fspath(folders[-1])
+        self._folders = folders
+        self._folder = os.fspath(folders[-1]) if folders else ""
         self._files: dict[str, os.stat_result] = {}
-        for folder in folders:
-            _make_folder(folder)
 
     def read(self, path: str, max_bytes: int) -> bytes | None:
         """None if it takes a sandbox to tell."""
@@ -44,6 +47,8 @@ class BlankWorkdir:
 
     def write(self, path: str, content: bytes) -> bool:
         """False if it takes a sandbox."""
+        if not self._folders:
+            return False
         path = self._relative(path)
         sizes = [status.st_size for other, status in self._files.items() if other != path]
         is_small = len(sizes) < MAX_FILES and sum(sizes) + len(content) <= MAX_BYTES
@@ -51,6 +56,8 @@ class BlankWorkdir:
             return False
         self.writes += 1
         try:
+            for folder in self._folders if self.writes == 1 else ():
+                _make_folder(folder)
             self._files[path] = self._write(path, content)
         except OSError:
             return False
@@ -66,7 +73,7 @@ class BlankWorkdir:
         return Listing(files, complete=True)
 
     def _relative(self, path: str) -> str:
-        return path.removeprefix(f"{self.login.workdir}/").removeprefix("./")
+        return path.removeprefix(f"{self.login().workdir}/").removeprefix("./")
 
     def _write(self, path: str, content: bytes) -> os.stat_result:
         location = self._folder

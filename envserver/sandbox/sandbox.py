@@ -32,12 +32,9 @@ class Sandbox:
     `SandboxError` once the sandbox has gone; let that pass, and the episode is scored rightly.
     """
 
-    def __init__(self, login: Login, limits: SandboxLimits) -> None:
+    def __init__(self, login: Callable[[], Login], limits: SandboxLimits) -> None:
         """Use `Sandbox.started` or `Sandbox.lazy`."""
-        self.workdir = login.workdir
-        """The absolute path at which commands start."""
-        self.shell = login.shell
-        """`bash`, or `sh` in an image that has no bash."""
+        self._login = login
         self.limits = limits
         """Those that hold for this sandbox, with what its task requested."""
         self.on_command: Callable[[CompletedCommand], None] | None = None
@@ -51,7 +48,7 @@ class Sandbox:
 
     @classmethod
     def started(cls, connection: GuestConnection) -> Self:
-        sandbox = cls(connection.handle.login, connection.limits)
+        sandbox = cls(lambda: connection.handle.login, connection.limits)
         sandbox.connection = connection
         return sandbox
 
@@ -69,6 +66,16 @@ class Sandbox:
         sandbox = cls(blank.login, limits)
         sandbox._blank, sandbox._launch = blank, launch
         return sandbox
+
+    @property
+    def workdir(self) -> str:
+        """The absolute path at which commands start."""
+        return self._login().workdir
+
+    @property
+    def shell(self) -> str:
+        """`bash`, or `sh` in an image that has no bash."""
+        return self._login().shell
 
     async def run(
         self,
@@ -158,7 +165,7 @@ class Sandbox:
 
         Those nearest the top come first, and there those whose names are unlike the others.
         """
-        if self._blank and folder in (".", self.workdir):
+        if self._blank and (folder == "." or folder == self.workdir):
             return self._blank.listing(leave_out)
         guest = await self.ensure_started()
         return await list_files(guest.channel, self._absolute(folder), leave_out)
@@ -236,8 +243,9 @@ class Sandbox:
         return await asyncio.shield(self._starting)
 
     async def _start(self, launch: Callable[[], Awaitable[GuestConnection]]) -> GuestConnection:
-        self.connection = await launch()
-        return self.connection
+        self.connection = connection = await launch()
+        self._login = lambda: connection.handle.login
+        return connection
 
     def _absolute(self, path: str) -> str:
         return posixpath.join(self.workdir, path)

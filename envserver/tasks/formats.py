@@ -23,10 +23,8 @@ _KINDS_NOT_SERVED = {
     "conversations": "a conversation with no tests",
     "docker_image expected_output_json": "a task of R2E-Gym",
     "code name level problem_id": "a problem of KernelBench",
-    "data_source reward_model": "a row in verl's layout with no tests of code, such as for maths",
+    "data_source reward_model": "a row in verl's layout with neither tests nor a final answer",
     "question choices": "a multiple-choice question",
-    "problem answer": "a maths problem with a final answer, as in MATH",
-    "question answer": "a question with only an answer, as in GSM8K",
     "instruction output": "an instruction with a sample reply and no tests",
 }
 
@@ -86,7 +84,8 @@ class InstalledFormats:
 
     def unknown_row_error(self, row: Row) -> TaskFileError:
         """Says what each format needs, and points at a column that the nearest one lacks."""
-        plain = [each for formats in self._lists for each in formats if each.matches is None]
+        every = [each for formats in self._lists for each in formats]
+        plain = [each for each in every if each.matches is None] or every
         needs = {each.name: ", ".join(each.columns) for each in reversed(plain)}
         listed = "".join(f"; {name} needs {columns}" for name, columns in reversed(needs.items()))
         message = " ".join(

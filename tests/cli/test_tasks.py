@@ -61,9 +61,14 @@ def test_it_finds_the_environment_or_says_that_there_is_none(tmp_path):
     question = {"question": "Where?", "answer": "Lisbon"}
     path = write(tmp_path / "t.jsonl", [question | {"paragraphs": [paragraph]}])
     assert "research\nFormat: MuSiQue" in run_envserver(tmp_path / "data", "tasks", path).stdout
-    refused = run_envserver(tmp_path / "data", "tasks", write(path, [question]))
+    found = run_envserver(tmp_path / "data", "tasks", write(path, [question]))
+    assert "math\nFormat: GSM8K" in found.stdout
+    write(path, [question | {"choices": ["Lisbon", "Porto"]}])
+    refused = run_envserver(tmp_path / "data", "tasks", path)
     assert refused.returncode == 2
-    assert "as in GSM8K, and no installed environment serves that kind" in refused.stderr
+    assert (
+        "multiple-choice question, and no installed environment serves that kind" in refused.stderr
+    )
 
 
 def test_check_and_tasks_name_the_rows_that_fail_late(tmp_path, large):

@@ -21,9 +21,9 @@ def call(tool, **arguments):
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", installed_environments())
 @pytest.mark.slow
-def test_gymnasiums_checker_passes(data, name):
+def test_gymnasiums_checker_passes(data, images, name):
     with (
-        served(data, name) as server,
+        served(data, name, "--images", images.folder) as server,
         gymnasium.make(f"envserver/{name.title()}-v0", url=server.url) as env,
     ):
         check_env(env.unwrapped)

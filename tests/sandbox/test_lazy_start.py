@@ -27,7 +27,7 @@ async def namespaces(tmp_path):
 
 def lazy(backend, folder):
     disk, limits = Disk(folder), SandboxLimits()
-    blank = backend.prepare_blank(SandboxSpec(), disk)
+    blank = backend.prepare_blank(disk)
     return Sandbox.lazy(blank, limits, lambda: launch(backend, limits, SandboxSpec(), disk))
 
 

@@ -309,3 +309,21 @@ def test_a_trainer_that_is_killed_leaves_nothing(tiny, tmp_path):
         finally:
             job.kill()
     wait_for(lambda: not anything_left(data))
+
+
+def test_the_reward_function_trains_on_maths_with_no_prompt_to_write(grpo, data, tmp_path):
+    rows, reward = trl.dataset("math", level=1, size=2), trl.reward("math")
+    settings = {"max_steps": 1, "max_completion_length": 4}
+    trainer = grpo(settings, reward_funcs=reward, train_dataset=rows)
+    trainer.train()
+    played = trajectories(data, tmp_path.name)
+    assert (trainer.state.global_step, len(played)) == (1, 8)
+    assert all(each.end.score is not None for each in played)
+
+    (message,) = rows[0]["prompt"]
+    answer = eval(re.match(r"What is (.*)\?", message["content"])[1])
+    batch = {
+        ("prompts" if name == "prompt" else name): [cell] * 2 for name, cell in rows[0].items()
+    }
+    replies = [[{"role": "assistant", "content": f"It is {n}."}] for n in (answer, answer + 1)]
+    assert reward(completions=replies, **batch) == [1, 0]

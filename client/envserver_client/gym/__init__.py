@@ -14,7 +14,7 @@ from envserver_protocol.addresses import ENTRY_POINTS
 __all__: list[str] = []
 
 # Without the server they have no entry points, but can be played at a URL.
-_BUNDLED = {"browser", "coding", "mlops", "office", "research"}
+_BUNDLED = {"browser", "coding", "math", "mlops", "office", "reasoning", "research"}
 
 
 def _register(name: str, environment: str | None) -> None:

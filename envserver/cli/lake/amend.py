@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 REASONS_SHOWN = 10
 Environment = Annotated[
     str | None,
-    typer.Argument(metavar="[ENV]", help="Run its verifier. Without it, only apply --rewards."),
+    typer.Argument(
+        metavar="[ENV]",
+        help="Run its verifier. Without it, only apply --rewards.",
+        callback=options.unambiguous,
+    ),
 ]
 
 

@@ -59,16 +59,12 @@ class Sandboxes:
         return len(self._pool) + len(self._interpreters)
 
     async def start_when_needed(self, spec: SandboxSpec, disk: Disk) -> Sandbox:
-        """At once, unless the disk is new and its backend can put files on it beforehand."""
+        """At once, unless its working directory is known to be empty."""
+        is_empty = disk.is_new and not (disk.layers or spec.image or spec.root)
         # A host that can start none must refuse resets, which cost less than episodes.
-        if disk.is_new and not disk.layers and not self._last_start_failed:
-            try:
-                blank = self.backend.prepare_blank(spec, disk)
-            except OSError as error:
-                raise SandboxError(f"Could not start a sandbox: {error}.") from error
-            if blank is not None:
-                start = functools.partial(self._launch_on, spec, disk)
-                return Sandbox.lazy(blank, spec.limits or self._limits, start)
+        if is_empty and not self._last_start_failed and (blank := self.backend.prepare_blank(disk)):
+            start = functools.partial(self._launch_on, spec, disk)
+            return Sandbox.lazy(blank, spec.limits or self._limits, start)
         return await self.start(spec, disk)
 
     async def start(self, spec: SandboxSpec, disk: Disk) -> Sandbox:
@@ -99,8 +95,11 @@ class Sandboxes:
         folder.mkdir()
         sandbox = None
         try:
-            await self._copy_files(disk, source, layer := folder / "files")
-            sandbox = await self.start(spec, Disk(folder / "disk", [*disk.layers, layer]))
+            layers = [*disk.layers]
+            if not disk.is_new:
+                await self._copy_files(disk, source, layer := folder / "files")
+                layers.append(layer)
+            sandbox = await self.start(spec, Disk(folder / "disk", layers))
             await sandbox.kill_all()  # some backends copy the memory too
             yield sandbox
         finally:

@@ -146,6 +146,9 @@ class Snapshots:
         most_bytes: int | None,
     ) -> None:
         disk = self._layers.disk_of(directory)
+        if disk.is_new:  # nothing has been written
+            self._layers.share(directory, snapshot)
+            return
         if len(disk.layers) >= MAX_LAYERS:
             raise StorageError(f"Forks of forks can go only {MAX_LAYERS} deep.")
         budget_mb = self._limits.snapshots_mb

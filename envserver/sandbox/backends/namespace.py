@@ -8,7 +8,6 @@ from envserver.sandbox.backend import (
     Enforcement,
     LaunchRequest,
     SandboxHandle,
-    SandboxSpec,
 )
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.copying import copy_folder
@@ -51,8 +50,7 @@ class NamespaceBackend(launched.LaunchedBackend):
             self._roots = Roots(self.folder, [folder, *secrets], images, guest)
         self._meter = DiskMeter(in_namespace=True)
         self.image_digest = self._roots.host.digest
-        mounts = self._roots.host.mounts
-        self._has_empty_workdir = not any(m.path.is_relative_to(AGENT.workdir) for m in mounts)
+        self._has_empty_workdir = self._roots.host.has_empty_workdir
         self.enforcement = {
             "memory": self._by_cgroup("memory", launched.POLLED_MEMORY),
             "processes": self._by_cgroup("pids", Enforcement("RLIMIT_NPROC")),
@@ -82,12 +80,10 @@ class NamespaceBackend(launched.LaunchedBackend):
         events = self._cgroups.memory_events(name)
         return LaunchedHandle(launcher, root.login, storage, events, self._meter)
 
-    def prepare_blank(self, spec: SandboxSpec, disk: Disk) -> BlankWorkdir | None:
-        """Only the default image's working directory is known to be empty."""
-        if spec.image or spec.root or not self._has_empty_workdir:
-            return None
+    def prepare_blank(self, disk: Disk) -> BlankWorkdir | None:
         upper = disk.folder / "upper"
-        return BlankWorkdir([disk.folder, upper, upper / AGENT.workdir.lstrip("/")], AGENT)
+        folders = [disk.folder, upper, upper / AGENT.workdir.lstrip("/")]
+        return BlankWorkdir(lambda: AGENT, folders) if self._has_empty_workdir else None
 
     async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
         return await in_thread(copy_folder, disk.folder / "upper", layer, max_bytes)

@@ -83,6 +83,10 @@ class HostImage:
         for temporary in TEMPORARY_FOLDERS:
             self._location(temporary).chmod(0o1777)
 
+    @property
+    def has_empty_workdir(self) -> bool:
+        return not any(mount.path.is_relative_to(WORKDIR) for mount in self.mounts)
+
     def shows(self, path: Path) -> bool:
         return is_shown(path.resolve(), self.mounts)
 

@@ -26,6 +26,7 @@ from envserver.sandbox.backends.docker.containers import Containers
 from envserver.sandbox.backends.docker.handle import DockerHandle
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.cgroups import remove_recorded
+from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.engine import connect_engine, engine_errors
 from envserver.sandbox.errors import ImageError, SandboxError
 from envserver.sandbox.folders import OwnedFolder
@@ -98,6 +99,10 @@ class DockerBackend(Backend):
             owner_folder,
             kept=disk is not None,
         )
+
+    def prepare_blank(self, disk: Disk) -> BlankWorkdir | None:
+        is_empty = isinstance(self._default, Image) or self._default.has_empty_workdir
+        return BlankWorkdir(lambda: host.AGENT) if is_empty else None
 
     async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
         container = name_in(disk.folder)

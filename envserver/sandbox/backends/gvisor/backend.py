@@ -13,16 +13,17 @@ from envserver.sandbox.backend import (
     Enforcement,
     LaunchRequest,
     SandboxHandle,
-    SandboxSpec,
 )
 from envserver.sandbox.backends.gvisor.bundle import RUNNER, write_bundle
 from envserver.sandbox.backends.gvisor.handle import GvisorHandle, Runner
 from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.namespace import NamespaceBackend
+from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import GET_A_RANGE, host_ids
+from envserver.sandbox.images.host import AGENT
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.programs import (
@@ -78,8 +79,9 @@ class GvisorBackend(NamespaceBackend):
         lacking = "This old release's terminals have no Ctrl-C, Ctrl-D or /dev/tty."
         return lacking if self._is_old else ""
 
-    def prepare_blank(self, spec: SandboxSpec, disk: Disk) -> None:
-        """Its files have other owners on the host, and its spares hide its start already."""
+    def prepare_blank(self, disk: Disk) -> BlankWorkdir | None:
+        """It takes no files, since they have other owners on the host."""
+        return BlankWorkdir(lambda: AGENT) if self._has_empty_workdir else None
 
     async def start(self, request: LaunchRequest) -> SandboxHandle:
         root, name = await self._roots.of(request.spec, all_ids=True), self._new_sandbox_name()

@@ -21,6 +21,7 @@ from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.process.access import Access
 from envserver.sandbox.backends.process.storage import OUTSIDE, ProcessStorage, StorageFolders
+from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import LostFilesError, SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import host_ids
@@ -105,9 +106,17 @@ class ProcessBackend(launched.LaunchedBackend):
             launcher, _login_in(storage.files, packages), storage, events, self._meter
         )
 
+    def prepare_blank(self, disk: Disk) -> BlankWorkdir:
+        """To tell its working directory, it must claim a folder."""
+        return BlankWorkdir(
+            lambda: _login_in(self._folders.open(disk.folder, kept=True).files, None)
+        )
+
     async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
-        files = self._folders.open(disk.folder, kept=True).files
-        return await in_thread(_copy, files, layer, max_bytes)
+        storage = self._folders.open(disk.folder, kept=True)
+        if not disk.was_used and not storage.files.exists():
+            await self._fill(storage, disk)
+        return await in_thread(_copy, storage.files, layer, max_bytes)
 
     def files_of(self, disk: Disk) -> list[Path]:
         return [disk.folder, *self._folders.outside_of(disk.folder)]

@@ -18,7 +18,9 @@ from envserver.sandbox.backends.qemu.handle import IDENTITY, MachineHandle, copy
 from envserver.sandbox.backends.qemu.hardware import qemu
 from envserver.sandbox.backends.qemu.machine import DISK, MEMORY, Machine
 from envserver.sandbox.backends.qemu.templates import Template, Templates
+from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
+from envserver.sandbox.images.host import AGENT
 from envserver.sandbox.images.packages import with_packages
 from envserver.sandbox.images.pinning import compact_image
 from envserver.sandbox.images.store import ImageStore
@@ -52,6 +54,7 @@ class MicrovmBackend(launched.LaunchedBackend):
         self._templates = Templates(self.board, roots, images.cache)
         self._made = Memo()
         self.image_digest = roots.host.digest
+        self._has_empty_workdir = roots.host.has_empty_workdir
         self.enforcement = {
             "memory": INSIDE,
             "processes": INSIDE,
@@ -93,6 +96,9 @@ class MicrovmBackend(launched.LaunchedBackend):
         handle = MachineHandle(machine, template, storage, limits)
         handle.restored_memory = restores_memory
         return handle
+
+    def prepare_blank(self, disk: Disk) -> BlankWorkdir | None:
+        return BlankWorkdir(lambda: AGENT) if self._has_empty_workdir else None
 
     async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
         return await in_thread(copy_disk, disk.folder, layer, max_bytes)
