@@ -148,6 +148,8 @@ async def test_the_library_decides_the_rest_and_no_answer_disturbs_another(grade
             assert await grade(task, f"\\boxed{{{answer}}}") == 1, answer
             assert await grade(other, f"\\boxed{{{answer}}}") == 0, answer
     assert await endless == 0
+    assert await grade(tasks[0], "\\boxed{\\sqrt{8}\\text{ cm}}") == 1
+    assert await grade(tasks[0], "\\boxed{\\sqrt{8}\\text{ cm}, \\frac{1}{4}}") == 0
     for hostile in ("9^9^9^9", "{" * 400 + "1" + "}" * 400, "__import__('os').system('true')"):
         assert await grade(tasks[-1], f"\\boxed{{{hostile}}}") == 0
     assert await grade(tasks[-1], "\\boxed{4^5}") == 1

@@ -5,7 +5,14 @@ from collections.abc import Awaitable, Callable
 
 from envserver import Score
 from envserver_math.reading import final_answers
-from envserver_math.spelling import MOST_CHARACTERS, is_run_of_numbers, number_in, squeezed, tidied
+from envserver_math.spelling import (
+    MOST_CHARACTERS,
+    is_run_of_numbers,
+    number_in,
+    squeezed,
+    tidied,
+    without_units,
+)
 
 Library = Callable[[str, list[str]], Awaitable[bool]]
 """Whether all of these answers are equivalent to the expected one."""
@@ -49,8 +56,10 @@ async def _are_equal(
     verdicts = {answer: _by_spelling(expected, answer, problem) for answer in answers}
     if False in verdicts.values():
         return False
-    unsettled = [answer for answer, verdict in verdicts.items() if verdict is None]
-    return not unsettled or (library is not None and await library(expected, unsettled))
+    unsettled = [without_units(answer) for answer, verdict in verdicts.items() if verdict is None]
+    return not unsettled or (
+        library is not None and await library(without_units(expected), unsettled)
+    )
 
 
 def _by_spelling(expected: str, answer: str, problem: str) -> bool | None:

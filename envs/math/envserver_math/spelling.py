@@ -43,6 +43,7 @@ _NUMBER = re.compile(
 )
 _FRACTION_PART = re.compile(r"\{(-?\d+)\}|(\d)")
 _SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_WRAPPED_UNIT = re.compile(r"(?<=[\w})]) ?\\text\{(?![ie]\})[^{}]*\}(?:\^\{?[23]\}?)?")
 _GAP_IN_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 MOST_CHARACTERS = 1000
 PLACES = 6
@@ -76,9 +77,14 @@ def tidied(answer: str) -> str:
 
 
 def _unwrapped(text: re.Match[str]) -> str:
-    """math-verify takes the text at the end for a unit, so no rival may hide there."""
+    """Only a unit stays wrapped, so that no rival can pass for one."""
     is_unit = text.start() and not re.search(r"\d|\b(?:or|and)\b", text[1])
     return f"\\text{{{text[1].strip()}}}" if is_unit else f" {text[1]} "
+
+
+def without_units(text: str) -> str:
+    """math-verify would drop all from the first `\\text` on, and with it any rival."""
+    return TEXT.sub(r" \1", _WRAPPED_UNIT.sub("", text))
 
 
 def squeezed(text: str) -> str:
