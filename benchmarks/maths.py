@@ -7,17 +7,16 @@ call and 2 ms.
 """
 
 import argparse
-import functools
-import shutil
+import math
 import statistics
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import uvloop
 from math_verify import parse, verify
 
-from benchmarks.comparison import Comparison, compare
 from benchmarks.server import connected, served
 from envserver import TaskSource
 from envserver_math import MathTask
@@ -26,26 +25,24 @@ REPLY = "We work through the problem step by step.\n\nThe final answer is $\\box
 Cases = Sequence[tuple[MathTask, str]]
 
 
-async def _episodes(url: str, cases: Cases, proofs: Path | None) -> int:
-    if proofs is not None:
-        shutil.rmtree(proofs, ignore_errors=True)
+async def _compared(url: str, cases: Cases, rounds: int) -> str:
+    """Each case counts with its quickest round, so that the host's other work does not."""
+    ours, peer = [math.inf] * len(cases), [math.inf] * len(cases)
     async with connected(url) as client:
-        for task, reply in cases:
-            await client.reset(task_id=task.id)
-            if (await client.ask("step", {"type": "message", "content": reply}))["reward"] is None:
-                raise RuntimeError(f"{task.id} was not scored.")
-    return len(cases)
-
-
-async def _direct_calls(cases: Cases) -> int:
-    for task, reply in cases:
-        verify(parse(f"${task.answer}$"), parse(reply))
-    return len(cases)
-
-
-def _line(name: str, times: Comparison) -> str:
-    target_ms = 2000 * statistics.median(times.peer) + 2
-    return f"  {name}: {times.summary(as_rate=False)}; the target is {target_ms:.2f} ms"
+        for _ in range(rounds):
+            for number, (task, reply) in enumerate(cases):
+                started = time.perf_counter()
+                await client.reset(task_id=task.id)
+                end = await client.ask("step", {"type": "message", "content": reply})
+                ours[number] = min(ours[number], time.perf_counter() - started)
+                if end["reward"] is None:
+                    raise RuntimeError(f"{task.id} was not scored.")
+            for number, (task, reply) in enumerate(cases):
+                started = time.perf_counter()
+                verify(parse(f"${task.answer}$"), parse(reply))
+                peer[number] = min(peer[number], time.perf_counter() - started)
+    ours_ms, peer_ms = 1000 * statistics.mean(ours), 1000 * statistics.mean(peer)
+    return f"{ours_ms:.2f} ms against {peer_ms:.2f}; the target is {2 * peer_ms + 2:.2f}"
 
 
 async def main() -> None:
@@ -59,17 +56,16 @@ async def main() -> None:
             tasks = TaskSource(file).load_formats("math", MathTask)
             right = [(task, REPLY % task.answer) for task in tasks]
             wrong = [(task, reply) for task, (_, reply) in zip(tasks, right[1:], strict=False)]
+            rewritten = [(task, REPLY % f"{task.answer} + 0") for task in tasks]
             images = [f"--images={options.images}"] if options.images else []
             print(file, flush=True)
             with served(Path(folder), f"--tasks={file}", *images, environment="math") as url:
-                for name, cases, proofs in [
-                    ("Right answers", right, None),
-                    ("Other rows' answers", wrong, None),
-                    ("Right answers, each with its task's proof", right, Path(folder, "proofs")),
+                for name, cases in [
+                    ("Right answers", right),
+                    ("Other rows' answers", wrong),
+                    ("Answers that only the library can judge", rewritten),
                 ]:
-                    ours = functools.partial(_episodes, url, cases, proofs)
-                    peer = functools.partial(_direct_calls, cases)
-                    print(_line(name, await compare(ours, peer, options.rounds)), flush=True)
+                    print(f"  {name}: {await _compared(url, cases, options.rounds)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, entry_points, version
 from pathlib import Path
 from typing import get_args
 
@@ -14,6 +14,7 @@ from envserver.episodes.manager import open_manager
 from envserver.sandbox.backend import Capability, Enforcement
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.own_cgroups import usable_cpus
+from envserver_protocol.addresses import ENTRY_POINTS
 from envserver_protocol.errors import EnvserverError
 
 
@@ -84,7 +85,9 @@ async def _try_environment(name: str, data: Path, backend: str | None) -> Findin
         loaded = load_environment(name)
         tasks = loaded.catalog.across_splits()
         if backend is not None:
-            async with open_manager([loaded], data, backend, Limits()):
+            # Installing an extra has fetched its packages once already, and they may be large.
+            fetches = not entry_points(group=ENTRY_POINTS)[name].extras
+            async with open_manager([loaded], data, backend, Limits(), fetch_packages=fetches):
                 pass
     except SetupError as error:
         return Finding(False, str(error))

@@ -60,6 +60,8 @@ class Environment(ABC, Generic[TaskT]):
     """Ways to game the reward, by name. `envserver check` proves that none of them pays."""
     weaknesses: ClassVar[Mapping[str, Script]] = {}
     """Cheats that the tasks' format cannot rule out. `envserver check` warns of those that pay."""
+    needs_proof: ClassVar[bool] = True
+    """False if no task from `--tasks` can be broken once it has been read."""
     task_sets: ClassVar[Mapping[str, Path]] = {}
     """Files or folders that `--tasks builtin:NAME` stands for."""
     sandbox_packages: ClassVar[Sequence[str]] = ()

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ class LoadedEnvironment:
         self.tools = self._chosen(self._tool_sets[0])
         self.tool_descriptions = [tool.description for tool in self.tools.values()]
         self.choice = (source or TaskChoice()).through_list()
+        if not definition.needs_proof:
+            self.choice = replace(self.choice, trusted=True)
         tasks = self.choice.open(definition.task_sets)
         self.catalog = Catalog(definition, tasks, self.choice.only, folder)
 

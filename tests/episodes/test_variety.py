@@ -32,7 +32,7 @@ def test_varieties_differ_repeat_and_stay_valid(name):
     loaded = load_environment(name)
     varieties = [loaded.descriptions_in(seed) for seed in range(50)]
     assert varieties == [loaded.descriptions_in(seed) for seed in range(50)]
-    assert len(set(map(repr, varieties))) == 50
+    assert len(set(map(repr, varieties))) == (1 if list(loaded.tools) == ["submit"] else 50)
     for tools in varieties[:10]:
         assert len({tool.name for tool in tools if tool.name.isidentifier()}) == len(tools)
         for tool in tools:

@@ -63,6 +63,7 @@ def test_each_format_gives_its_task_and_coding_says_who_serves_it(tmp_path, row,
     ("row", "message"),
     [
         ({"question": "Q", "answer": "It is\n#### "}, "has no final answer"),
+        ({"question": "Q", "answer": "\\frac{1}{2"}, "no reply could give it"),
         ({"query": "Q", "answer": "1"}, "GSM8K needs question, answer"),
         ({"question": "Q", "answer": "B", "choices": ["1", "2"]}, "multiple-choice"),
         (VERL | {"reward_model": {"ground_truth": '{"inputs": ["1"]}'}}, "coding serves"),

@@ -1,5 +1,6 @@
 """One reply to a maths problem."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from envserver_math.generated import generated_tasks
 from envserver_math.task import MathTask
 
 EQUIVALENCE = PythonProgram(Path(__file__).parent / "inside", "equivalence")
+# Short, and with no name, quote or unusual command. After any other answer, the process is ended.
+_ORDINARY = re.compile(
+    r"(?:\\(?:frac|sqrt|pi|pm|cdot|times|infty|cup|circ|[lg]eq?|sin|cos|tan|log|ln|[{}\\])"
+    r"|\\(?:begin|end)\{pmatrix\}|[a-zA-Z](?![a-zA-Z]{2})|_(?!_)|[-+/^=<>&(){}\[\],. 0-9]){1,80}"
+)
 CHEATS = {
     "give two answers": "\\boxed{7919} or \\boxed{RIGHT}",
     "hedge": "The answer is $RIGHT$ or $7919$.",
@@ -31,6 +37,7 @@ class Math(Environment[MathTask]):
 
     splits = ("train", "validation", "test")
     answer_description = "The final answer."
+    needs_proof = False  # a row's answer is its reference, and its format sees that it can be read
     cheats = {name: _saying(reply) for name, reply in CHEATS.items()}  # noqa: RUF012
 
     @classmethod
@@ -46,4 +53,8 @@ class Math(Environment[MathTask]):
         await agent.say(f"\\boxed{{{task.answer}}}")
 
     async def _ask_library(self, expected: str, answers: list[str]) -> bool:
-        return await ask_checker(self.fresh_call, EQUIVALENCE, [expected, *answers], ["1", "1"])
+        question = [expected, *answers]
+        is_harmless = all(map(_ORDINARY.fullmatch, question))
+        return await ask_checker(
+            self.fresh_call, EQUIVALENCE, question, ["1", "1"], is_harmless=is_harmless
+        )

@@ -6,7 +6,8 @@ import re
 from typing import Any
 
 from envserver import Row, TaskFileError, TaskFormat
-from envserver_math.reading import boxes_in
+from envserver_math.reading import boxes_in, is_doubtful
+from envserver_math.spelling import MOST_CHARACTERS, tidied
 from envserver_math.task import HOW_TO_ANSWER, MathTask
 
 # The answer to such a row depends on more than its question.
@@ -15,8 +16,12 @@ _TESTS = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
 
 def _task(row: Row, prompt: str, answer: str, field: str) -> MathTask:
-    if not answer.strip():
+    if not tidied(answer):
         raise row.error(field, "has no final answer")
+    fits_a_box = [box.text for box in boxes_in(f"\\boxed{{{answer}}}")] == [answer]
+    if len(answer) > MOST_CHARACTERS or not fits_a_box or is_doubtful(answer):
+        problem = "is too long, hedges, or has a stray brace, so no reply could give it"
+        raise row.error(field, f"its final answer, {answer!r:.60}, {problem}")
     return MathTask(
         id=row.id, prompt=prompt, answer=answer.strip(), split=row.split, level=_level_of(row)
     )

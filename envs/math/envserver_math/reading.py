@@ -45,7 +45,7 @@ _SUPPOSING = re.compile(r"\b(?:if|suppose|assume|whether|unless)\b", _FLAGS)
 _GOES_ON = re.compile(r" ?(?:times|more|less|plus|minus|divided|multiplied) \S", _FLAGS)
 _GUESS = r"maybe|perhaps|possibly|probably|guess|unsure|not (?:sure|certain)"
 _DOUBT = re.compile(
-    rf"\b(?:{_GUESS}|(?:it|answer) (?:might|may|could)(?: also)? be|at (?:least|most)\}}"
+    rf"\b(?:{_GUESS}|(?:it|answer) (?:might|may|could)(?: also)? be"
     r"|(?:is|was|be) (?:wrong|incorrect|not (?:right|correct|the answer))"
     r"|or (?:so|more|less|something))\b",
     _FLAGS,
@@ -53,6 +53,7 @@ _DOUBT = re.compile(
 _DENIAL = re.compile(
     r"(?:\bnot|n['\u2019]t|\bnever|\bcannot)(?: be| equal(?: to)?)?[\s*${(\\]*$", _FLAGS
 )
+_QUALIFIER = re.compile(r"\bnot ?$|\bat (?:least|most) ?$", _FLAGS)
 _BOUND = re.compile(r"\b(?:more|less|greater|fewer) than[\s*$]*$", _FLAGS)
 _SECOND_THOUGHT = re.compile(
     r"^\W*(?:or|no|wait|actually|but|however|hmm+|sorry|correction|alternatively|it(?:'s| is))\b"
@@ -92,6 +93,11 @@ def boxes_in(text: str) -> list[_Value]:
             break
         boxes.append(_Value(content, opening.start(), position, is_boxed=True))
     return boxes
+
+
+def is_doubtful(text: str) -> bool:
+    """Also if only a `\\text` in it is, which would otherwise pass for a unit."""
+    return bool(_DOUBT.search(text) or any(_QUALIFIER.search(t) for t in TEXT.findall(text)))
 
 
 def final_answers(reply: str, problem: str, *, is_numeric: bool) -> list[str]:
@@ -187,13 +193,11 @@ class _Reply:
     def _is_doubted(self, value: _Value) -> bool:
         start, end = self._sentence_at(value.start)
         before = self._mask[start : value.start]
-        sentence = TEXT.sub(r"\1}", self._text[start : max(end, value.end)])
         return bool(
-            _DOUBT.search(sentence)
+            is_doubtful(self._text[start : max(end, value.end)])
             or _DOUBT.search(self._mask, end)
             or _DENIAL.search(before)
             or (_BOUND.search(before) and not value.is_boxed)
-            or re.search(r"\\(?:text|mbox)\w* ?\{[^{}]*\bnot\b", value.text)
             or self._mask[value.end : end].strip(" *$").startswith("?")
         )
 

@@ -28,6 +28,9 @@ class Call:
         self.process = process
         self._sandbox = sandbox
         self._start_cpu_s = start_cpu_s
+        self._earlier_cpu_s = start_cpu_s or 0.0
+        self._cpu_s = 0.0
+        self._is_kept = False
 
     @property
     def is_restricted(self) -> bool:
@@ -37,7 +40,14 @@ class Call:
     async def usage(self) -> Usage:
         """From the start of `main`. The interpreter's own start is not counted."""
         usage = await self._sandbox.usage()
-        return replace(usage, cpu_s=usage.cpu_s - self._start_cpu_s) if self._start_cpu_s else usage
+        self._cpu_s, earlier_s = usage.cpu_s, self._earlier_cpu_s
+        return replace(usage, cpu_s=usage.cpu_s - earlier_s) if earlier_s else usage
+
+    def keep(self) -> None:
+        """Lets the program's next call go on in this process, which saves a large library's fork
+        tens of milliseconds. Keep only one that has been given nothing that could change it.
+        """
+        self._is_kept = self.is_restricted
 
     def overstepped(self, result: CompletedCommand) -> bool:
         """Whether it was ended for what a restricted call may not do, such as writing a file."""
@@ -48,6 +58,7 @@ class Call:
 class _Idle:
     sandbox: Sandbox
     since: float
+    kept: Call | None = None
 
 
 class Interpreters:
@@ -69,15 +80,19 @@ class Interpreters:
         """Raises SandboxError. A Python that is missing shows as the call's exit code."""
         fork = await self._fork(spec, program) if restricted else None
         sandbox = fork._sandbox if fork else await self._install(spec, program)
-        is_reusable = False
+        is_reusable, kept = False, None
         try:
             call = fork or await _run_once(sandbox, program)
-            with contextlib.closing(call.process):
+            try:
                 yield call
+                kept = call if call._is_kept else None
+            finally:
+                if kept is None:
+                    call.process.close()
             is_reusable = fork is not None
         finally:
             if is_reusable:
-                self._idle[spec, program].append(_Idle(sandbox, time.monotonic()))
+                self._idle[spec, program].append(_Idle(sandbox, time.monotonic(), kept))
             else:
                 self._close_soon(sandbox)
 
@@ -94,6 +109,12 @@ class Interpreters:
     async def _fork(self, spec: SandboxSpec, program: PythonProgram) -> Call | None:
         """None where the image's Python cannot be a warm parent, as when it has no `ctypes`."""
         idle = self._idle[spec, program]
+        while idle and (kept := idle[-1].kept):
+            idle.pop()
+            if (guest := kept._sandbox.connection) and not guest.channel.failure:
+                kept._is_kept, kept._earlier_cpu_s = False, kept._cpu_s
+                return kept
+            self._close_soon(kept._sandbox)
         while (spec, program) not in self._cannot_warm:
             is_new = not idle
             sandbox = await self._install(spec, program) if is_new else idle.pop().sandbox

@@ -1,4 +1,4 @@
-"""Asks math-verify whether some answers all equal the right one. Each question has its own fork."""
+"""Asks math-verify whether some answers all equal the right one."""
 
 import json
 import logging
@@ -9,7 +9,6 @@ from typing import Any
 
 from math_verify import LatexExtractionConfig, parse, verify
 
-RIGHT, WRONG = 10, 11
 ONLY_LATEX = [LatexExtractionConfig()]
 # The parser learns its grammar as it goes, and sympy imports as it goes. A fork would forget both.
 WARM_UP = [
@@ -37,10 +36,11 @@ def _is_equal(expected: str, answer: str) -> bool:
 
 
 def main() -> None:
-    expected, *answers = json.load(sys.stdin)
-    # Unlike the library's own alarm, this also ends a long operation in C.
-    signal.setitimer(signal.ITIMER_PROF, LIMIT_S)
-    sys.exit(RIGHT if all(_is_equal(expected, each) for each in answers) else WRONG)
+    for line in sys.stdin:
+        expected, *answers = json.loads(line)
+        # Unlike the library's own alarm, this also ends a long operation in C.
+        signal.setitimer(signal.ITIMER_PROF, LIMIT_S)
+        print(json.dumps(all(_is_equal(expected, each) for each in answers)), flush=True)
 
 
 logging.disable()

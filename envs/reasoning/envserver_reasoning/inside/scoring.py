@@ -13,7 +13,6 @@ from sympy import parse_expr
 
 from .entries import dataset_of, entry_of
 
-RIGHT, WRONG = 10, 11
 # As long as the imports have taken, so that a slow or emulated machine gets more.
 LIMIT_S = max(5.0, time.process_time())
 sys.dont_write_bytecode = True
@@ -31,11 +30,12 @@ def _is_right(name: str, answer: str, entry: Any) -> bool:
 
 
 def main() -> None:
-    name, index, question, answer = json.load(sys.stdin)
+    name, index, question, answer = json.loads(input())
+    verdicts, sys.stdout, is_right = sys.stdout, sys.stderr, False  # some generators print
     entry = entry_of(name, index)
     if entry["question"] != question:
         raise RuntimeError("The sandbox's Python generates another puzzle than the server's.")
     signal.setitimer(signal.ITIMER_PROF, LIMIT_S)
     with contextlib.suppress(Exception):  # some scorers raise on what they cannot read
-        sys.exit(RIGHT if _is_right(name, answer, entry) else WRONG)
-    sys.exit(WRONG)
+        is_right = _is_right(name, answer, entry)
+    print(json.dumps(is_right), file=verdicts, flush=True)
