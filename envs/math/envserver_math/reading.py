@@ -234,7 +234,8 @@ class _Reply:
     def _after(self, value: _Value) -> list[_Value]:
         """What a later sentence offers instead, as "Wait, it is 20" does."""
         end = self._sentence_at(value.start)[1]
-        rivals, has_wavered = [], False
+        rivals: list[_Value] = []
+        has_wavered = False
         for start, stop in self._sentences(value.end)[:MOST_ANSWERS]:
             said = self._mask[start:stop]
             has_wavered |= bool(_SECOND_THOUGHT.search(said))
