@@ -108,7 +108,13 @@ def _write(
 def _refuse_what_a_space_lacks(loaded: LoadedEnvironment) -> None:
     if loaded.folder is None and not _is_bundled(loaded):
         raise PushError(f"To carry {loaded.name}, a Space needs its folder. Give that instead.")
-    for task in loaded.catalog.across_splits().values():
+    is_generated = loaded.catalog.is_on_demand and loaded.catalog.source is None
+    if is_generated and _is_bundled(loaded):
+        raise PushError(
+            f"{loaded.name} needs an extra and a C compiler, which a Space lacks. Serve it on a "
+            "machine of your own."
+        )
+    for task in () if is_generated else loaded.catalog.across_splits().values():
         for need in filter(vars(task).get, ("image", "root", "allowed_hosts")):
             raise PushError(
                 f"The task {task.id!r} sets `{need}`, which the process backend of a Space does "

@@ -101,6 +101,7 @@ async def test_files_that_were_deleted_from_outside_leave_the_episode_unscored(m
     if manager.backend.name not in ("process", "docker"):
         pytest.skip("its files lie in the data folder")
     episode = await manager.open_episode(serving(TASK), Reset())
+    await bash(episode, "touch work")
     workdir = Path(episode.runner.live.environment.sandbox.workdir)
     await episode.park()
     if manager.backend.name == "process":
