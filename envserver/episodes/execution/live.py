@@ -303,7 +303,8 @@ class LiveEnvironment:
         sandboxes = self._services.sandboxes
         async with sandboxes.call(self._sandbox_spec, program, restricted=restricted) as call:
             yield call
-            await self._count_cpu(call)
+            if not call.is_shared:
+                await self._count_cpu(call)
 
     def _note_fresh_command(self, command: CompletedCommand) -> None:
         self._fresh_timed_out |= command.timed_out

@@ -28,9 +28,9 @@ class Call:
         self.process = process
         self._sandbox = sandbox
         self._start_cpu_s = start_cpu_s
-        self._earlier_cpu_s = start_cpu_s or 0.0
-        self._cpu_s = 0.0
         self._is_kept = False
+        self.is_shared = False
+        """Whether it has ever been kept, so that its usage is not one caller's alone."""
 
     @property
     def is_restricted(self) -> bool:
@@ -40,14 +40,13 @@ class Call:
     async def usage(self) -> Usage:
         """From the start of `main`. The interpreter's own start is not counted."""
         usage = await self._sandbox.usage()
-        self._cpu_s, earlier_s = usage.cpu_s, self._earlier_cpu_s
-        return replace(usage, cpu_s=usage.cpu_s - earlier_s) if earlier_s else usage
+        return replace(usage, cpu_s=usage.cpu_s - self._start_cpu_s) if self._start_cpu_s else usage
 
     def keep(self) -> None:
         """Lets the program's next call go on in this process, which saves a large library's fork
         tens of milliseconds. Keep only one that has been given nothing that could change it.
         """
-        self._is_kept = self.is_restricted
+        self._is_kept = self.is_shared = self.is_restricted
 
     def overstepped(self, result: CompletedCommand) -> bool:
         """Whether it was ended for what a restricted call may not do, such as writing a file."""
@@ -112,7 +111,7 @@ class Interpreters:
         while idle and (kept := idle[-1].kept):
             idle.pop()
             if (guest := kept._sandbox.connection) and not guest.channel.failure:
-                kept._is_kept, kept._earlier_cpu_s = False, kept._cpu_s
+                kept._is_kept = False
                 return kept
             self._close_soon(kept._sandbox)
         while (spec, program) not in self._cannot_warm:
