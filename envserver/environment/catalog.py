@@ -90,8 +90,9 @@ class Catalog:
         self, version: Callable[[Task], str] | None = None, *, parses_all: bool = False
     ) -> list[str]:
         """Of every task. For a large source, a hash of its rows and options may stand for them."""
-        if self.is_on_demand and self.source and not parses_all:
-            options = [*self.source.columns.items(), *(self._only or {}).items()]
+        if self.is_on_demand and not parses_all:
+            columns = self.source.columns if self.source else {}
+            options = [*columns.items(), *(self._only or {}).items()]
             return [*(rows.digest for rows in self._rows), *map(repr, options)]
         return list(map(version or self.version_of, self.across_splits().values()))
 
