@@ -13,7 +13,13 @@ from envserver_client.errors import RequestError
 from envserver_client.private import Portable, private_server
 from envserver_client.server import Server
 from envserver_client.spaces import Space
-from envserver_protocol.addresses import BUILTIN_PREFIX, HUB_PREFIX, is_folder
+from envserver_protocol.addresses import (
+    BUILTIN_PREFIX,
+    HUB_PREFIX,
+    is_folder,
+    is_wrapped,
+    wrapped_name,
+)
 
 
 class _Dataset(Protocol):
@@ -81,7 +87,9 @@ class Target:
             request = (self.environment, self.tasks, self.columns, self.holdout, self.trust_tasks)
             return await asyncio.to_thread(private_server().serve, *request)
         server = await self.remote.server() if isinstance(self.remote, Space) else self.remote
-        return server if self.environment is None else await server.serving(self.environment)
+        if (name := self.environment) is None:
+            return server
+        return await server.serving(wrapped_name(name) if is_wrapped(name) else name)
 
 
 def portable(tasks: Tasks | None) -> Portable:

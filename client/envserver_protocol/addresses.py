@@ -2,12 +2,14 @@
 
 import ipaddress
 import os
+import re
 from importlib.metadata import entry_points
 
 ENTRY_POINTS = "envserver.environments"
 MANIFEST = "openenv.yaml"
 HUB_PREFIX = "hf://"
 BUILTIN_PREFIX = "builtin:"
+WRAPPER_PREFIXES = ("openenv:", "gym:")
 GATEWAY_HEADER = "envserver-gateway"
 MEMBER_HEADER = "envserver-member"
 
@@ -19,8 +21,29 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def is_wrapped(environment: str) -> bool:
+    """Whether it is someone else's, such as `gym:CartPole-v1,reward_range=0:500`."""
+    return environment.startswith(WRAPPER_PREFIXES)
+
+
+def split_wrapped(environment: str) -> tuple[str, str, list[tuple[str, str]]]:
+    """Its kind, what it wraps, and its options. A value may hold commas, as a list does."""
+    head, *rest = re.split(r", ?([A-Za-z_][\w.-]*)=", environment)
+    kind, _, place = head.partition(":")
+    names = (name.replace("-", "_") for name in rest[::2])
+    return kind, place, list(zip(names, rest[1::2], strict=True))
+
+
+def wrapped_name(environment: str) -> str:
+    """Under which it is served: that of its class or its id, unless an option gives another."""
+    _, place, options = split_wrapped(environment)
+    return dict(options).get("name") or re.sub(r"[^\w-]", "-", place.rpartition(":")[2])
+
+
 def is_folder(environment: str) -> bool:
     """An installed environment's name means that environment. `./name` is always a folder."""
+    if is_wrapped(environment):
+        return False
     if os.sep in environment or environment in (".", ".."):
         return True
     return os.path.isdir(environment) and environment not in entry_points(group=ENTRY_POINTS).names

@@ -18,6 +18,7 @@ from envserver.episodes.host.data_folder import prepare_data_folder
 from envserver.episodes.manager import open_manager
 from envserver.episodes.users.endpoints import user_model_at
 from envserver.rollout.selection import Selection
+from envserver.wrappers.host import Host
 from envserver_protocol.errors import EnvserverError
 
 Out = Annotated[
@@ -61,7 +62,8 @@ def check(
     """
     user = user_model_at(user_url, user_model)
     limits = options.read_limits(limit)
-    loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
+    host = Host(data, backend, image, images, limits)
+    loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, host)
     resets = Selection(task_ids or (), split, level, count, seed).resets(loaded.catalog)
     folder = _make_folder(out, data)
 

@@ -8,17 +8,20 @@ import typer
 from pydantic import ValidationError
 
 from envserver.cli.output import warn
-from envserver.environment.loading import LoadedEnvironment, load_environment, name_of
+from envserver.environment.loading import LoadedEnvironment, name_of
 from envserver.episodes.limits import Limits
 from envserver.lake.location import default_data_folder
 from envserver.tasks.choice import TaskChoice
 from envserver.tasks.rows import IGNORE
+from envserver.wrappers.host import Host
+from envserver.wrappers.loading import load_any
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.requests import MAX_SEED
 
 DEFAULT_DATA = default_data_folder()
 DEFAULT_LIMITS = Limits()
+DEFAULT_HOST = Host(DEFAULT_DATA)
 TASKS_HELP = "A file, a folder, builtin:NAME or hf://datasets/..."
 
 
@@ -31,7 +34,10 @@ def option(flag: str, description: str, *others: str, **settings: Any) -> Any:
 
 
 EnvironmentName = Annotated[
-    str, typer.Argument(metavar="ENV", help="A name such as `coding`, or a folder.")
+    str,
+    typer.Argument(
+        metavar="ENV", help="A name such as `coding`, a folder, gym:ID or openenv:MODULE:CLASS."
+    ),
 ]
 Data = Annotated[Path, option("--data", "The folder for the journal and sandboxes.", metavar="DIR")]
 Lake = Annotated[
@@ -113,19 +119,19 @@ def load_with_tasks(
     holdout: float,
     variables: Sequence[str] | None = None,
     addresses: Sequence[str] | None = None,
-    data: Path = DEFAULT_DATA,
+    host: Host = DEFAULT_HOST,
     trusted: bool = False,
 ) -> LoadedEnvironment:
     if tasks is None:
         if columns or holdout:
             raise EnvserverError("--map and --holdout apply to a file. Give one with --tasks.")
-        return load_environment(name)
+        return load_any(name, None, host)
     source = tasks.removeprefix(f"{name}=").removeprefix(f"{name_of(name)}=")
     permitted = variables or (), addresses or ()
     choice = TaskChoice(
-        source, read_columns(columns), holdout, *permitted, data=data, trusted=trusted
+        source, read_columns(columns), holdout, *permitted, data=host.data, trusted=trusted
     )
-    loaded = load_environment(name, choice)
+    loaded = load_any(name, choice, host)
     for note in loaded.catalog.notes():
         warn(note)
     return loaded

@@ -11,6 +11,7 @@ from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import print_json, say, warn
 from envserver.environment.base import needs_user_model
 from envserver.episodes.users.endpoints import HOW_TO_GIVE_ONE, user_model_at
+from envserver.wrappers.host import Host
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.owners import USER_KEY, USER_MODEL, USER_URL
 
@@ -62,7 +63,9 @@ def push(
     from envserver_hub.publishing import Publication, publish
     from envserver_hub.space import write_space
 
-    loaded = options.load_with_tasks(name, tasks, columns, holdout, trusted=trust_tasks)
+    loaded = options.load_with_tasks(
+        name, tasks, columns, holdout, host=Host(data, backend), trusted=trust_tasks
+    )
     user = None
     if needs_user_model(loaded.definition):
         user = user_model_at(user_url, user_model)

@@ -17,12 +17,14 @@ from envserver.episodes.manager import open_manager
 from envserver.episodes.users.endpoints import user_model_at
 from envserver.lake.location import open_journal
 from envserver.rollout import replaying
+from envserver.wrappers.host import Host
 
 
 def replay(
     trajectory_id: TrajectoryId = "last",
     folder: Annotated[
-        str | None, typer.Option("--env", help="Its environment's folder.", metavar="FOLDER")
+        str | None,
+        typer.Option("--env", help="Its folder, or its address if it is wrapped.", metavar="ENV"),
     ] = None,
     tasks: options.Tasks = None,
     columns: options.Columns = None,
@@ -41,8 +43,9 @@ def replay(
     """Run an episode's actions again under its limits. Exits with 1 if anything differs."""
     user = user_model_at(user_url, user_model)
     original = open_journal(Path(os.path.expanduser(data)), lake).read(trajectory_id)
+    host = Host(data, backend, image, images)
     loaded = options.load_with_tasks(
-        folder or original.start.environment, tasks, columns, holdout, variables, addresses, data
+        folder or original.start.environment, tasks, columns, holdout, variables, addresses, host
     )
     if original.start.image and not image:
         image = original.start.image_digest

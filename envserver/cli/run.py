@@ -31,6 +31,7 @@ from envserver.rollout.progress import Progress
 from envserver.rollout.run import Run
 from envserver.rollout.selection import Selection
 from envserver.rollout.summary import Outcome, Summary, outcome_of, summarize
+from envserver.wrappers.host import Host
 from envserver_client import AsyncEnv
 from envserver_protocol.curriculum import Curriculum
 from envserver_protocol.errors import EnvserverError
@@ -99,9 +100,10 @@ def run(
 ) -> None:
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
     limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
+    host = Host(data, backend, image, images, limits)
     load = functools.cache(
         lambda: options.load_with_tasks(
-            name, tasks, columns, holdout, variables, addresses, data, trust_tasks
+            name, tasks, columns, holdout, variables, addresses, host, trust_tasks
         )
     )
     shaping = read_reward_settings(rewards)

@@ -19,6 +19,7 @@ from envserver.environment.loading import installed_environments, name_of
 from envserver.episodes.manager import open_manager
 from envserver.episodes.rewards import read_reward_settings
 from envserver.episodes.users.endpoints import user_model_at
+from envserver.wrappers.host import Host
 from envserver_protocol.errors import EnvserverError
 
 TOKEN_NOTICE = (
@@ -28,7 +29,10 @@ TOKEN_NOTICE = (
 
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="ENV", help="Names or folders. By default, all that are installed."),
+    typer.Argument(
+        metavar="ENV",
+        help="Names, folders, gym:ID or openenv:MODULE:CLASS. By default, all that are installed.",
+    ),
 ]
 TaskFiles = Annotated[
     list[str] | None,
@@ -122,12 +126,13 @@ def serve(
     # Read here, since Typer would split a path at its spaces.
     tasks = tasks or os.environ.get("ENVSERVER_TASKS", "").splitlines()
     files = _files_by_environment(tasks, names)
+    machine = Host(data, backend, image, images, limits)
     environments = [
         options.load_with_tasks(
-            location, files.get(name), columns, holdout, variables, addresses, data, trust_tasks
+            location, files.get(name), columns, holdout, variables, addresses, machine, trust_tasks
         )
         if name in files or not files
-        else options.load_with_tasks(location, None, None, 0)
+        else options.load_with_tasks(location, None, None, 0, host=machine)
         for name, location in locations.items()
     ]
     listener, token = open_listener()
@@ -179,7 +184,8 @@ def _by_name(environments: Sequence[str]) -> dict[str, str]:
     for location in environments:
         if (other := locations.setdefault(name_of(location), location)) != location:
             raise EnvserverError(
-                f"{other} and {location} have the same name. Change one's manifest."
+                f"{other} and {location} have the same name. Change one's manifest, or for a "
+                "wrapped one, add the option ,name=NAME."
             )
     return locations
 

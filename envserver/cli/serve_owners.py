@@ -11,6 +11,7 @@ from envserver.cli.running import run_until_stopped
 from envserver.episodes.manager import EpisodeManager, open_manager
 from envserver.episodes.rewards import read_reward_settings
 from envserver.tasks.choice import TaskChoice
+from envserver.wrappers.host import Host
 
 # Its owners decide how many episodes there are, and a queue could only deadlock their batch.
 ROOM_FOR_ANY_BATCH = 1_000_000
@@ -47,5 +48,6 @@ def serve_owners(
     permitted = TaskChoice(
         variables=variables or (), addresses=addresses or (), data=data, trusted=trust_tasks
     )
-    serving = private.serve_owners(owner_listener, opening(), permitted)
+    host = Host(data, backend, image, images, limits)
+    serving = private.serve_owners(owner_listener, opening(), permitted, host)
     run_until_stopped(serving, stopping_is_normal=True)

@@ -25,10 +25,12 @@ from envserver.cli.output import (
 from envserver.environment.catalog import Catalog
 from envserver.environment.detection import load_whichever_serves
 from envserver.environment.listing import Listing
-from envserver.environment.loading import LoadedEnvironment, load_environment
+from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, files_for_json
 from envserver.episodes.proving.findings import broken_tasks
 from envserver.tasks.choice import TaskChoice
+from envserver.wrappers.host import Host
+from envserver.wrappers.loading import load_any
 
 MOST_IDS_PRINTED, MOST_REASONS_PRINTED = 10, 20
 # What differs between rows that are left out for one reason: their place, and what is quoted.
@@ -77,7 +79,7 @@ def tasks(
     logging.getLogger("envserver.tasks.index").setLevel(logging.ERROR)  # they are listed below
     permitted = variables or (), addresses or ()
     choice = TaskChoice(source, options.read_columns(columns), holdout, *permitted, data=data)
-    loaded = load_environment(name, choice) if name else load_whichever_serves(choice)
+    loaded = load_any(name, choice, Host(data)) if name else load_whichever_serves(choice)
     catalog = loaded.catalog
     shown = catalog.with_id(task_id) if task_id else catalog.at(0)
     levels, unparsed = _count(catalog, count)

@@ -4,7 +4,9 @@ import contextlib
 import hashlib
 import importlib
 import inspect
+import itertools
 import re
+import shlex
 import sys
 import traceback
 from collections.abc import Iterator
@@ -28,6 +30,7 @@ ROUTES = """annotate close finish health list_environments mcp member metadata m
     place reset schema share snapshot splits state stats step supersede task task_range
     tasks web ws"""
 
+_STOCK_CLASS = re.compile(r"^class (\w+)\(\s*[\w.]*Environment\b", re.MULTILINE)
 _imported: set[Path] = set()
 
 
@@ -50,6 +53,7 @@ class Manifest(BaseModel):
 
 def read_manifest(folder: Path) -> Manifest:
     file = folder / MANIFEST
+    _refuse_stock_class(folder)
     try:
         manifest = Manifest.model_validate(yaml.safe_load(file.read_bytes()) or {})
     except FileNotFoundError:
@@ -115,6 +119,24 @@ def mistakes_located(folder: Path) -> Iterator[None]:
         own = [frame for frame in frames if Path(frame.filename).is_relative_to(folder)]
         place = f"{own[-1].filename}, line {own[-1].lineno}" if own else folder
         raise DefinitionError(f"{place}: {_explain(error)}") from error
+
+
+def _refuse_stock_class(folder: Path) -> None:
+    """By its text, since importing someone else's class would run it on the host."""
+    found = None
+    for file in itertools.chain(*map(folder.glob, ("*.py", "server/*.py", "*/environment.py"))):
+        with contextlib.suppress(OSError):
+            text = file.read_text(errors="replace")
+            if re.search(r"^\s*(from|import) envserver\b", text, re.MULTILINE):
+                return
+            if re.search(r"^\s*from openenv", text, re.M) and (name := _STOCK_CLASS.search(text)):
+                module = ".".join(file.relative_to(folder).with_suffix("").parts)
+                found = found or f"openenv:{module}:{name[1]},path={folder},reward_range=LOW:HIGH"
+    if found:
+        raise DefinitionError(
+            f"{folder} holds an OpenEnv environment, and not one of envserver's. To wrap it, give "
+            f"this in place of the folder, with the range of its returns: {shlex.quote(found)}"
+        )
 
 
 def _explain(error: Exception) -> str:

@@ -15,7 +15,7 @@ from envserver.environment.task import Task
 from envserver.environment.tools import SUBMIT, Tool, tool_methods, tools_of
 from envserver.environment.variety import vary
 from envserver.tasks.choice import TaskChoice
-from envserver_protocol.addresses import ENTRY_POINTS, is_folder
+from envserver_protocol.addresses import ENTRY_POINTS, is_folder, is_wrapped, wrapped_name
 from envserver_protocol.replies import ShownTool, ToolDescription
 
 
@@ -111,6 +111,8 @@ def installed_environments() -> list[str]:
 
 def name_of(environment: str) -> str:
     """Under which it is served. None of its code is run."""
+    if is_wrapped(environment):
+        return wrapped_name(environment)
     return (
         read_manifest(Path(environment).expanduser()).name
         if is_folder(environment)

@@ -20,7 +20,7 @@ from envserver.tasks.source import TaskSource
 from envserver_protocol.replies import reaches
 from envserver_protocol.requests import MAX_TASK_ID
 
-LimitName = Literal["memory_mb", "cpus", "disk_mb", "command_s", "episode_s", "grading_s"]
+LimitName = Literal["memory_mb", "cpus", "disk_mb", "command_s", "episode_s", "grading_s", "steps"]
 _PACKAGE = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?( *[<>=!~]=? *[\w.*+]+,?)*", re.ASCII)
 
 

@@ -49,7 +49,8 @@ class Limits(SandboxLimits):
         granted = {}
         for name, wanted in requested.items():
             value = min(wanted, getattr(self, name)) if name in self.model_fields_set else wanted
-            granted[name] = max(math.ceil(value), LEAST_MB) if name.endswith("_mb") else value
+            least = LEAST_MB if name.endswith("_mb") else 1 if name == "steps" else None
+            granted[name] = value if least is None else max(math.ceil(value), least)
         return self.model_copy(update=granted) if granted else self
 
     def for_episode(self, recorded: Mapping[str, float]) -> Self:

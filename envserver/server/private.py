@@ -11,12 +11,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from envserver.environment.loading import load_environment
 from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.users.endpoints import user_model_at
 from envserver.server.app import EnvironmentRouter
 from envserver.server.serving import listen, serving, url_of
 from envserver.tasks.choice import TaskChoice
+from envserver.wrappers.host import Host
+from envserver.wrappers.loading import load_any
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.owners import Offer, ServeRequest, is_same_user
 
@@ -29,8 +30,9 @@ class _Loader:
     """Serves what owners ask for. Equal requests share an address, whoever made them."""
 
     def __init__(
-        self, router: EnvironmentRouter, url: str, token: str, permitted: TaskChoice
+        self, router: EnvironmentRouter, url: str, token: str, permitted: TaskChoice, host: Host
     ) -> None:
+        self._host = host
         self._permitted = permitted
         self._router = router
         self._url = url
@@ -56,7 +58,7 @@ class _Loader:
             holdout=request.holdout,
             trusted=request.trusted or self._permitted.trusted,
         )
-        loaded = await asyncio.to_thread(load_environment, request.environment, choice)
+        loaded = await asyncio.to_thread(load_any, request.environment, choice, self._host)
         for note in loaded.catalog.notes():
             logger.warning("%s", note)
         for secret in filter(self._router.manager.backend.shows, loaded.secrets):
@@ -75,6 +77,7 @@ async def serve_owners(
     owner_listener: socket.socket,
     opening: contextlib.AbstractAsyncContextManager[EpisodeManager],
     permitted: TaskChoice,
+    host: Host,
 ) -> None:
     """Returns when the last owner has gone. `owner_listener` is the socket that they connect to."""
     async with contextlib.AsyncExitStack() as stack:
@@ -83,7 +86,7 @@ async def serve_owners(
             # Other users of the machine can reach loopback too.
             listener, token = listen("127.0.0.1", 0), secrets.token_urlsafe(24)
             router = await stack.enter_async_context(serving(manager, [], listener, token))
-            loader: _Loader | Offer = _Loader(router, url_of(listener), token, permitted)
+            loader: _Loader | Offer = _Loader(router, url_of(listener), token, permitted, host)
         except EnvserverError as error:
             loader = Offer(error=f"The private server could not start. {error}")
         last_owner = await _answer_until_all_have_left(owner_listener, loader)

@@ -24,6 +24,7 @@ from envserver.sandbox.images.wheels import (
     pip_has_own_index,
 )
 from envserver.tasks.folders import files_in
+from envserver.wrappers.building import LoadedWrapper
 from envserver_hub import contents
 from envserver_hub.descriptions import render, task_counts, write_card, write_client
 from envserver_hub.errors import PushError
@@ -73,7 +74,9 @@ def _write(
     (space / contents.MARK).write_text("`envserver push` writes this folder anew each time.\n")
     write_own_copy(space / "envserver")
     server_packages: list[str] = []
-    if loaded.folder is None or _is_bundled(loaded):
+    if isinstance(loaded, LoadedWrapper):
+        arguments = [_carry_wrapped(loaded, space, report)]
+    elif loaded.folder is None or _is_bundled(loaded):
         arguments = [loaded.name]
     else:
         private = [plan.data.expanduser().resolve()]
@@ -147,12 +150,31 @@ def _carry_packages(loaded: LoadedEnvironment, space: Path) -> list[str]:
     carried = []
     if others := [line for line in listed if line not in by_name]:
         carried = build_wheels(others, loaded.base, space / WHEELS)
-    for wheel in (*wheels, *carried):
+    _require_portable([*wheels, *carried])
+    return [*by_name, *(f"./{WHEELS}/{wheel.name}" for wheel in carried)]
+
+
+def _carry_wrapped(loaded: LoadedWrapper, space: Path, report: Callable[[str], None]) -> str:
+    """Its files and its packages' wheels. Gives its address in the Space."""
+    with tempfile.TemporaryDirectory() as name:
+        for path, content in loaded.source.files.items():
+            Path(name, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(name, path).write_bytes(content)
+        contents.copy_folder(Path(name).resolve(), space / ENVIRONMENT, [], report)
+    listing = f"{ENVIRONMENT}/sandbox-wheels/requirements.txt"
+    wheels = build_wheels(loaded.definition.sandbox_packages, loaded.base, (space / listing).parent)
+    _require_portable(wheels)
+    (space / listing).write_text("--no-index\n" + "".join(f"./{each.name}\n" for each in wheels))
+    there = {"path": ENVIRONMENT, "requirements": listing, "package": []}
+    return str(loaded.address.model_copy(update=there | {"module": loaded.source.module}))
+
+
+def _require_portable(wheels: Sequence[Path]) -> None:
+    for wheel in wheels:
         if not wheel.stem.endswith("-any") and not (
             "linux" in wheel.stem and "x86_64" in wheel.stem
         ):
             raise PushError(f"A Space runs x86-64 Linux, and {wheel.name} does not. Push from one.")
-    return [*by_name, *(f"./{WHEELS}/{wheel.name}" for wheel in carried)]
 
 
 def _carry_tasks(loaded: LoadedEnvironment, space: Path) -> list[str]:

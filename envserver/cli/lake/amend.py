@@ -16,6 +16,7 @@ from envserver.episodes.rewards import read_reward_settings
 from envserver.episodes.users.endpoints import user_model_at
 from envserver.lake.filters import Filter, attempts
 from envserver.lake.sql import all_of, literal
+from envserver.wrappers.host import Host
 from envserver_protocol.errors import EnvserverError
 
 if TYPE_CHECKING:
@@ -59,7 +60,8 @@ def regrade(
     if name is None:
         loaded, gradable = None, "reward IS NOT NULL"
     else:
-        loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, data)
+        host = Host(data, backend, image, images, limits)
+        loaded = options.load_with_tasks(name, tasks, columns, holdout, variables, addresses, host)
         gradable = f"environment = {literal(loaded.name)} AND status != 'abandoned'"
     amender = Amender(data, lake, all_of(attempts(wanted), gradable))
 

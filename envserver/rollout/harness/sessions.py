@@ -20,7 +20,6 @@ from openenv.core.harness import (
     VerifyResult,
 )
 
-from envserver.environment.loading import load_environment
 from envserver.environment.tools import say_tool
 from envserver.episodes.episode import Episode
 from envserver.episodes.errors import OutOfTurnError
@@ -31,6 +30,7 @@ from envserver.rollout.harness.capture import Capture
 from envserver.rollout.harness.definition import Harness
 from envserver.rollout.harness.playing import Played, install, play
 from envserver.rollout.harness.settings import SessionSettings
+from envserver.wrappers.loading import load_any
 from envserver_client.background import begin, blocking
 from envserver_client.trl.messages import as_messages, text_of
 from envserver_protocol.errors import EnvserverError
@@ -123,8 +123,8 @@ class SessionFactory(ResourceSessionFactory):  # type: ignore[misc]
         self._settings = settings
         self._sampling = sampling
         self._endpoint = Endpoint(settings.url, os.environ.get("OPENAI_API_KEY"))
-        self._loaded = load_environment(
-            settings.environment, replace(settings.tasks, data=settings.data)
+        self._loaded = load_any(
+            settings.environment, replace(settings.tasks, data=settings.data), settings.host
         )
         catalog = self._loaded.catalog
         self._split = catalog.splits[0] if settings.split is None else settings.split

@@ -14,6 +14,7 @@ from envserver.episodes.users.endpoints import user_model_at
 from envserver.lake.location import default_data_folder
 from envserver.rollout.harness.definition import Harness
 from envserver.tasks.choice import TaskChoice
+from envserver.wrappers.host import Host
 from envserver_protocol.owners import user_variables
 
 
@@ -33,12 +34,16 @@ class SessionSettings:
     def data(self) -> Path:
         return Path(_variable("DATA") or default_data_folder()).expanduser()
 
+    @property
+    def host(self) -> Host:
+        return Host(self.data, _variable("BACKEND") or "auto", limits=self.limits)
+
     def opening(self, loaded: LoadedEnvironment) -> AbstractAsyncContextManager[EpisodeManager]:
-        backend, rewards = map(_variable, ("BACKEND", "REWARDS"))
+        rewards = _variable("REWARDS")
         return open_manager(
             [loaded],
             self.data,
-            backend or "auto",
+            self.host.backend,
             self.limits,
             rewards=read_reward_settings(Path(rewards) if rewards else None),
             lake=_variable("LAKE"),

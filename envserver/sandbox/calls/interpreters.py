@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from envserver.sandbox.backend import SandboxSpec
-from envserver.sandbox.calls.program import ARCHIVE, PythonProgram, archive_of, command_for
+from envserver.sandbox.calls.program import ARCHIVE, DATA, PythonProgram, archive_of, command_for
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.frames import Origin
 from envserver.sandbox.process import CompletedCommand, Process
@@ -115,6 +115,8 @@ class Interpreters:
         sandbox = await self._start(spec)
         try:
             await sandbox.write_file(ARCHIVE, archive_of(program.package))
+            if program.data:
+                await sandbox.write_file(DATA, program.data)
         except BaseException as error:
             self._close_soon(sandbox)
             if isinstance(error, OSError):

@@ -4,11 +4,12 @@ import importlib.util
 import io
 import marshal
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 ARCHIVE = ".program.zip"
+DATA = ".program.data"
 PACKAGE = "envserver_program"
 PARENT = "envserver_parent"
 UNCHECKED_HASH = (1).to_bytes(4, "little")
@@ -25,6 +26,8 @@ class PythonProgram:
     """Each call runs its `main()`."""
     preload: tuple[str, ...] = ()
     """Other modules that are imported once, and not by each call."""
+    data: bytes = field(default=b"", repr=False)
+    """The file `.program.data` in its working directory, which every call can read too."""
 
 
 def command_for(program: PythonProgram, function: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""Runs inside a sandbox, beside the wrapped environment. It cannot import envserver."""
