@@ -32,6 +32,7 @@ class Options(BaseModel):
     package: list[str] = []
     requirements: str | None = None
     action: str | None = None
+    prompt: str | None = None
     seeds: Annotated[int, Field(ge=1, le=MOST_SEEDS)] = 1000
     max_steps: Annotated[int, Field(ge=1)] | None = None
     preview: bool = True

@@ -69,14 +69,15 @@ def _completed(
         rules = "Each of your replies is passed on as one action."
     if preview is None:
         rules += " Look at the first observation before you act."
-    paragraphs = [task.prompt] if task.prompt else [survey.description.text, rules]
+    about = address.prompt or survey.description.text or f"The environment is {address.target}."
+    paragraphs = [task.prompt] if task.prompt else [about, rules]
     paragraphs += [f"Observation:\n{preview}"] if preview else []
     # The server's budget must not cut it short, and has some room for invalid actions.
     steps = min(filter(None, [address.max_steps, survey.description.time_limit]), default=0)
     budget = steps + steps // 4
     return task.model_copy(
         update={
-            "prompt": "\n\n".join(filter(None, paragraphs)),
+            "prompt": "\n\n".join(paragraphs),
             "preview": preview,
             "limits": {"steps": budget} if budget > Limits.model_fields["steps"].default else {},
         }

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, WithJsonSchema
 
+from envserver.environment.agent import Agent
 from envserver.environment.base import Environment
 from envserver.environment.errors import SetupError, ToolError
 from envserver.environment.score import Score
@@ -81,6 +82,10 @@ class Wrapped(Environment[WrappedTask]):
         if not low <= state.total <= high:
             told += f", which is outside the reward_range of {low:g} to {high:g}"
         return Score(min(max(state.total, low), high), parts, f"{told}.")
+
+    @classmethod
+    async def solve(cls, task: WrappedTask, agent: Agent) -> None:
+        raise NotImplementedError("a wrapped environment has no solution, so give a --model")
 
     async def _act(self, action: Action) -> ToolResult:
         assert self._play is not None
