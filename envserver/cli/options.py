@@ -15,6 +15,7 @@ from envserver.tasks.choice import TaskChoice
 from envserver.tasks.rows import IGNORE
 from envserver.wrappers.host import Host
 from envserver.wrappers.loading import load_any
+from envserver_protocol.addresses import name_clash
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.requests import MAX_SEED
@@ -33,10 +34,19 @@ def option(flag: str, description: str, *others: str, **settings: Any) -> Any:
     )
 
 
+def unambiguous(given: Any) -> Any:
+    """The callback of each parameter that names one environment or several."""
+    for clash in filter(None, map(name_clash, [given] if isinstance(given, str) else given or ())):
+        raise EnvserverError(clash)
+    return given
+
+
 EnvironmentName = Annotated[
     str,
     typer.Argument(
-        metavar="ENV", help="A name such as `coding`, a folder, gym:ID or openenv:MODULE:CLASS."
+        metavar="ENV",
+        help="A name such as `coding`, a folder, gym:ID or openenv:MODULE:CLASS.",
+        callback=unambiguous,
     ),
 ]
 Data = Annotated[Path, option("--data", "The folder for the journal and sandboxes.", metavar="DIR")]

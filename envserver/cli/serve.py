@@ -32,6 +32,7 @@ Names = Annotated[
     typer.Argument(
         metavar="ENV",
         help="Names, folders, gym:ID or openenv:MODULE:CLASS. By default, all that are installed.",
+        callback=options.unambiguous,
     ),
 ]
 TaskFiles = Annotated[
