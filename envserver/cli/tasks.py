@@ -74,6 +74,7 @@ def tasks(
     holdout: options.Holdout = 0,
     variables: options.Variables = None,
     addresses: options.Addresses = None,
+    backend: options.Backend = "auto",
     data: options.Data = DEFAULT_DATA,
     as_json: options.Json = False,
 ) -> None:
@@ -82,7 +83,7 @@ def tasks(
     logging.getLogger("envserver.tasks.index").setLevel(logging.ERROR)  # they are listed below
     permitted = variables or (), addresses or ()
     choice = TaskChoice(source, options.read_columns(columns), holdout, *permitted, data=data)
-    loaded = load_any(name, choice, Host(data)) if name else load_whichever_serves(choice)
+    loaded = load_any(name, choice, Host(data, backend)) if name else load_whichever_serves(choice)
     catalog = loaded.catalog
     shown = catalog.with_id(task_id) if task_id else catalog.at(0)
     levels, unparsed = _count(catalog, count)

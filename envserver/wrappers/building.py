@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from envserver.environment.base import Environment
@@ -37,7 +38,7 @@ class LoadedWrapper(LoadedEnvironment):
         program = PythonProgram(INSIDE, "main", data=_archive_of(address, self.source))
         starts = {task.id: task.start for task in tasks}
         survey = survey_of(address, program, (packages, self._base), starts, host)
-        previews = survey.previews or [None] * len(tasks)
+        previews: Sequence[str | None] = survey.previews or [None] * len(tasks)
         members = {
             "__doc__": f"{address.head}, run unchanged in a sandbox.",
             "__module__": Wrapped.__module__,

@@ -84,6 +84,7 @@ async def test_the_class_that_openenv_generates_is_played_by_messages(wrap, libr
         copy.write_text(text.replace("__ENV_CLASS_NAME__", "Parrot"))
     place = f"server.parrot_environment:ParrotEnvironment,path={folder}"
     episode = await start(await wrap(f"openenv:{place},reward_range=0:2,seeds=1"))
+    assert episode.runner.spec.definition._engine.forks
     assert episode.start.environment == "ParrotEnvironment"
     seen = json.loads(await call(episode, "say", content="ten letter"))
     assert seen == {"echoed_message": "ten letter", "message_length": 10}

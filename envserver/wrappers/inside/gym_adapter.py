@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 import gymnasium
-import numpy.random
+import numpy
 
 from .showing import ACT, description_of, text_of
 from .spaces import member_of, plain, schema_of

@@ -31,6 +31,8 @@ os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 with contextlib.redirect_stdout(sys.stderr):
     for folder in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
         site.addsitedir(folder)
+    with contextlib.suppress(ImportError):  # a fork could not import it
+        importlib.import_module("numpy.random")
     ADAPTER = importlib.import_module(f".{SETTINGS['kind']}_adapter", __package__).Adapter
 
 

@@ -13,7 +13,8 @@ from typing import Any
 # OpenEnv does without its web page if gradio is missing, and is then imported much sooner.
 sys.modules["gradio"] = None  # type: ignore[assignment]
 with contextlib.suppress(ImportError):
-    import openenv.core.env_server  # noqa: F401
+    # An environment's package usually imports its client too.
+    import openenv.core.env_client  # noqa: F401
 del sys.modules["gradio"]
 
 from openenv.core.env_server import Action, Environment  # noqa: E402
@@ -46,9 +47,8 @@ class Adapter:
             schema = inlined(self._action.model_json_schema())
             schema["properties"].pop("metadata", None)
             tools = [(ACT, description_of(self._action) or "Take one action.", schema)]
-            needed = schema.get("required") or list(schema["properties"])
-            if len(needed) == 1 and _is_free_text(schema["properties"][needed[0]]):
-                speech = needed[0]
+            if list(map(_is_free_text, schema["properties"].values())) == [True]:
+                [speech] = schema["properties"]
         chosen = (tools[number % len(tools)] for number in range(EXAMPLES))
         return {
             "text": description_of(type(self._env)),
@@ -128,7 +128,8 @@ class Adapter:
     def _method(self, name: str) -> Any:
         """Of its blocking and its asynchronous form, the one that was overridden last."""
         forms = (f"{name}_async", name)
-        own = (each for kind in type(self._env).__mro__ for each in forms if each in vars(kind))
+        kinds = inspect.getmro(type(self._env))
+        own = (each for kind in kinds for each in forms if each in vars(kind))
         return getattr(self._env, next(own))
 
     def _call(self, name: str, /, *values: object, **named: object) -> Any:
