@@ -108,7 +108,7 @@ class ProcessBackend(launched.LaunchedBackend):
     def prepare_blank(self, disk: Disk) -> BlankWorkdir:
         """To tell its working directory, it must claim a folder."""
         return BlankWorkdir(
-            lambda: _login_in(self._folders.open(disk.folder, kept=True).files, None)
+            lambda: _login_in(self._folders.open(disk.folder, kept=True).files, None, None)
         )
 
     async def copy_layer(self, disk: Disk, layer: Path, max_bytes: int) -> int:
