@@ -145,7 +145,7 @@ def _is_free_text(schema: dict[str, Any]) -> bool:
     return schema.get("type") == "string" and not {"enum", "const"} & schema.keys()
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: type[object]) -> Iterator[type]:
     for each in kind.__subclasses__():
         yield each
         yield from _subclasses(each)
