@@ -18,6 +18,7 @@ Library = Callable[[str, list[str]], Awaitable[bool]]
 """Whether all of these answers are equivalent to the expected one."""
 
 _IN_A_BASE = re.compile(r"\w+_\{?\d+\}?")
+_CHOICE_AND_TEXT = re.compile(r"\(?([A-J])\)(?!.*(?:\b[A-J]\b|,)).+")
 _HAS_NO_DIGIT = re.compile(r"\D*")
 
 
@@ -40,7 +41,9 @@ async def score_reply(reply: str, expected: str, problem: str, library: Library 
 
 
 def _result_of(answer: str, expected: str) -> str:
-    """The end of `9 * 2 = 18`, and the exact side of an approximation."""
+    """The end of `9 * 2 = 18`, the letter of `(C) 12`, and the exact side of an approximation."""
+    if re.fullmatch("[A-J]", squeezed(expected)) and (choice := _CHOICE_AND_TEXT.fullmatch(answer)):
+        return choice[1]
     exact, _, rounded = answer.partition("\\approx")
     if rounded and "\\approx" not in expected:
         is_exact = re.search(r"\d|\\", exact.rpartition("=")[2]) and "." not in expected

@@ -54,7 +54,7 @@ _DENIAL = re.compile(
     r"(?:\bnot|n['\u2019]t|\bnever|\bcannot)(?: be| equal(?: to)?)?[\s*${(\\]*$", _FLAGS
 )
 _QUALIFIER = re.compile(r"\bnot ?$|\bat (?:least|most) ?$", _FLAGS)
-_BOUND = re.compile(r"\b(?:more|less|greater|fewer) than[\s*$]*$", _FLAGS)
+_BOUND = re.compile(r"\b(?:more|less|greater|fewer) than[\s*$]*$|\bis between\b", _FLAGS)
 _SECOND_THOUGHT = re.compile(
     r"^\W*(?:or|no|wait|actually|but|however|hmm+|sorry|correction|alternatively|it(?:'s| is))\b"
     r"|\b(?:actually|instead|i mean|also (?:possible|works))\b",
@@ -68,6 +68,10 @@ _JOINT = re.compile(
 _NEXT_WORD = re.compile(r"[ *]*([a-z]*)")
 _ASIDE = re.compile(
     r"\b(?:in|for|after|over|per|of|at|on|than|from|every|all|the|with)\W*$", _FLAGS
+)
+_STEP = re.compile(r"\b(?:step|part) \(?\w\b|\b(?:first|second|this) (?:step|part)\b", _FLAGS)
+_CUT_OFF = re.compile(
+    r"(?:[,:=+(]|\\boxed\{(?:[^{}]|\{[^{}]*\})*|\b(?:the|to|and|but|so|then|we|me|is|of|that))\s*\Z"
 )
 _EDGES = " \t*_#>,:.!\"'"
 
@@ -125,12 +129,27 @@ class _Reply:
         if len(self._boxes) + len(marks) > MOST_ANSWERS:
             return []
         stated = [*self._boxes.values(), *filter(None, map(self._stated_at, marks))]
-        stated = sorted(stated, key=lambda value: value.start) or self._unmarked()
+        stated.sort(key=lambda value: value.start)
+        if stated and (closing := [mark for mark in marks if mark.start() < stated[-1].start]):
+            stated = [each for each in stated if not self._is_a_step(each, closing[-1].start())]
+        stated = stated or self._unmarked()
         if not stated or self._is_doubted(stated[-1]):
             return []
         rivals = [*(each for value in stated for each in self._beside(value))]
         found = {each.start: each for each in (*rivals, *self._after(stated[-1]), *stated)}
         return [found[start].text for start in sorted(found)]
+
+    def _is_a_step(self, value: _Value, closing: int) -> bool:
+        """Whether it is a result on the way to the answer that is announced at `closing`."""
+        start, end = self._sentence_at(value.start)
+        if end > closing:
+            return False
+        later = _SENTENCE.findall(self._mask, end, min(closing, end + LONGEST_SENTENCE))
+        marks = list(_MARK.finditer(self._mask, max(start - 20, 0), value.start))
+        if any(mark["final"] for mark in marks) or any(map(_SECOND_THOUGHT.search, later)):
+            return False
+        is_worked_on = not marks and "=" in self._text[end:closing]
+        return is_worked_on or bool(_STEP.search(self._mask, start, value.start))
 
     def _stated_at(self, mark: re.Match[str]) -> _Value | None:
         """What follows "the answer is". After a mere "Answer:", the working may begin instead."""
@@ -160,6 +179,8 @@ class _Reply:
         first = _SENTENCE.search(self._mask)
         if first and (bare := self._bare(*first.span())):
             return [bare]
+        if _CUT_OFF.search(self._text[-200:]):
+            return []
         sentences = self._sentences(max(len(self._mask) - 2 * LONGEST_SENTENCE, 0))
         if not self._is_numeric and len(sentences) == 1 and not _has_formula(self._mask):
             start, end = sentences[0]

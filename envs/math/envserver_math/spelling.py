@@ -15,6 +15,7 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r",\\! ", ","),
+        (r"(\\\\)\[[\d.]+(?:pt|ex|em|mm)\]", r"\1"),
         (r"(\\\\)|\\[()\[\]!]|\\?[$€£¥₹`]|\\displaystyle|\\(?:left|right)(?![a-z])\.?", r"\1"),
         (r"(\\\\)|\\[,;: ]|\\q?quad", r"\1 "),
         (r"\{,\}", ","),
@@ -31,11 +32,13 @@ _UNIT = (
     r"(?!(?:squared|cubed|factorial|times \w|sqrt|plus|minus|more|less|least|most)\b)"
     r"(?:[a-z]{4,}|[ckm]m|[km]g|ml|ft|in|yd|mi|lbs?|oz|hrs?|min|sec|mph|kph|per|sq|usd|[gmk]b|day)"
 )
+_NOT_A_UNIT = r"(?:i|e|\\?pi|halves|thirds|fourths|fifths|tenths)\b"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<digits>(?:{_INTEGER})(?:\.\d+)?(?:e[-+]?\d\d?)?|\.\d+)"
     r"|(?:(?P<whole>\d+)(?: |(?=\\)))?(?P<fraction>\d+ ?/ ?\d+"
     r"|\\frac ?(?:\{-?\d+\}|\d) ?(?:\{\d+\}|\d)))"
     r"(?P<percent> ?(?:\\?%|percent))?(?: ?\^\{?\\circ\}?(?: ?[CF])?)?"
+    rf"(?! ?(?:\\text\{{)?{_NOT_A_UNIT})"
     rf"(?P<unit>(?: ?\\text\{{[a-z ./-]+\}}| ?{_UNIT}\b(?:[ /][a-z]+){{0,4}}| [mgl]\b(?:/s)?"
     r"|/[a-z]{3,}|st|nd|rd|th)"
     r"(?:\^\{?[23]\}?)?)?",
@@ -43,26 +46,31 @@ _NUMBER = re.compile(
 )
 _FRACTION_PART = re.compile(r"\{(-?\d+)\}|(\d)")
 _SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_WRAPPED_UNIT = re.compile(r"(?<=[\w})]) ?\\text\{(?![ie]\})[^{}]*\}(?:\^\{?[23]\}?)?")
+_WRAPPED_UNIT = re.compile(
+    rf"(?<=[\w}})]) ?\\text\{{(?!{_NOT_A_UNIT})[^{{}}]*\}}(?:\^\{{?[23]\}}?)?"
+)
 _GAP_IN_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 MOST_CHARACTERS = 1000
-PLACES = 6
+# So many decimal places may stand for a fraction. Those after the most are a float's noise.
+FEWEST_PLACES, MOST_PLACES = 6, 12
 
 
 @dataclass(frozen=True)
 class Number:
     value: Fraction
     is_percentage: bool = False
-    is_rounded: bool = False
-    """Whether it has enough decimal places to stand for a fraction."""
+    places: int = 0
 
     def equals(self, other: "Number") -> bool:
-        """As in math-verify, 50% is both 50 and 0.5."""
+        """As in math-verify, 50% is both 50 and 0.5. But 200% is not 2: it would be two guesses."""
         own, others = self.value, other.value
         if self.is_percentage != other.is_percentage and own != others:
             own, others = (own / 100, others) if self.is_percentage else (own, others / 100)
-        if self.is_rounded or other.is_rounded:
-            return abs(own - others) <= min(abs(own) / 10**4, Fraction(1, 2 * 10**PLACES))
+            if own > 1 and own.denominator == 1:
+                return False
+        if rounded := [each.places for each in (self, other) if each.places >= FEWEST_PLACES]:
+            error = Fraction(1, 2 * 10 ** min(*rounded, MOST_PLACES))
+            return abs(own - others) <= min(abs(own) / 10**4, error)
         return own == others
 
 
@@ -112,8 +120,8 @@ def number_in(text: str, problem: str = "") -> Number | None:
         # A problem that speaks of millions may want its answer in them.
         if word in (found["unit"] or "") and word not in problem:
             value *= scale
-    is_rounded = len(digits.partition(".")[2]) >= PLACES
-    return Number(-value if found["sign"] == "-" else value, bool(found["percent"]), is_rounded)
+    places = len(digits.partition(".")[2])
+    return Number(-value if found["sign"] == "-" else value, bool(found["percent"]), places)
 
 
 def is_run_of_numbers(text: str) -> bool:
