@@ -6,7 +6,13 @@ from decimal import Decimal
 _TAGGED = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*+\})*+)\}")
 _MARK = re.compile(r"\banswer\**(?: is\b:?|:)\**", re.IGNORECASE)
-_WRAPPED = re.compile(r"```(?:\w*\n)?(.*)```|\*\*(.*)\*\*\.?|`(.*)`|\\text\{(.*)\}", re.DOTALL)
+_WRAPPED = re.compile(
+    r"```(?:\w*\n)?(.*)```|(?:\*\*)?+(.*?)\.?\*\*\.?|`(.*)`|\\text\{(.*)\}"
+    r"|\$([^$\\]*)\$\.?|\\\((.*)\\\)\.?",
+    re.DOTALL,
+)
+# What is between the tags when a reply only repeats the instruction.
+_NO_ANSWER = re.compile(r"""[`'"]? and [`'"]?|\s*+(?:\.\.\.)?\s*""")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _WITH_COMMAS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?", re.ASCII)
 _TOKEN = re.compile(r"""[^\s,\[\]'"]+""")
@@ -14,8 +20,7 @@ _TOKEN = re.compile(r"""[^\s,\[\]'"]+""")
 
 def answers_in(reply: str) -> list[str]:
     """Those in tags, or else in boxes, or else what follows "Answer:", or else the whole reply."""
-    # A reply may repeat the instruction, which has "<answer> and </answer>".
-    tagged = [each for each in _TAGGED.findall(reply) if each != " and "]
+    tagged = [each for each in _TAGGED.findall(reply) if not _NO_ANSWER.fullmatch(each)]
     marked = [each.strip().split("\n\n")[0] for each in _MARK.split(reply)[1:]]
     answers = tagged or _BOXED.findall(reply) or marked or [reply]
     return list(dict.fromkeys(map(_unwrapped, answers)))

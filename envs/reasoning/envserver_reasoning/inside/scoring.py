@@ -23,9 +23,11 @@ def _is_right(name: str, answer: str, entry: Any) -> bool:
         return abs(Fraction(answer) - Fraction(entry["answer"])) <= min(
             Fraction(1, 10**4), Fraction(entry["answer"]) / 100
         )
-    if name == "puzzle24":  # its scorer takes any four numbers, and rounds down
+    # One scorer takes a near miss. The other takes any four numbers, and rounds down.
+    if name in ("countdown", "puzzle24"):
+        puzzle = entry["metadata"]
         used = sorted(map(int, re.findall(r"\d+", answer)))
-        return used == sorted(entry["metadata"]["numbers"]) and bool(parse_expr(answer) == 24)
+        return used == sorted(puzzle["numbers"]) and parse_expr(answer) == puzzle.get("target", 24)
     return bool(dataset_of(name).score_answer(answer, entry) >= 1 - 1e-9)
 
 
