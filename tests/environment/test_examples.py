@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import Counter
 
 import httpx
 import pytest
@@ -64,6 +65,22 @@ async def test_a_query_is_graded_by_its_rows(tmp_path, start_manager):
         episode = await manager.open_episode(loaded, Reset(task_id="query-3"))
         end = await episode.step(CallTool(tool_name="submit", arguments={"answer": answer}))
         assert end.reward == reward, answer
+
+
+async def test_results_that_were_learnt_by_heart_earn_nothing(tmp_path, start_manager):
+    write_scaffold(tmp_path / "sql", "text-to-sql")
+    manager = await start_manager(loaded := load_environment(str(tmp_path / "sql")))
+    answer = "SELECT iif(EXISTS (SELECT 1 FROM orders WHERE id = 1000), 20000, 5999)"
+    for seed, reward in [(0, 1), (1, 0)]:  # it has both results of the first seed
+        episode = await manager.open_episode(loaded, Reset(task_id="query-1", seed=seed))
+        end = await episode.step(CallTool(tool_name="submit", arguments={"answer": answer}))
+        assert end.reward == reward
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_no_constant_decision_serves_most_of_the_desks_cases(tmp_path, split):
+    cases = load_environment(str(desk_in(tmp_path))).catalog.tasks(split)
+    assert max(Counter(case.right for case in cases).values()) <= len(cases) / 2
 
 
 def clerk(request):
