@@ -253,6 +253,12 @@ def test_a_reply_answers_one_step_and_a_curriculum_draws_for_a_folder(tmp_path):
     assert trl.reward(name)(completions=["<think>Hm.</think>one", "two"], **batch) == [0.5, 0]
 
 
+@pytest.mark.parametrize("name", ["browser", "mlops"])
+def test_tasks_that_need_their_tools_are_not_graded_without_them(name):
+    with pytest.raises(RequestError, match=rf'trl.environment\("{name}"\)'):
+        trl.reward(name)(completions=["Done."], task_id=["any"])
+
+
 def test_a_mix_follows_its_weights_and_repeats_for_a_seed(tasks):
     options = {"tasks": {"coding": tasks}, "size": 40, "system_prompt": "Be brief."}
     mix = trl.dataset({"coding": 3, "sums": 1}, **options)

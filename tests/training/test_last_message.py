@@ -196,6 +196,16 @@ def test_async_grpo_with_tools_in_its_own_process(tiny, rows, sampler_of, data, 
     assert "write_file" in {tool["function"]["name"] for tool in played[0].notes[0].tools}
 
 
+def test_async_grpo_speaks_by_a_tool(sampler_of, tmp_path):
+    desk, asked = str(as_folder(tmp_path, "desk")), called("say", content="Which order?")
+    cases = [(1, [asked, said("A7 is on its way.")]), (0, [asked, said("Anything else?")])]
+    factory = trl.environment(desk)
+    samples = play_async(
+        sampler_of(cases), trl.dataset(desk), tmp_path, environment_factory=factory
+    )
+    assert [sample.metrics["reward_trained"] for sample in samples] == rewards_of(cases)
+
+
 def test_async_grpo_with_the_reward_function(tiny, rows, sampler_of, tmp_path):
     """TRL's parser for this template takes unfinished reasoning for a message."""
     sampler = sampler_of(ONE_TURN)

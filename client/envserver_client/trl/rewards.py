@@ -28,6 +28,8 @@ from envserver_client.trl.trainer import calling_trainer, last_turns
 GRADED_AT_ONCE = 64
 REMEMBERED_BATCHES = 4
 ROW_COLUMNS = ("task_id", "task_digest", "seed")
+# Their prompts name tools, and no reply alone solves a task.
+NEED_THEIR_TOOLS = ("browser", "mlops")
 
 Rewards = list[float | None]
 
@@ -87,6 +89,11 @@ class Reward:
             )
         ]
         tools: list[object] | None = None if getattr(caller.trainer, "tools", None) else []
+        if self.__name__ in NEED_THEIR_TOOLS and tools == [] and any(self.graded_in(batch)):
+            raise RequestError(
+                f"The tasks of {self.__name__} are solved with tools, and `trl.reward` gives none. "
+                f'Pass environment_factory=trl.environment("{self.__name__}") instead.'
+            )
         endings = blocking(self._grade(replies, batch, found, tools))
         if not environments_in(batch) or any(endings):  # or else the rollouts fill the columns
             log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
