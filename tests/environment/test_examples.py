@@ -101,7 +101,7 @@ def test_a_model_plays_the_desk_through_run(tmp_path, model):
     with StandInModel(clerk) as agent:
         command = ["run", desk, "--policy", agent.url, "--model=m", "--json", *model.options]
         played = run_envserver(data, *command, ENVSERVER_USER_KEY="key", OPENAI_API_KEY="other")
-        outcomes = json.loads(played.stdout)["outcomes"]
+        outcomes = sorted(json.loads(played.stdout)["outcomes"], key=lambda each: each["task_id"])
         assert [each["reward"] for each in outcomes] == [1, 1, 0, 0]
         assert [each["authorization"] for each in model.requests] == ["Bearer key"] * 8
 
