@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import Counter
 
 import httpx
 import pytest
@@ -66,6 +67,22 @@ async def test_a_query_is_graded_by_its_rows(tmp_path, start_manager):
         assert end.reward == reward, answer
 
 
+async def test_results_that_were_learnt_by_heart_earn_nothing(tmp_path, start_manager):
+    write_scaffold(tmp_path / "sql", "text-to-sql")
+    manager = await start_manager(loaded := load_environment(str(tmp_path / "sql")))
+    answer = "SELECT iif(EXISTS (SELECT 1 FROM orders WHERE id = 1000), 20000, 5999)"
+    for seed, reward in [(0, 1), (1, 0)]:  # it has both results of the first seed
+        episode = await manager.open_episode(loaded, Reset(task_id="query-1", seed=seed))
+        end = await episode.step(CallTool(tool_name="submit", arguments={"answer": answer}))
+        assert end.reward == reward
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_no_constant_decision_serves_most_of_the_desks_cases(tmp_path, split):
+    cases = load_environment(str(desk_in(tmp_path))).catalog.tasks(split)
+    assert max(Counter(case.right for case in cases).values()) <= len(cases) / 2
+
+
 def clerk(request):
     """It grants every wish, which the rules allow in two of the four cases."""
     last = request["messages"][-1]
@@ -84,7 +101,7 @@ def test_a_model_plays_the_desk_through_run(tmp_path, model):
     with StandInModel(clerk) as agent:
         command = ["run", desk, "--policy", agent.url, "--model=m", "--json", *model.options]
         played = run_envserver(data, *command, ENVSERVER_USER_KEY="key", OPENAI_API_KEY="other")
-        outcomes = json.loads(played.stdout)["outcomes"]
+        outcomes = sorted(json.loads(played.stdout)["outcomes"], key=lambda each: each["task_id"])
         assert [each["reward"] for each in outcomes] == [1, 1, 0, 0]
         assert [each["authorization"] for each in model.requests] == ["Bearer key"] * 8
 
