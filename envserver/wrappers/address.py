@@ -89,7 +89,8 @@ def _range_in(given: Mapping[str, str], text: str) -> RewardRange:
     if "reward_range" not in given:
         raise DefinitionError(
             f"{text} needs the option reward_range: the lowest and the highest return of an "
-            f"episode, which become the rewards 0 and 1. Write {text},reward_range=LOW:HIGH"
+            f"episode, which become the rewards 0 and 1. Write {text},reward_range=LOW:HIGH "
+            "with two numbers, such as 0:1 or -200:20."
         )
     with contextlib.suppress(ValueError):
         low, high = map(float, re.split(r":|,|\.\.", given["reward_range"].strip("()[]")))

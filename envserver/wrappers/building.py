@@ -49,6 +49,7 @@ class LoadedWrapper(LoadedEnvironment):
             "answer_description": "It is not read. Only the actions count.",
             "_engine": Engine(program, survey.forks, survey.description.examples),
             "_max_steps": address.max_steps,
+            "_must_end": _must_end(address, survey),
             "_tasks": {
                 task.id: _completed(task, preview, address, survey)
                 for task, preview in zip(tasks, previews, strict=True)
@@ -60,6 +61,11 @@ class LoadedWrapper(LoadedEnvironment):
     @property
     def base(self) -> Path:
         return self._base
+
+
+def _must_end(address: Address, survey: Survey) -> bool:
+    can_end = survey.trial.has_ended or address.max_steps or survey.description.time_limit
+    return address.reward_range[0] < 0 or (survey.trial.has_lost and bool(can_end))
 
 
 def _completed(

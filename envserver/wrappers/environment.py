@@ -45,6 +45,8 @@ class Wrapped(Environment[WrappedTask]):
     _engine: ClassVar[Engine]
     _tasks: ClassVar[Mapping[str, WrappedTask]]
     _max_steps: ClassVar[int | None]
+    _must_end: ClassVar[bool]
+    """Whether a step is known to be able to lower the return."""
     _play: Play | None = None
 
     @classmethod
@@ -77,7 +79,7 @@ class Wrapped(Environment[WrappedTask]):
         if state.crash is not None:
             return Score(low, parts, "The action crashed the environment.", output=state.crash)
         # Stopping would otherwise be a way to avoid the cost of further steps.
-        if not state.is_over and (low < 0 or state.has_lost):
+        if not state.is_over and (self._must_end or state.has_lost):
             return Score(low, parts, "It was left before its end, which earns the lowest reward.")
         if not low <= state.total <= high:
             told += f", which is outside the reward_range of {low:g} to {high:g}"

@@ -61,6 +61,8 @@ class Engine:
     examples: Sequence[Action] = ()
     worked: deque[Action] = field(default_factory=lambda: deque(maxlen=2))
     """The latest actions that it has taken. Made-up ones may all be nonsense to it."""
+    longest: tuple[Start, Sequence[Action]] = (Start(seed=0), ())
+    """The most actions that it has taken from one start."""
 
 
 class Play:
@@ -73,6 +75,7 @@ class Play:
         self._stack = contextlib.AsyncExitStack()
         self._is_open = False
         self._history: list[tuple[Action, Turn]] = []
+        self._taken: list[Action] = []
 
     async def __aenter__(self) -> Self:
         return self
@@ -94,7 +97,7 @@ class Play:
         return await self._exchange(request, reply, RESET_S)
 
     async def reset(self, start: Start) -> Turn:
-        self._start, self._history = start, []
+        self._start, self._history, self._taken = start, [], []
         self._first = await self.ask(start, Turn)
         return self._first
 
@@ -107,15 +110,17 @@ class Play:
         self._history.append((action, turn))
         if not turn.refused:
             self._engine.worked.append(action)
+            self._taken.append(action)
+            if len(self._taken) > len(self._engine.longest[1]):
+                self._engine.longest = self._start, self._taken
         return turn
 
     async def crashes_anyway(self, action: Action, crash: CrashError) -> bool:
         """The control: whether other actions from the same start bring the same crash as late."""
-        steps = 1 + sum(not turn.refused for _, turn in self._history)
+        steps = 1 + len(self._taken)
         others = [each for each in (*self._engine.worked, *self._engine.examples) if each != action]
         others = others or [action]  # it may have no other
-        # A message that differed when the step was tried again cannot be compared.
-        is_steady, agrees = str(crash) == str(self._first_crash), False
+        agrees = False
         for actions in [others, *([each] for each in others)]:
             async with Play(self._engine, self._fresh_call, self._step_s) as control:
                 try:
@@ -126,11 +131,28 @@ class Play:
                     if await control._gets_through(islice(cycle(actions), steps)):
                         return False
                 except CrashError as other:
-                    if str(other) == str(crash) or not is_steady:
+                    if self._is_alike(other, crash):
                         if len(control._history) + 1 < steps:  # so the agent's actions mattered
                             return False
                         agrees = True
-        return agrees
+        return agrees and not await self._is_a_refusal(crash, [action, *others])
+
+    def _is_alike(self, other: CrashError, crash: CrashError) -> bool:
+        """A message that differed when the step was tried again cannot be compared."""
+        return str(other) == str(crash) or str(crash) != str(self._first_crash)
+
+    async def _is_a_refusal(self, crash: CrashError, actions: Iterable[Action]) -> bool:
+        """Whether one brings the same crash at a step that another action is known to pass."""
+        (start, known), before = self._engine.longest, len(self._taken)
+        for action in actions if len(known) > before else ():
+            async with Play(self._engine, self._fresh_call, self._step_s) as control:
+                try:
+                    await control.reset(start)
+                    await control._gets_through([*known[:before], action])
+                except CrashError as other:
+                    if len(control._history) == before and self._is_alike(other, crash):
+                        return True
+        return False
 
     async def _gets_through(self, actions: Iterable[Action]) -> bool:
         """False also if one is invalid, which proves nothing."""

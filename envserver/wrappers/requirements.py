@@ -15,6 +15,10 @@ OPENENV = "openenv>=0.10,<0.11"
 ONLY_WHEELS = "--only-binary=:all:"
 OWN_LIST = "Write your own list, and name it with the option ,requirements=FILE."
 _LIBRARY_NAMES = {"openenv": {"openenv", "openenv-core"}, "gym": {"gymnasium"}}
+# pip builds a path or an archive, builds everything after some options, and fills in variables.
+_MORE_THAN_A_NAME = re.compile(
+    r"[@/$]|\s-(?!-hash\b)|\.(tar(\.\w+)?|t[bglx]z|zip|whl)\s*(\[|;|\s--|$)", re.IGNORECASE
+)
 
 
 def requirements_of(address: Address, source: Source) -> tuple[list[str], Path]:
@@ -28,12 +32,13 @@ def requirements_of(address: Address, source: Source) -> tuple[list[str], Path]:
     else:
         own = []
         for line in _listed_by(source):
-            if is_from_an_index(line) and "@" not in line:
+            if is_from_an_index(line) and not _MORE_THAN_A_NAME.search(line):
                 own += [] if _name_in(line) == "envserver" else [line]
             elif _name_in(line) not in library:
                 raise DefinitionError(
-                    f"{address.head} needs {hide_credentials(line)!r}, which is not a package on "
-                    f"an index, and building it would run its code on this machine. {OWN_LIST}"
+                    f"{address.head} needs {hide_credentials(line)!r}, which is not just a "
+                    "package on an index. pip could run its code on this machine, or read your "
+                    f"variables. {OWN_LIST}"
                 )
         lines = [ONLY_WHEELS, *own, *added]
     if not library & set(map(_name_in, lines)):

@@ -4,6 +4,7 @@ import ast
 import importlib.metadata
 import importlib.util
 import os
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -101,10 +102,15 @@ def _read(
         taken = project if project in packages else names[0]
         files.add(packages[taken], taken)
         for above in sorted(packages.keys() & taken.parents):
-            files.add(packages[above] / "__init__.py", above / "__init__.py")
+            if not (file := packages[above] / "__init__.py").is_symlink():
+                files.add(file, above / file.name)
     else:
         files.add(top.with_suffix(".py"), Path(f"{parts[0]}.py"))
-    files.add_what_they_use(root, but=parts[0], also_paths=project not in packages)
+    if not is_project:  # or its neighbours lie outside the folder that the user has named
+        # Such as `models`, which OpenEnv's classes import from their own folder.
+        paths = packages[project].iterdir() if project in packages else ()
+        own = {name for each in paths for name in (each.stem, f"{each.stem}.py")}
+        files.add_what_they_use(root, but={parts[0], *own}, also_paths=project not in packages)
     folders = [*reversed(packages.values()), root, *[root.parent] * (root.name == "src")]
     return Source(".".join(parts), files.contents, str(project), folders)
 
@@ -137,18 +143,18 @@ class _Files:
                 )
             self.contents[str(name)] = path.read_bytes()
 
-    def add_what_they_use(self, root: Path, but: str, *, also_paths: bool) -> None:
+    def add_what_they_use(self, root: Path, but: set[str], *, also_paths: bool) -> None:
         """A folder may also hold a whole training run, so the rest of it is left alone."""
         present, read = {each.name for each in root.iterdir() if not each.is_symlink()}, set[str]()
         while unread := [n for n in self.contents if n.endswith(".py") and n not in read]:
             read.update(unread)
             for name in unread:
-                named = set(_names_in(self.contents[name], also_paths=also_paths))
-                for each in sorted(named & present - {but}):
+                named = set(_names_in(self.contents[name], root, also_paths=also_paths))
+                for each in sorted(named & present - but):
                     self.add(root / each, Path(each))
 
 
-def _names_in(code: bytes, *, also_paths: bool) -> Iterator[str]:
+def _names_in(code: bytes, root: Path, *, also_paths: bool) -> Iterator[str]:
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError):  # the sandbox says so, if it matters
@@ -156,7 +162,9 @@ def _names_in(code: bytes, *, also_paths: bool) -> Iterator[str]:
     for node in ast.walk(tree):
         match node:
             case ast.alias(name=str(module)) | ast.ImportFrom(module=str(module), level=0):
-                yield (top := module.partition(".")[0])
-                yield f"{top}.py"
+                yield f"{(top := module.partition('.')[0])}.py"
+                # `import secrets` must not bring in a folder of secrets.
+                if top not in sys.stdlib_module_names and any((root / top).rglob("*.py")):
+                    yield top
             case ast.Constant(value=str(text)) if also_paths:
                 yield text.removeprefix("./").partition("/")[0]

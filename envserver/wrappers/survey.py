@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import functools
 import hashlib
+import random
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import uvloop
 from pydantic import BaseModel
 
 from envserver.environment.base import FreshCall
-from envserver.environment.errors import DefinitionError
+from envserver.environment.errors import DefinitionError, SetupError
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.sandbox import Sandbox, SandboxSpec, start_sandbox
 from envserver.sandbox.backends import open_backend
@@ -29,9 +31,10 @@ from envserver.wrappers.play import Action, CrashError, Engine, Play, Start, Tur
 from envserver.wrappers.requirements import ONLY_WHEELS, OWN_LIST
 from envserver_protocol.replies import ToolDescription
 
-FORMAT = 1
+FORMAT = 2
 LONGEST_S = 600
 LONGEST_PREVIEW = 16_000
+TRIAL_TASKS, TRIAL_STEPS, TRIAL_S = 8, 100, 10
 
 
 class Describe(BaseModel):
@@ -47,8 +50,16 @@ class Description(BaseModel):
     time_limit: int | None = None
 
 
+class Trial(BaseModel):
+    """What made-up actions have met."""
+
+    has_lost: bool = False
+    has_ended: bool = False
+
+
 class Survey(BaseModel):
     description: Description
+    trial: Trial
     forks: bool
     previews: list[str] | None
     """The first observation of each task, unless a prompt cannot hold them."""
@@ -104,15 +115,29 @@ async def _survey(
         async with new_play() as play:
             repeats = await play.reset(start) == turn
             engine.forks &= repeats  # or it could not be moved to another sandbox
-            with contextlib.suppress(CrashError):
-                for example in description.examples[:1]:
-                    await play.step(example)
+            trial = await _trial(play, description.examples, starts.values())
     except CrashError as crash:
         is_missing = "ModuleNotFound" in crash.output or "NotInstalled" in crash.output
         advice = " Add a package to its sandboxes with the option ,package=NAME." * is_missing
         raise DefinitionError(f"{address.head} {doing}. {crash}{advice}") from None
     texts = [each.text for each in previews] if fits and repeats else None
-    return Survey(description=description, forks=engine.forks, previews=texts)
+    return Survey(description=description, trial=trial, forks=engine.forks, previews=texts)
+
+
+async def _trial(play: Play, actions: Sequence[Action], starts: Iterable[Start]) -> Trial:
+    trial, dice, deadline = Trial(), random.Random(0), time.monotonic() + TRIAL_S
+    with contextlib.suppress(CrashError, SetupError):
+        for start in islice(starts, TRIAL_TASKS):
+            await play.reset(start)
+            for action in dice.choices(actions, k=TRIAL_STEPS):
+                turn = await play.step(action)
+                trial.has_lost |= turn.reward < 0
+                trial.has_ended |= turn.done
+                if (trial.has_lost and trial.has_ended) or time.monotonic() > deadline:
+                    return trial
+                if turn.done:
+                    break
+    return trial
 
 
 def _fits_a_prompt(turn: Turn) -> bool:

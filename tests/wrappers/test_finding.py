@@ -112,7 +112,42 @@ def test_an_installed_one_is_copied_unless_it_came_from_an_index(tmp_path, monke
     assert packages == [ONLY_WHEELS, *["game==2"] * (not is_local), "numpy", OPENENV]
 
 
-@pytest.mark.parametrize("line", ["-e .", "./helper", "helper @ git+https://example.com/helper"])
+@pytest.mark.parametrize("current", [".", "game"])
+def test_a_neighbour_that_only_has_the_name_of_an_import_is_left_alone(tmp_path, current):
+    own = {"game/__init__.py": "", "game/pyproject.toml": "", "game/models.py": ""}
+    own["game/rules.py"] = "import secrets, models, wandb, shared"
+    others = ["secrets/keys.py", "models.py", "models/weights", "wandb/log", "shared/maps.py"]
+    write(tmp_path, own | dict.fromkeys(others, ""))
+    source, _ = found("openenv:game.rules:Game", f",path={tmp_path / current}")
+    assert source.files.keys() - own.keys() == ({"shared/maps.py"} if current == "." else set())
+
+
+def test_a_link_above_the_environment_is_not_followed(tmp_path):
+    write(tmp_path, CHECKOUT | {"private": ""})
+    (tmp_path / "envs/__init__.py").symlink_to(tmp_path / "private")
+    source, _ = found("openenv:envs.game.server.rules:Game", f",path={tmp_path}")
+    assert "envs/__init__.py" not in source.files
+
+
+def test_versions_markers_and_hashes_are_passed_on(tmp_path):
+    lines = ["a-b[c]>=1,<2; os_name == 'posix'", "zope.tales==1 --hash=sha256:0"]
+    write(tmp_path, {"game.py": CLASS, "requirements.txt": "\n".join(lines)})
+    assert found("openenv:game:Game", f",path={tmp_path}")[1] == [ONLY_WHEELS, *lines, OPENENV]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-e .",
+        "./helper",
+        "vendor/helper",
+        "helper.tgz",
+        "helper.tar.gz[extra]",
+        "helper --global-option=build",
+        "helper==${TOKEN}",
+        "helper @ git+https://example.com/helper",
+    ],
+)
 def test_a_package_that_would_be_built_on_the_host_needs_the_users_own_list(tmp_path, line):
     write(tmp_path, {"game.py": CLASS, "requirements.txt": line, "own.txt": "openenv\nchess"})
     with pytest.raises(DefinitionError, match="requirements=FILE"):

@@ -67,6 +67,17 @@ async def test_stopping_early_and_invalid_actions_gain_nothing_where_steps_cost(
     assert "## Version" not in catalog.at(0).prompt
 
 
+async def test_stopping_before_the_first_cost_gains_nothing(wrap):
+    served = await wrap("gym:gym_samples:Toll-v0,reward_range=0:2,seeds=1")
+    assert [(await ending(served, [0] * steps)).score.reward for steps in (2, 3)] == [0, 0.5]
+
+
+async def test_a_crash_that_stands_for_an_illegal_action_earns_0(wrap):
+    served = await wrap("gym:gym_samples:Password-v0,reward_range=0:2,seeds=2")
+    assert (await ending(served, ["word0"])).score.reward == 0.5
+    assert (await ending(served, ["nonsense"], "seed-1")).score.reward == 0
+
+
 async def test_spaces_become_typed_arguments_and_readable_observations(wrap):
     served = await wrap("gym:gym_samples:Panel-v0,reward_range=-2:10,seeds=1")
     schema = served[1].tools["act"].description.input_schema["properties"]

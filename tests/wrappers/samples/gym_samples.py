@@ -70,5 +70,34 @@ class Moody(gymnasium.Env):
         return f"step{self._steps}note{Path('note').exists()}", reward, action == "stop", False, {}
 
 
+class Password(gymnasium.Env):
+    """Raises the same error for every text but its seed."""
+
+    action_space = observation_space = spaces.Text(40)
+
+    def reset(self, *, seed=None, options=None):
+        self._word = f"word{seed}"
+        return self._word, {}
+
+    def step(self, action):
+        assert action == self._word
+        return self._word, 1, False, False, {}
+
+
+class Toll(gymnasium.Env):
+    """Pays twice, and then takes some of it back."""
+
+    action_space = observation_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self._rewards = [-1, 1, 1]
+        return 0, {}
+
+    def step(self, action):
+        return 0, self._rewards.pop(), not self._rewards, False, {}
+
+
+gymnasium.register("Password-v0", Password)
+gymnasium.register("Toll-v0", Toll)
 gymnasium.register("Panel-v0", Panel, max_episode_steps=2)
 gymnasium.register("Moody-v0", Moody)
