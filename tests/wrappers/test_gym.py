@@ -128,7 +128,7 @@ async def test_a_crash_is_0_if_the_action_caused_it_and_otherwise_unscored(wrap)
     served = await wrap(MOODY, rows)
     assert served[1].catalog.with_id("sound").prompt == "Behave.\n\nObservation:\nready"
     assert (await ending(served, ["nonsense"], "strict")).score.reward == 0
-    for action in ("boom", "exit", "nan"):
+    for action in ("boom", "exit", "nan", "vast"):
         score = (await ending(served, ["fine", action], "sound")).score
         assert (score.reward, score.parts["return"]) == (0, 1)
     outage = await ending(served, ["fine", "fine"], "broken")

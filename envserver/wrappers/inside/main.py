@@ -6,7 +6,6 @@ Importing it unpacks the environment and imports its library, which a warm paren
 import contextlib
 import importlib
 import json
-import math
 import os
 import random
 import site
@@ -62,7 +61,7 @@ def _answer(adapter: Any, request: dict[str, Any]) -> object:
         _seed(request["seed"])
         return adapter.reset(request["seed"], request["options"])
     turn = adapter.step(request["tool"], request["arguments"])
-    if not math.isfinite(turn.get("reward", 0)):
+    if not abs(turn.get("reward", 0)) < 1e300:  # the sum of them must be finite too
         raise ValueError(f"the reward is {turn['reward']}")
     return turn
 

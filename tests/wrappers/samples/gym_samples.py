@@ -66,7 +66,7 @@ class Moody(gymnasium.Env):
             threading.Event().wait()
         if action == "write":
             Path("note").write_text("kept")
-        reward = {"nan": float("nan"), "lose": -1, "jackpot": 50}.get(action, 1)
+        reward = {"nan": float("nan"), "vast": 1e308, "lose": -1, "jackpot": 50}.get(action, 1)
         return f"step{self._steps}note{Path('note').exists()}", reward, action == "stop", False, {}
 
 
