@@ -79,7 +79,8 @@ def test_the_lowest_versions_work_beside_mcp_2(tmp_path):
 
     variables = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
     variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-    options = ["--quiet", "--slow", "-k", "not browser", "--basetemp", tmp_path / "inner"]
+    without_extras = "not browser and not reasoning"
+    options = ["--quiet", "--slow", "-k", without_extras, "--basetemp", tmp_path / "inner"]
     command = [python, "-m", "pytest", *options, *WITH_LOWEST_VERSIONS]
     subprocess.run(command, cwd=copy, env=variables, check=True)
     assert list(tmp_path.glob("cache/envserver/*/done/openenv"))

@@ -1,7 +1,6 @@
 """The formats of public sets of function tasks, their libraries, and the replies to them."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,8 @@ from envserver_coding.functions.libraries import PACKAGES, libraries_in, package
 from envserver_coding.programs.task import ProgramTask
 from envserver_coding.reading.functions import functions_in
 from tests.coding.playing import task_from, tasks_in
+from tests.programs import need_data
 
-DATA = Path(__file__).parents[3] / "shared/data"
 HEAD = "import math\nSTEP = 3\ndef task_func(n):\n"
 BIGCODEBENCH = {
     "task_id": "BigCodeBench/0",
@@ -199,7 +198,6 @@ def test_the_large_libraries_share_one_list():
     assert set(packages_for(PACKAGES)) == set(PACKAGES.values())
 
 
-@pytest.mark.skipif(not DATA.exists(), reason="the samples are not here")
 @pytest.mark.parametrize(
     ("sample", "count"),
     [
@@ -209,7 +207,7 @@ def test_the_large_libraries_share_one_list():
     ],
 )
 async def test_the_samples_load_as_published(sample, count, player):
-    tasks = tasks_in(DATA / sample)
+    tasks = tasks_in(need_data(sample))
     assert len(tasks) == count
     for task in [task for task in tasks if not task.packages][:3]:
         assert (await player.solve(task)).reward == 1

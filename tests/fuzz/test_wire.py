@@ -176,7 +176,10 @@ async def test_no_request_from_the_servers_own_schema_is_its_fault(fuzz, server,
             require_no_fault(response.text)
         if response.status_code == 200 and case.path == "/reset" and not is_in_session:
             await server.post("/close", session_id=response.json()["metadata"]["session_id"])
-        if response.status_code == 200 and case.path in ("/finish", "/close") and is_in_session:
+        has_ended = response.status_code == 200 and (
+            case.path in ("/finish", "/close") or (case.path == "/step" and response.json()["done"])
+        )
+        if has_ended and is_in_session:
             await server.http.post("/close", json={"session_id": session_id})
             session_id = (await server.post("/reset"))["metadata"]["session_id"]
         trajectory_id = await require_sound_episode(server, session_id)
