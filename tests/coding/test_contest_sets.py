@@ -170,7 +170,7 @@ def test_ids_levels_and_limits(tmp_path, row, expected):
         (CODEFORCES | {"input_mode": "file"}, "must be stdio"),
         (CODEFORCES | {"executable": False}, "field 'executable'"),
         (verl({"question_id": "1"}) | {"ability": "code"}, "no cases in a known shape"),
-        (verl("204") | {"ability": "math"}, "fits no format"),
+        (verl("204") | {"ability": "math"}, "the environment math serves"),
     ],
 )
 def test_a_row_is_left_out_with_its_reason(tmp_path, row, message):
