@@ -92,7 +92,11 @@ class InstalledFormats:
             (each for each in reversed(plain) if 0 < len(missing[each]) < len(each.columns)),
             key=lambda each: (len(missing[each]) - len(each.columns), len(missing[each])),
         )
-        needs = {each.name: ", ".join(each.columns) for each in reversed(near[:3] or plain)}
+        kind = _kind_not_served(row)
+        # One column in common says little, so the user may want to map onto any format.
+        is_close = near and (kind or len(near[0].columns) - len(missing[near[0]]) > 1)
+        shown = near[:3] if is_close else plain
+        needs = {each.name: ", ".join(each.columns) for each in reversed(shown)}
         listed = "".join(f"; {name} needs {columns}" for name, columns in reversed(needs.items()))
         message = " ".join(
             [
@@ -101,11 +105,9 @@ class InstalledFormats:
                 *self.failures.values(),
             ]
         )
-        for columns, kind in _KINDS_NOT_SERVED.items():
-            is_code = any(map(kind_named, {*row.fields} - {*columns.split()}))
-            if all(name in row for name in columns.split()) and not is_code:
-                advice = f"looks like {kind}, and no installed environment serves that kind of set"
-                return TaskFileError(f"{row.record.location}: {advice}. The row {message}")
+        if kind:
+            advice = f"looks like {kind}, and no installed environment serves that kind of set"
+            return TaskFileError(f"{row.record.location}: {advice}. The row {message}")
         if not near:
             return TaskFileError(f"{row.record.location}: {message}")
         return row.error(missing[near[0]][0], f"is missing or empty, so the row {message}")
@@ -217,6 +219,14 @@ def _calling(format_name: str, function: Callable[[Row], T], row: Row) -> T:
     except Exception as error:
         problem = f"the format {format_name!r} raised {type(error).__name__}: {error}"
         raise TaskFileError(f"{row.record.location}: {problem}") from error
+
+
+def _kind_not_served(row: Row) -> str | None:
+    for columns, kind in _KINDS_NOT_SERVED.items():
+        is_code = any(map(kind_named, {*row.fields} - {*columns.split()}))
+        if all(name in row for name in columns.split()) and not is_code:
+            return kind
+    return None
 
 
 def _most_specific(formats: Sequence[TaskFormat]) -> list[TaskFormat]:

@@ -107,7 +107,7 @@ def test_the_formats_are_pooled_into_one_corpus(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"question": "?", "answer": "a"}, "MuSiQue needs question, answer, paragraphs"),
+        ({"question": "?", "paragraphs": ["a"]}, "MuSiQue needs question, answer, paragraphs"),
         (MUSIQUE | {"answerable": False}, "Use MuSiQue-Ans"),
         (MUSIQUE | {"paragraphs": [{"title": "Ada"}]}, "paragraph_text"),
         (MUSIQUE | {"paragraphs": MUSIQUE["paragraphs"][1:]}, "none with `is_supporting`"),

@@ -6,7 +6,7 @@ import secrets
 from dataclasses import replace
 
 from envserver.environment.loading import LoadedEnvironment
-from envserver.environment.task import Task
+from envserver.environment.task import Task, former_prompt
 from envserver.episodes.errors import ResumeError
 from envserver.episodes.execution.environment_state import load_state
 from envserver.episodes.execution.live import LiveEnvironment
@@ -88,7 +88,7 @@ async def verify_again(
 def _task_now(loaded: LoadedEnvironment, start: Start) -> Task:
     """Its tests may have changed. With another prompt, it is another task under the same id."""
     for task in loaded.catalog.candidates(start.task_id, start.split, start.level):
-        if task.prompt == start.prompt:
+        if start.prompt in (task.prompt, former_prompt(task)):
             return task
     raise ResumeError("Its task is not offered, or has another prompt. Give the same --tasks.")
 
