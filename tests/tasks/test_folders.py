@@ -209,7 +209,9 @@ def test_tasks_with_a_folder_each_take_the_split_of_the_folder_above(serve, tmp_
 
 def test_a_folder_of_no_known_format_is_refused_briefly_and_once(serve, caplog):
     content = [{"question": f"{n} + 1?", "choices": [n, n + 1]} for n in range(20)]
-    with pytest.raises(TaskFileError, match=r"row 1 .* multiple-choice.* APPS or TACO needs") as raised:
+    with pytest.raises(
+        TaskFileError, match=r"row 1 .* multiple-choice.* APPS or TACO needs"
+    ) as raised:
         serve({"a.jsonl": content, "b.jsonl": content}, Coding)
     assert str(raised.value).count("multiple-choice") == 1
     assert "SWE-bench" not in str(raised.value)
