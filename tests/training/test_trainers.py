@@ -142,10 +142,11 @@ def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks):
     def constant(completions, **_):
         return [0.25] * len(completions)
 
-    rows = [trl.dataset("coding", tasks=tasks, split=split, size=1) for split in ("train", "test")]
+    source = {"tasks": tasks, "trust_tasks": True}  # a proof would take the broken task away
+    rows = [trl.dataset("coding", split=split, size=1, **source) for split in ("train", "test")]
     trainer = grpo(
         {"max_steps": 1, "num_generations": 4, "max_tool_calling_iterations": 0},
-        environment_factory=trl.environment("coding", tasks=tasks, **SMALL),
+        environment_factory=trl.environment("coding", **source, **SMALL),
         train_dataset=concatenate_datasets(rows),
         reward_funcs=trl.mask_unscored(constant),
     )
