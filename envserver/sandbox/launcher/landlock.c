@@ -13,13 +13,12 @@
 #include <grp.h>
 #include <stdint.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../guest/descriptors.h"
 #include "launcher.h"
+#include "supervisor.h"
 
 // From <linux/landlock.h>, which a musl toolchain may lack.
 enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, GET_VERSION = 1, BENEATH = 1 };
@@ -97,15 +96,13 @@ static void leave_root(void) {
     check(setresuid(id, id, id), "changing user", "");
 }
 
-static _Noreturn void become_guest(int supervisor) {
+static _Noreturn void become_guest(void) {
     check(setsid(), "starting a session", "");
     join_cgroups();
     // An ordinary user may have been given some, as in a container that binds low ports.
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
-    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "refusing new privileges", "");
     check(syscall(RESTRICT_SELF, guests_ruleset, 0), "entering Landlock", "");
-    int notifications = install_supervised_filter();
-    check(send_descriptors(supervisor, &notifications, 1) ? 0 : -1, "calling the supervisor", "");
+    refuse_what_landlock_misses();
     check(dup2(commands_ruleset, COMMANDS_RULESET), "passing the ruleset", "");
     check(fcntl(COMMANDS_RULESET, F_SETFD, 0), "passing the ruleset", "");
     run_command();
@@ -116,12 +113,7 @@ pid_t start_under_landlock(void) {
     if (supervisor) return supervisor;
     make_rulesets();
     leave_root();
-    int ends[2];
-    check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "making a socket", "");
-    pid_t guest = check(fork(), "forking", "");
-    if (!guest) become_guest(ends[1]);
-    close(ends[1]);
-    int notifications = receive_descriptor(ends[0]);
-    if (notifications < 0) _exit(1); // the guest has said why
-    supervise(notifications, guest, required_option("--folder")->first);
+    fork_under_supervisor(GROUPS(&FILE_CALLS, &PROCESS_CALLS, &SOCKET_CALLS),
+                          required_option("--folder")->first);
+    become_guest();
 }

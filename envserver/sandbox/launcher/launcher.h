@@ -53,8 +53,7 @@ void open_sources(void);
 void enter_root(void);
 void mount_root_beside_host(void);
 
-int install_supervised_filter(void);
-_Noreturn void supervise(int notifications, pid_t guest, const char *folder);
+void refuse_what_landlock_misses(void);
 
 int measure_folders(char **folders);
 int copy_layer(char **arguments);
