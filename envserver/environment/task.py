@@ -33,6 +33,9 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     former_wording: ClassVar[Mapping[str, str]] = {}
     """By each phrase that has been reworded, what it was before. The task keeps its version."""
+    accepts_read_only_image: ClassVar[bool] = False
+    """Whether it may run, where a backend's images are read-only, with less than its `ImageRecipe`
+    gives elsewhere: with no root, and with few folders to write in but its working directory."""
 
     id: str = Field(min_length=1, max_length=MAX_TASK_ID)
     prompt: str

@@ -49,6 +49,8 @@ class SandboxSpec:
     variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     limits: SandboxLimits | None = None
     """None for the server's."""
+    read_only: bool = False
+    """The task makes do with a read-only image, and with an ordinary user in place of its root."""
 
     def needs(self) -> list[Capability]:
         needed: dict[Capability, object] = {
@@ -156,6 +158,8 @@ class Backend(ABC):
     """What it offers on this host. A task that needs anything else is refused."""
     remedies: Mapping[Capability, str] = MappingProxyType({})
     """How to get a capability that it lacks, where there is better advice than another backend."""
+    has_read_only_images = False
+    """Whether its sandboxes can change only the folders that `images.flattening` copies."""
     starts_slowly = False
     """Whether the server should keep spare sandboxes started."""
     other_folders: Sequence[Path] = ()

@@ -11,9 +11,9 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.spec import EpisodeSpec
 from envserver.journal.records import Start
 from envserver.sandbox import Backend, SandboxError, SandboxSpec
-from envserver.sandbox.building.recipes import ImageRecipe, Recipes, logs_in_as_root
+from envserver.sandbox.building.recipes import ImageRecipe, Recipes
 from envserver.sandbox.images.agent_layers import joined
-from envserver.sandbox.images.image import Image
+from envserver.sandbox.images.image import Image, logs_in_as_root
 from envserver.sandbox.images.packages import packages_image
 from envserver.sandbox.images.shared_files import shared_image
 from envserver.sandbox.images.store import ImageStore
@@ -149,11 +149,13 @@ class SandboxSpecs:
     def _spec_of(
         self, task: Task, image: Image | None, packages: Image | None, limits: Limits
     ) -> SandboxSpec:
-        root = task.root
+        root, read_only = task.root, False
         if isinstance(task.image, ImageRecipe) and image is not None:
-            root = root or logs_in_as_root(image)
+            read_only = task.accepts_read_only_image and self._backend.has_read_only_images
+            root = root or (logs_in_as_root(image) and not read_only)
         own_limits = None if vars(limits) == vars(self._limits) else limits
         variables = tuple(task.variables.items())
-        spec = SandboxSpec(image, root, task.allowed_hosts, packages, variables, own_limits)
+        hosts = task.allowed_hosts
+        spec = SandboxSpec(image, root, hosts, packages, variables, own_limits, read_only)
         self._backend.require(spec)
         return spec

@@ -106,10 +106,6 @@ class Recipes:
         return self._store.use(add_image(self._store, name, DEFAULT_MAX_MB, describe).digest)
 
 
-def logs_in_as_root(image: Image) -> bool:
-    return image.description.user.partition(":")[0] in ("", "0", "root")
-
-
 def _builder_for(build: Build) -> Builder:
     """Our own where it can: its steps are not root on the host."""
     try:

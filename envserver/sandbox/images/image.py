@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 WORKDIR = "/workspace"
 AGENT_HOME = "/home/agent"
 SHARED_FOLDER, SHARED_VARIABLE = "/opt/envserver/shared", "SHARED_FILES"
+READ_ONLY_VARIABLE = "ENVSERVER_READ_ONLY_IMAGE"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 Digest = Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")]
@@ -54,6 +55,10 @@ class Login:
     workdir: str
     variables: Mapping[str, str]
     shell: str = "bash"
+
+
+def logs_in_as_root(image: Image) -> bool:
+    return image.description.user.partition(":")[0] in ("", "0", "root")
 
 
 def variables_for(name: str, home: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ import copy
 import posixpath
 import re
 import tarfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -55,6 +55,11 @@ class Tree:
     def add(self, layer: Path) -> None:
         with Archive(layer) as archive:
             listed = list(entries(archive))
+        files: dict[str, tarfile.TarInfo] = {}
+        for index, (path, entry) in enumerate(listed):
+            # A hard link keeps its file, whatever later becomes of that file's other name.
+            files[path] = files[entry.linkname] if entry.islnk() else entry
+            listed[index] = path, files[path]
         # Deletions apply to the layers below, wherever they stand in this one.
         listed.sort(key=lambda each: not posixpath.basename(each[0]).startswith(WHITEOUT))
         for path, entry in listed:
@@ -101,6 +106,12 @@ class Tree:
         """It follows no link."""
         node = self._node(path)
         return node.entry if node else None
+
+    def children(self, path: str) -> Iterator[tuple[str, tarfile.TarInfo, Path | None]]:
+        """Each with its path, and the layer that holds it. It follows no link."""
+        node = self._node(path)
+        for name, child in node.children.items() if node else ():
+            yield f"{path.rstrip('/')}/{name}", child.entry, child.layer
 
     def folder(self, path: str) -> tarfile.TarInfo:
         """An entry for a new layer that leaves this folder as it is, or makes it."""
