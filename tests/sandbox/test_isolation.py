@@ -14,7 +14,7 @@ import pydantic
 import pytest
 
 import envserver
-from envserver.sandbox import SandboxError, SandboxSpec
+from envserver.sandbox import SandboxSpec
 from tests.sandbox.support import (
     WITH_OWN_KERNEL,
     Sandboxes,
@@ -271,10 +271,6 @@ async def test_secrets_and_data_under_a_system_folder_are_covered(make_backend, 
     ):
         (tmp_path / "link").symlink_to(linked)
         hidden = [file, in_folder.parent, tmp_path / "link"]
-        if backend.name == "process":  # it cannot cover them
-            with pytest.raises(SandboxError, match="can read /usr, which holds"):
-                make_backend(in_data.parent, hidden)
-            return
         async with sandbox_of_new_backend(make_backend, in_data.parent, hidden) as sandbox:
             folders = [str(canary.parent) for canary in (public, file, in_folder, linked, in_data)]
             found = (await sandbox.run(["grep", "-rl", CANARY, *folders])).stdout.decode()
@@ -282,9 +278,7 @@ async def test_secrets_and_data_under_a_system_folder_are_covered(make_backend, 
 
 
 @root_only
-async def test_a_secret_folder_that_is_made_later_is_covered(make_backend, backend, tmp_path):
-    if backend.name == "process":
-        pytest.skip("it refuses to start, since it cannot cover a folder")
+async def test_a_secret_folder_that_is_made_later_is_covered(make_backend, tmp_path):
     with canary_in(SYSTEM_FOLDER) as public:
         lake = public.parent / "new/lake"
         async with sandbox_of_new_backend(make_backend, tmp_path, [lake]) as sandbox:

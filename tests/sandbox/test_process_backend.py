@@ -17,10 +17,11 @@ from envserver.sandbox.backends import open_backend
 from envserver.sandbox.backends.process import ProcessBackend, access
 from envserver.sandbox.engine import connect_engine
 from envserver.sandbox.ids import host_ids
+from envserver.sandbox.images import host_mounts
 from envserver.sandbox.images.importing import load_into_engine
 from envserver.sandbox.images.pinning import compact_image
 from tests.sandbox.support import Sandboxes, output, python
-from tests.sandbox.test_isolation import assert_outcomes, assert_refused
+from tests.sandbox.test_isolation import assert_outcomes, assert_refused, can_read
 
 
 @pytest.fixture
@@ -179,17 +180,40 @@ async def test_another_episodes_folder_and_terminal_are_out_of_reach(start):
         await second.read_file(f"{first.workdir}/file")
 
 
-@pytest.mark.parametrize("held", ["tasks", "data", "envserver"])
-async def test_it_refuses_to_start_when_a_readable_folder_holds(
-    tmp_path, images, monkeypatch, held
-):
-    location = Path("/usr/share/envserver-absent")
-    if held == "envserver":
-        monkeypatch.setattr(access, "OWN_PACKAGE", location)
-    folder, secrets = location if held == "data" else tmp_path, [location] * (held == "tasks")
-    with pytest.raises(SandboxError, match=f"can read /usr, which holds {location}"):
-        await open_backend("process", folder, images, secrets)
-    assert not location.exists()
+@pytest.fixture
+def system(outside, monkeypatch):
+    """Stands in for /usr, with envserver among its packages."""
+    packages = outside / "lib/python3/site-packages"
+    for name in (packages / "envserver/own", outside / "app/tasks/answer", outside / "lib/library"):
+        name.parent.mkdir(parents=True, exist_ok=True)
+        name.write_text("canary")
+    outside.chmod(0o755)
+    monkeypatch.setattr(host_mounts, "SYSTEM_FOLDERS", [*host_mounts.SYSTEM_FOLDERS, outside])
+    monkeypatch.setattr(host_mounts, "OWN_PACKAGE", packages / "envserver")
+    monkeypatch.setattr(sys, "path", [*sys.path, str(packages)])
+    return outside
+
+
+async def test_it_starts_when_a_system_folder_holds_envserver_tasks_and_data(system, images):
+    own, tasks, data = host_mounts.OWN_PACKAGE, system / "app/tasks", system / "data"
+    with contextlib.closing(ProcessBackend(data, [own, tasks], images, cgroups={})) as backend:
+        (data / "journal").write_text("canary")
+        data.chmod(0o755)
+        async with Sandboxes(backend, data) as sandboxes:
+            sandbox = await sandboxes.start()
+            assert await output(sandbox, f"cd {system}/lib; ls; cat library") == (
+                "library\npython3\ncanary"
+            )
+            for secret in (own / "own", tasks / "answer", data / "journal"):
+                assert not await can_read(sandbox, secret)
+                assert not backend.shows(secret)
+            await assert_refused(sandbox, f"os.listdir('{tasks}')", f"os.listdir('{data}')")
+        assert backend.shows(system / "lib/library")
+
+
+async def test_it_refuses_a_data_folder_whose_names_it_could_not_hide(system, images):
+    with pytest.raises(SandboxError, match="Sandboxes could list"):
+        await open_backend("process", host_mounts.OWN_PACKAGE / "data", images, [])
 
 
 @pytest.mark.slow

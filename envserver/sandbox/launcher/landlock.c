@@ -17,11 +17,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../guest/bpf.h"
 #include "launcher.h"
 #include "supervisor.h"
 
 // From <linux/landlock.h>, which a musl toolchain may lack.
-enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, GET_VERSION = 1, BENEATH = 1 };
+enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, BENEATH = 1 };
 enum {
     EXECUTE = 1 << 0,
     WRITE_FILE = 1 << 1,
@@ -32,8 +33,8 @@ enum {
     MOVE = 1 << 13,     // from version 2
     TRUNCATE = 1 << 14, // from version 3
     RIGHTS_OF_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE,
-    SIGNALS_AND_ABSTRACT_SOCKETS = 3, // scopes, from version 6
 };
+enum { ABSTRACT_SOCKETS = 1, SIGNALS = 2 }; // scopes, from version 6
 // The guest is told this number.
 enum { COMMANDS_RULESET = 3 };
 
@@ -53,10 +54,23 @@ static const struct {
 static uint64_t known_rights;
 static int guests_ruleset, commands_ruleset;
 
-static int new_ruleset(uint64_t scopes) {
-    const uint64_t handled[] = {known_rights, 0, scopes};
-    size_t size = scopes ? sizeof handled : sizeof known_rights;
-    return check(syscall(CREATE_RULESET, handled, size, 0), "making a Landlock ruleset", "");
+static int new_ruleset(uint64_t rights, uint64_t scopes) {
+    const uint64_t handled[] = {rights, 0, scopes};
+    return syscall(CREATE_RULESET, handled, scopes ? sizeof handled : sizeof rights, 0);
+}
+
+// The version that a kernel reports can promise more than it takes, as on RHEL 9. The filter and
+// the supervisor guard whatever is left out here, with any version.
+static int strictest_ruleset(void) {
+    const uint64_t later_rights[] = {MOVE | TRUNCATE, MOVE, 0};
+    const uint64_t scopes[] = {ABSTRACT_SOCKETS | SIGNALS, ABSTRACT_SOCKETS, 0};
+    for (size_t i = 0; i < COUNT(later_rights); i++)
+        for (size_t j = 0; j < COUNT(scopes); j++) {
+            known_rights = FIRST_VERSIONS_RIGHTS | later_rights[i];
+            int ruleset = new_ruleset(known_rights, scopes[j]);
+            if (ruleset >= 0 || (errno != EINVAL && errno != E2BIG)) return ruleset;
+        }
+    return -1;
 }
 
 static void grant(const char *path, uint64_t rights, bool for_commands) {
@@ -74,16 +88,28 @@ static void grant(const char *path, uint64_t rights, bool for_commands) {
     close(fd);
 }
 
-static void make_rulesets(void) {
-    int version = check(syscall(CREATE_RULESET, NULL, 0, GET_VERSION), "asking for Landlock", "");
-    known_rights = FIRST_VERSIONS_RIGHTS | (version >= 2 ? MOVE : 0) | (version >= 3 ? TRUNCATE : 0);
+bool make_landlock_rulesets(void) {
+    guests_ruleset = strictest_ruleset();
+    if (guests_ruleset < 0 && (errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM))
+        return false;
+    check(guests_ruleset, "making a Landlock ruleset", "");
     // Each command gets a domain of its own, so a scope there would keep them from each other.
-    guests_ruleset = new_ruleset(version >= 6 ? SIGNALS_AND_ABSTRACT_SOCKETS : 0);
-    commands_ruleset = new_ruleset(0);
+    commands_ruleset = check(new_ruleset(known_rights, 0), "making a Landlock ruleset", "");
     EACH_OPTION(option)
-        for (size_t i = 0; i < sizeof GRANTS / sizeof *GRANTS; i++)
+        for (size_t i = 0; i < COUNT(GRANTS); i++)
             if (is(option, GRANTS[i].option))
                 grant(option->first, GRANTS[i].rights, GRANTS[i].for_commands);
+    return true;
+}
+
+void enter_landlock(void) {
+    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "refusing new privileges", "");
+    check(syscall(RESTRICT_SELF, guests_ruleset, 0), "entering Landlock", "");
+}
+
+void pass_commands_ruleset(void) {
+    check(dup2(commands_ruleset, COMMANDS_RULESET), "passing the ruleset", "");
+    check(fcntl(COMMANDS_RULESET, F_SETFD, 0), "passing the ruleset", "");
 }
 
 static void leave_root(void) {
@@ -101,17 +127,16 @@ static _Noreturn void become_guest(void) {
     join_cgroups();
     // An ordinary user may have been given some, as in a container that binds low ports.
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
-    check(syscall(RESTRICT_SELF, guests_ruleset, 0), "entering Landlock", "");
+    enter_landlock();
     refuse_what_landlock_misses();
-    check(dup2(commands_ruleset, COMMANDS_RULESET), "passing the ruleset", "");
-    check(fcntl(COMMANDS_RULESET, F_SETFD, 0), "passing the ruleset", "");
+    pass_commands_ruleset();
     run_command();
 }
 
 pid_t start_under_landlock(void) {
     pid_t supervisor = check(fork(), "forking", "");
     if (supervisor) return supervisor;
-    make_rulesets();
+    check(make_landlock_rulesets() ? 0 : -1, "making a Landlock ruleset", "");
     leave_root();
     fork_under_supervisor(GROUPS(&FILE_CALLS, &PROCESS_CALLS, &SOCKET_CALLS),
                           required_option("--folder")->first);

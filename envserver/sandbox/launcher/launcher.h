@@ -48,6 +48,12 @@ pid_t fork_with_mapped_ids(int namespaces);
 void become_owner(void);
 void become_sandbox_user(void);
 
+// From the options in landlock.c, whose paths it opens. Returns false if there is no Landlock.
+bool make_landlock_rulesets(void);
+void enter_landlock(void);
+// As descriptor 3, for a guest with `--landlock 3`.
+void pass_commands_ruleset(void);
+
 void mount_erofs_layers(void);
 void open_sources(void);
 void enter_root(void);

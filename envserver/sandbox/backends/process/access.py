@@ -9,7 +9,13 @@ from pathlib import Path
 
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images import host
-from envserver.sandbox.images.host_mounts import OWN_PACKAGE, Mount, interpreter, plan_mounts
+from envserver.sandbox.images.host_mounts import (
+    Mount,
+    interpreter,
+    is_shown,
+    plan_mounts,
+    standard_library,
+)
 from envserver.sandbox.images.image import SYSTEM_PATH
 
 # They hold nothing secret, and everyday programs fail without them.
@@ -26,16 +32,18 @@ DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urando
 
 
 class Access:
-    """Raises SandboxError if a folder that commands must read holds a secret."""
+    """Raises SandboxError if commands cannot do without a folder that is secret.
 
-    def __init__(self, secrets: Sequence[Path]) -> None:
-        self._mounts = plan_mounts([])
-        for secret in (OWN_PACKAGE, *secrets):
-            if folder := self.readable_folder_of(secret):
-                raise SandboxError(
-                    f"Sandboxes can read {folder}, which holds {secret}. Keep tasks, the data "
-                    "folder and envserver's virtual environment elsewhere, such as in /opt or ~."
-                )
+    A folder that can be listed shows every name below it. So those above a secret cannot, but
+    for the standard library, which Python must list and which may hold the installed packages.
+    """
+
+    def __init__(self, data: Path, secrets: Sequence[Path]) -> None:
+        if _is_installed(data.resolve()):
+            raise SandboxError(f"Sandboxes could list {data}. Keep data out of Python's folders.")
+        self._mounts = plan_mounts([data, *secrets])
+        self._secrets = [path.resolve() for path in (data, *secrets)]
+        self._unlisted = [path for path in self._secrets if not _is_installed(path)]
         self.python = _reachable_python()
         self.options = [
             *(word for mount in self._mounts if mount.shown for word in self._allow(mount)),
@@ -45,17 +53,30 @@ class Access:
             *("--guest-read", "/proc", "--guest-device", "/dev/ptmx", "--guest-device", "/dev/pts"),
         ]
 
-    def readable_folder_of(self, path: Path) -> Path | None:
-        shown = (mount.path for mount in self._mounts if mount.shown)
-        return next(filter(path.resolve().is_relative_to, shown), None)
+    def shows(self, path: Path) -> bool:
+        """Names count too, unless they are those of an installed package."""
+        path = path.resolve()
+        if _is_installed(path) or any(map(path.is_relative_to, self._unlisted)):
+            return is_shown(path, self._mounts)
+        return any(path.is_relative_to(mount.path) for mount in self._mounts if mount.shown)
 
     def _allow(self, mount: Mount) -> Iterator[str]:
         covered = [each.path for each in self._mounts if each.inside == mount.path]
+        # Each costs a rule for everything beside it.
         covered = [path for path in covered if not _is_empty_folder(path)]
-        if covered:
-            yield from ("--list", str(mount.path))
-        for path in _all_but(mount.path, covered):
+        readable = list(_all_but(mount.path, [*covered, *self._secrets]))
+        holders = [c for c in covered if any(each.is_relative_to(c) for each in self._unlisted)]
+        listable = set(_all_but(mount.path, [*holders, *self._unlisted]))
+        for path in sorted(listable.difference(readable, covered, self._secrets)):
+            yield from ("--list", str(path))
+        for path in readable:
             yield from ("--read", str(path))
+
+
+def _is_installed(path: Path) -> bool:
+    return path.is_relative_to(standard_library()) or any(
+        above.name in ("site-packages", "dist-packages") for above in path.parents
+    )
 
 
 def _all_but(top: Path, covered: Sequence[Path]) -> Iterator[Path]:

@@ -41,7 +41,6 @@ from envserver.sandbox.own_cgroups import UNIFIED, own_cgroups
 from envserver.sandbox.programs import GUEST, Word, run_program
 from envserver.sandbox.threads import Memo, in_thread
 
-OLDEST_KERNEL = (5, 13)
 LANDLOCK_CREATE_RULESET, GET_VERSION = 444, 1
 NEEDS_NAMESPACES = "Use a backend with namespaces of its own, such as namespace or docker."
 
@@ -61,9 +60,8 @@ class ProcessBackend(launched.LaunchedBackend):
         *,
         cgroups: Mapping[str, Path] | None = None,
     ) -> None:
-        launched.require_linux(OLDEST_KERNEL)
         _require_landlock()
-        self._access = Access([folder, *secrets])
+        self._access = Access(folder, secrets)
         super().__init__(folder, cgroups)
         with self._closing_on_failure():
             self._folders = StorageFolders(folder / "process-claims")
@@ -121,7 +119,7 @@ class ProcessBackend(launched.LaunchedBackend):
         return [disk.folder, *self._folders.outside_of(disk.folder)]
 
     def shows(self, path: Path) -> bool:
-        return self._access.readable_folder_of(path) is not None
+        return self._access.shows(path)
 
     def collect_garbage(self) -> None:
         self._folders.collect()
