@@ -5,6 +5,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "loopback.h"
+
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 static struct sockaddr_in loopback(uint32_t port) {
@@ -12,27 +14,43 @@ static struct sockaddr_in loopback(uint32_t port) {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
+// Returns false where the loopback is the kernel's, and otherwise the job has its socket or errno.
+static bool ask_supervisor(struct job *job, int request) {
+    job->socket = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, request);
+    return job->socket >= 0 || (errno != EINVAL && errno != EPROTONOSUPPORT);
+}
+
+static bool connect_to(struct job *job, uint16_t port) {
+    if (ask_supervisor(job, CONNECTED_TO_PORT | port)) return job->socket >= 0;
+    struct sockaddr_in address = loopback(port);
+    job->socket = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
+    return job->socket >= 0 &&
+           (connect(job->socket, (struct sockaddr *)&address, sizeof address) == 0 ||
+            errno == EINPROGRESS);
+}
+
+static bool listen_on(struct job *job, uint16_t port) {
+    if (ask_supervisor(job, LISTENING_ON_PORT | port)) return job->socket >= 0;
+    struct sockaddr_in address = loopback(port);
+    job->socket = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
+    return job->socket >= 0 &&
+           setsockopt(job->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+           bind(job->socket, (struct sockaddr *)&address, sizeof address) == 0 &&
+           listen(job->socket, SOMAXCONN) == 0;
+}
+
 void connect_port(uint32_t id, struct payload *payload) {
     struct job *job = new_job(id, CONNECTING);
     job->outputs[0].credit = take_u32(payload);
-    struct sockaddr_in address = loopback(take_u32(payload));
-    job->socket = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
-    if (job->socket < 0 || (connect(job->socket, (struct sockaddr *)&address, sizeof address) < 0 &&
-                            errno != EINPROGRESS))
-        fail_job(job, errno);
+    if (!connect_to(job, take_u32(payload))) fail_job(job, errno);
 }
 
 void listen_on_port(uint32_t id, struct payload *payload) {
     struct job *job = new_job(id, LISTENER);
-    struct sockaddr_in address = loopback(take_u32(payload));
-    job->socket = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
-    if (job->socket < 0 ||
-        setsockopt(job->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(job->socket, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(job->socket, SOMAXCONN) < 0)
-        fail_job(job, errno);
-    else
+    if (listen_on(job, take_u32(payload)))
         send_frame(id, READY, NULL, 0);
+    else
+        fail_job(job, errno);
 }
 
 void accept_connection(uint32_t id, struct payload *payload) {

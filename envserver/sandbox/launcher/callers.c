@@ -19,7 +19,7 @@ bool is_waiting(const struct question *question) {
 }
 
 void answer(const struct question *question, long result) {
-    if (result == ANSWERED) return;
+    if (result == ANSWERED || result == ANSWERED_LATER) return;
     struct {
         uint64_t id;
         int64_t value;

@@ -65,3 +65,4 @@ int measure_folders(char **folders);
 int copy_layer(char **arguments);
 int relay(char **command);
 int print_tsc_rate(void);
+int check_loopback(void);

@@ -134,6 +134,7 @@ int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "measure")) return measure_folders(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "copy")) return copy_layer(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "tsc")) return print_tsc_rate();
+    if (argc > 1 && !strcmp(argv[1], "loopback")) return check_loopback();
     if (argc > 2 && !strcmp(argv[1], "relay")) return relay(argv + 2);
     read_plan(argv + 1);
     // `Launcher` passes this option, and not every Python lets it start our session.

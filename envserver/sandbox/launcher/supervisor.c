@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../guest/bpf.h"
@@ -73,6 +74,12 @@ void enter_supervision(void) {
         close(listener);
     }
     close(ends[GUESTS_END]);
+}
+
+int64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000ll + now.tv_nsec / 1000000;
 }
 
 static long handle(const struct question *question) {

@@ -20,7 +20,8 @@ struct question {
 enum {
     // The kernel makes the call. By then the caller may have changed its memory and descriptors.
     GO_AHEAD = -5000,
-    ANSWERED, // by `give_descriptor`, or to be answered later with `answer`
+    ANSWERED,       // by `give_descriptor`
+    ANSWERED_LATER, // with `answer`
 };
 struct handler {
     int call;
@@ -70,5 +71,6 @@ long give_descriptor(const struct question *question, int fd, bool close_on_exec
 ssize_t read_memory(const struct question *question, uint64_t address, void *bytes, size_t size);
 ssize_t write_memory(const struct question *question, uint64_t address, const void *bytes,
                      size_t size);
+int64_t now_ms(void);
 bool is_below_folder(int fd);
 bool is_inside(pid_t pid); // a descendant of the guest

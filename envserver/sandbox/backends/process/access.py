@@ -23,6 +23,7 @@ SETTINGS = [
     *host.COPIED_FILES,
     *host.JAVA_SETTINGS,
     *(Path("/etc", name) for name in ("passwd", "group", "nsswitch.conf", "localtime")),
+    Path("/etc/hosts"),  # for `localhost`
     Path("/etc/debian_version"),  # pip raises if it exists and cannot be read
     *map(Path, mimetypes.knownfiles),  # Python raises if one exists and cannot be read
     *(Path("/proc", name) for name in ("cpuinfo", "meminfo", "filesystems")),

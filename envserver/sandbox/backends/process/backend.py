@@ -18,6 +18,7 @@ from envserver.sandbox.backends.launched import backend as launched
 from envserver.sandbox.backends.launched.copying import copy_folder
 from envserver.sandbox.backends.launched.handle import LaunchedHandle
 from envserver.sandbox.backends.launched.launcher import Launcher
+from envserver.sandbox.backends.launched.loopback import offer_loopback
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.process.access import Access
 from envserver.sandbox.backends.process.storage import OUTSIDE, ProcessStorage, StorageFolders
@@ -50,7 +51,7 @@ class ProcessBackend(launched.LaunchedBackend):
     other_folders = (OUTSIDE,) if os.geteuid() == 0 else ()
     isolates = True
     capabilities = frozenset({"packages", "file snapshots", "portable snapshots"})
-    remedies = dict.fromkeys(("images", "root", "network"), NEEDS_NAMESPACES)
+    remedies = dict.fromkeys(("images", "root"), NEEDS_NAMESPACES)
 
     def __init__(
         self,
@@ -66,6 +67,7 @@ class ProcessBackend(launched.LaunchedBackend):
         with self._closing_on_failure():
             self._folders = StorageFolders(folder / "process-claims")
             self._guest = self._install_guest()
+        offer_loopback(self)
         self._unpacked = Memo()
         self._meter = DiskMeter(in_namespace=False)
         self.image_digest = digest_of(f"{host.fingerprint()} {self._access.python}".encode())
