@@ -132,8 +132,10 @@ async def test_a_fault_that_is_not_the_models_gives_no_reward(play, start_engine
         await play(start_engine(lambda request: (401, {})), agent())
     with pytest.raises(HarnessError, match="needs a compiler in its sandbox"):
         await play(start_engine(shell()), agent(), {"needs": "echo a compiler"})
+    manager = await start_manager(backend="process")
+    manager.backend.capabilities -= {"network"}
     with pytest.raises(SandboxError, match="process backend does not offer network"):
-        await install(await start_manager(backend="process"), [])
+        await install(manager, [])
 
 
 @pytest.mark.parametrize(

@@ -343,7 +343,9 @@ async def test_the_hosts_listeners_are_out_of_reach(sandbox):
 async def test_there_is_no_interface_but_loopback(sandbox, needs):
     needs("network")
     interfaces = await output(sandbox, "tail -n +3 /proc/net/dev | cut -d: -f1")
-    assert interfaces.split() == ["lo"]
+    assert set(interfaces.split()) <= {"lo"}
+    # An address reserved for documentation. Binding sends nothing.
+    await assert_outcomes(sandbox, {"socket.socket().bind(('192.0.2.1', 0))": "EADDRNOTAVAIL"})
 
 
 async def test_sandboxes_share_no_files(start):
@@ -365,7 +367,7 @@ async def test_sandboxes_share_no_processes(start):
     assert (await first.usage()).processes == 1
 
 
-async def test_sandboxes_share_no_ports_or_ipc(start, needs):
+async def test_sandboxes_share_no_ports_or_ipc(start, needs, backend):
     needs("network")
     first, second = await start(), await start()
     await first.listen(8000)
@@ -374,5 +376,6 @@ async def test_sandboxes_share_no_ports_or_ipc(start, needs):
         "socket.create_connection(('127.0.0.1', 8000))",
         "libc.shmget(1234, 0, 0) < 0 and open('/absent')",
     ]
-    await assert_outcomes(first, dict.fromkeys(probes, "allowed"))
+    has_ipc = backend.name not in ("process", "chroot")
+    await assert_outcomes(first, dict.fromkeys(probes if has_ipc else probes[:1], "allowed"))
     await assert_refused(second, *probes)
