@@ -21,7 +21,7 @@ bool has_children(void) {
 bool read_proc_file(pid_t pid, const char *name, char *text, size_t size) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); // see launcher/proc_calls.c
     if (fd < 0) return false;
     size_t filled = 0;
     for (ssize_t count; (count = read(fd, text + filled, size - 1 - filled)) > 0;) filled += count;

@@ -138,7 +138,7 @@ pid_t start_under_landlock(void) {
     if (supervisor) return supervisor;
     check(make_landlock_rulesets() ? 0 : -1, "making a Landlock ruleset", "");
     leave_root();
-    fork_under_supervisor(GROUPS(&FILE_CALLS, &PROCESS_CALLS, &SOCKET_CALLS),
+    fork_under_supervisor(GROUPS(&FILE_CALLS, &PROCESS_CALLS, &SOCKET_CALLS, &CLOSED_PROC_CALLS),
                           required_option("--folder")->first);
     become_guest();
 }

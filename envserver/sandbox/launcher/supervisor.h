@@ -42,6 +42,8 @@ struct call_group {
 extern const struct call_group FILE_CALLS;    // chmod and utime, only below the folder
 extern const struct call_group PROCESS_CALLS; // signals and the like, only within the sandbox
 extern const struct call_group SOCKET_CALLS;  // a loopback, and no way to the host's sockets
+extern const struct call_group CLOSED_PROC_CALLS; // the sandbox's files in /proc, under Landlock
+extern const struct call_group ABSENT_PROC_CALLS; // also its links, in a root with no /proc
 
 #define GROUPS(...) ((const struct call_group *const[]){__VA_ARGS__, NULL})
 

@@ -20,7 +20,6 @@ PROGRAMS = (
 FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
-    "--user-data-dir=/tmp/profile",
     # Its own sandbox needs namespaces, which ours forbids.
     "--no-sandbox",
     "--no-first-run",
@@ -47,7 +46,7 @@ FLAGS = (
     "primaryPointerType=4,availablePointerTypes=4",
 )
 # DevTools reads descriptor 3 and writes 4.
-WITH_PIPE = 'exec "$@" 3<&0 4>&1 </dev/null >&2'
+WITH_PIPE = 'exec "$@" --user-data-dir="${TMPDIR:-/tmp}/profile" 3<&0 4>&1 </dev/null >&2'
 FIRST_PORT = 10000
 
 

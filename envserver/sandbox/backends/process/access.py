@@ -21,7 +21,7 @@ from envserver.sandbox.images.image import SYSTEM_PATH
 # They hold nothing secret, and everyday programs fail without them.
 SETTINGS = [
     *host.COPIED_FILES,
-    *host.JAVA_SETTINGS,
+    *host.COPIED_FOLDERS,
     *(Path("/etc", name) for name in ("passwd", "group", "nsswitch.conf", "localtime")),
     Path("/etc/hosts"),  # for `localhost`
     Path("/etc/debian_version"),  # pip raises if it exists and cannot be read
