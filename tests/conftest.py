@@ -105,6 +105,8 @@ def provide(request):
         with pytest.MonkeyPatch.context() as patch:
             if backend == "docker":
                 patch.setenv("DOCKER_HOST", request.getfixturevalue("engine_address"))
+            if backend == "chroot" and os.geteuid() != 0:
+                pytest.skip("only root can use chroot")
             if backend == "gvisor":
                 need_program("runsc")
                 if host_ids().others is None:

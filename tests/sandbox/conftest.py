@@ -9,6 +9,7 @@ from tests.sandbox.support import Sandboxes, VmOnOwnDisk, build_sanitized_guest
 
 KINDS = [
     *("namespace", "namespace-no-cgroups", "namespace-sanitized", "process", "process-no-cgroups"),
+    "chroot-no-cgroups",  # as in a container
     *(pytest.param(name, marks=pytest.mark.slow) for name in ("docker", "gvisor", "microvm", "vm")),
 ]
 

@@ -33,7 +33,7 @@ async def test_what_a_backend_lacks_is_refused_with_a_way_to_get_it(backend, sta
 
 
 async def test_an_image_with_no_python_and_no_bash_runs_commands(
-    start, needs, images, tmp_path, request
+    start, backend, needs, images, tmp_path, request
 ):
     needs("images")
     if "sanitized" in request.node.name:
@@ -49,7 +49,8 @@ async def test_an_image_with_no_python_and_no_bash_runs_commands(
     assert (sandbox.workdir, sandbox.shell) == ("/app", "sh")
     await sandbox.write_file("mine", "mine\n")
     commands = "id -u; echo $A; cat given mine; ls /d/[on]??; touch ~/a /tmp/a; ! ls /gone /usr/lib"
-    assert await output(sandbox, commands) == "1000\nb c\ngiven\nmine\n/d/new\n"
+    user = sandbox.connection.handle.login.user if backend.name == "chroot" else 1000
+    assert await output(sandbox, commands) == f"{user}\nb c\ngiven\nmine\n/d/new\n"
 
 
 async def test_root_inside_can_give_files_away_and_become_others(start, needs):

@@ -1,11 +1,13 @@
 """What is said of a backend that is unavailable, and what `auto` does then."""
 
 import contextlib
+import os
 
 import pytest
 
 from envserver.sandbox import SandboxError, programs
 from envserver.sandbox.backends import open_backend
+from envserver.sandbox.backends.chroot import ChrootBackend
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.backends.process import backend as process
 from envserver.sandbox.backends.qemu import templates
@@ -21,6 +23,8 @@ def without(monkeypatch, tmp_path):
     def without(*parts):
         if "namespaces" in parts:
             monkeypatch.setattr(NamespaceBackend, "start", refuse)
+        if "chroot" in parts:
+            monkeypatch.setattr(ChrootBackend, "start", refuse)
         if "landlock" in parts:
             monkeypatch.setattr(process, "LANDLOCK_CREATE_RULESET", 100_000)
         if "engine" in parts:
@@ -36,6 +40,9 @@ def without(monkeypatch, tmp_path):
 async def test_auto_goes_down_its_list_and_never_ends_in_no_isolation(tmp_path, images, without):
     without("namespaces")
     with contextlib.closing(await open_backend("auto", tmp_path, images)) as backend:
+        assert backend.name == ("chroot" if os.geteuid() == 0 else "process")
+    without("chroot")
+    with contextlib.closing(await open_backend("auto", tmp_path, images)) as backend:
         assert backend.name == "process"
     without("landlock", "engine")
     reasons = r"namespace .*Taken away.*process .*Add `landlock`.*docker .*apt install docker\.io"
@@ -45,7 +52,7 @@ async def test_auto_goes_down_its_list_and_never_ends_in_no_isolation(tmp_path, 
 
 @pytest.mark.slow
 async def test_auto_takes_docker_last(tmp_path, images, without, provide):
-    without("namespaces", "landlock")
+    without("namespaces", "chroot", "landlock")
     with (
         provide("docker"),
         contextlib.closing(await open_backend("auto", tmp_path, images)) as last,

@@ -1,7 +1,7 @@
 """Finds backends through the entry point group `envserver.backends`, and chooses among them.
 
-Ours are `NamespaceBackend`, `ProcessBackend`, `DockerBackend`, `GvisorBackend`, `MicrovmBackend`
-and `VmBackend`. Each is imported only when it is tried.
+Ours are `NamespaceBackend`, `ChrootBackend`, `ProcessBackend`, `DockerBackend`, `GvisorBackend`,
+`MicrovmBackend` and `VmBackend`. Each is imported only when it is tried.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from envserver.sandbox.starting import DEFAULT_SPEC, start_sandbox
 
 GROUP = "envserver.backends"
 # What `auto` tries first, and in this order. Our other backends run programs much slower.
-PREFERRED = ("namespace", "process", "docker")
+PREFERRED = ("namespace", "chroot", "process", "docker")
 
 logger = logging.getLogger(__name__)
 

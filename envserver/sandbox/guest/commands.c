@@ -53,13 +53,12 @@ static int count_terminals(void) {
 static bool open_terminal(struct job *job, int child[3], struct winsize size) {
     errno = ENOSPC;
     if (count_terminals() >= MAX_TERMINALS) return false;
-    int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    int master = open_system_file("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
     job->outputs[0].fd = master;
-    if (master < 0 && errno == EAGAIN) errno = ENOSPC; // as musl renames it, it means a failed fork
     if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0) return false;
     const char *name = ptsname(master);
     for (int fd = 0; fd < 3; fd++)
-        if (!name || (child[fd] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0) return false;
+        if (!name || (child[fd] = open_system_file(name, O_RDWR | O_NOCTTY)) < 0) return false;
     job->has_terminal = job->on_terminal = true;
     job->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
     return job->input >= 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "frames.h"
+#include "tree.h"
 
 struct settings settings = {.memory_events = -1, .landlock = -1, .filters = true};
 
@@ -21,6 +22,9 @@ void read_settings(char **words) {
         } else if (!strcmp(name, "--landlock")) {
             settings.landlock = atoi(value);
             if (fcntl(settings.landlock, F_SETFD, FD_CLOEXEC) < 0) die(name);
+        } else if (!strcmp(name, "--hosts-root")) {
+            hosts_root = atoi(value);
+            if (fcntl(hosts_root, F_SETFD, FD_CLOEXEC) < 0) die(name);
         } else if (!strcmp(name, "--filter")) {
             settings.filters = strcmp(value, "no");
         } else {

@@ -3,6 +3,7 @@
 //   --memory BYTES, --processes N    limits to enforce by polling
 //   --memory-events FILE             where a cgroup that the host cannot see counts `oom_kill`
 //   --landlock FD                    a ruleset for commands, tighter than the guest's own
+//   --hosts-root FD                  where /proc and /dev/pts are, for a guest in a chroot
 //   --filter no                      for the root of a virtual machine, which may do anything
 #pragma once
 

@@ -13,6 +13,19 @@
 
 enum { MAX_KILL_PASSES = 2000, PAUSE_BETWEEN_PASSES_US = 500 };
 
+int hosts_root = -1;
+
+int open_system_file(const char *path, int flags) {
+    return openat(hosts_root, hosts_root < 0 ? path : path + 1, flags | O_CLOEXEC);
+}
+
+static DIR *open_system_folder(const char *path) {
+    int fd = open_system_file(path, O_RDONLY | O_DIRECTORY);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (fd >= 0 && !folder) close(fd);
+    return folder;
+}
+
 bool has_children(void) {
     siginfo_t unused;
     return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
@@ -21,7 +34,7 @@ bool has_children(void) {
 bool read_proc_file(pid_t pid, const char *name, char *text, size_t size) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); // see launcher/proc_calls.c
+    int fd = open_system_file(path, O_RDONLY | O_NONBLOCK); // see launcher/proc_calls.c
     if (fd < 0) return false;
     size_t filled = 0;
     for (ssize_t count; (count = read(fd, text + filled, size - 1 - filled)) > 0;) filled += count;
@@ -33,7 +46,7 @@ bool read_proc_file(pid_t pid, const char *name, char *text, size_t size) {
 DIR *open_proc_folder(pid_t pid, const char *name) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return opendir(path);
+    return open_system_folder(path);
 }
 
 bool read_process(pid_t pid, const char *stat_file, struct process *process) {
@@ -84,7 +97,7 @@ static void add_process(struct table *table, pid_t pid) {
 
 static struct table search_all_of_proc(pid_t root) {
     struct table all = {0}; // by pid, which is the order of /proc
-    DIR *proc = opendir("/proc");
+    DIR *proc = open_system_folder("/proc");
     if (!proc) die("opening /proc");
     for (struct dirent *entry; (entry = readdir(proc));) add_process(&all, atoi(entry->d_name));
     closedir(proc);
@@ -113,7 +126,8 @@ static void add_children(struct table *table, pid_t parent) {
 static bool lists_children(void) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
-    return access(path, R_OK) == 0;
+    int fd = open_system_file(path, O_RDONLY);
+    return fd >= 0 && close(fd) == 0;
 }
 
 struct table descendants(pid_t root) {

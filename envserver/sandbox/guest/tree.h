@@ -18,6 +18,11 @@ struct table {
     size_t count;
 };
 
+// A chroot has no /proc and no terminals, so its guest finds them through this descriptor.
+extern int hosts_root;
+// For a path in /proc or /dev that no command has chosen. It closes on exec.
+int open_system_file(const char *path, int flags);
+
 bool has_children(void);
 bool wants_to_run(char state);
 bool is_alive(const struct process *process);

@@ -38,6 +38,7 @@ pid_t start_in_namespaces(void);
 pid_t start_beside_root(void);
 pid_t start_as_owner(void);
 pid_t start_under_landlock(void);
+pid_t start_in_chroot(void);
 pid_t start_plainly(void);
 
 void join_cgroups(void);

@@ -5,6 +5,7 @@
 //                          --box FOLDER at /tmp/box
 //          owner           run a program of the host as the owner of the sandboxes' files
 //          landlock        run the guest with no namespace
+//          chroot          the same, in a root folder and under an id of its own
 //          plain           run a program of the host as it is
 //   --until exit           there is no channel; end as the command does
 //   --grace-ms N           how long the command may take to end once the channel has closed
@@ -16,7 +17,7 @@
 //   --join FILE            move the command into it
 //   --max-processes N, --nice N     in place of the cgroups that the host lacks
 //
-// ids.c, root.c and landlock.c list the rest.
+// ids.c, root.c, landlock.c and chroot.c list the rest.
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,7 +44,7 @@ static const struct {
     pid_t (*start)(void);
 } KINDS[] = {
     {"namespaces", start_in_namespaces}, {"beside", start_beside_root}, {"owner", start_as_owner},
-    {"landlock", start_under_landlock},  {"plain", start_plainly},
+    {"landlock", start_under_landlock},  {"plain", start_plainly},     {"chroot", start_in_chroot},
 };
 
 static pid_t launcher, child;
@@ -61,6 +62,7 @@ static void clean_up(void) {
     kill_all_children(reap);
     EACH_OPTION(option)
         if (is(option, "--cgroup")) rmdir(option->first);
+    if (has_children()) _exit(1);
 }
 
 static void make_cgroups(void) {

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -103,7 +104,11 @@ _Noreturn void supervise(pid_t guest, const char *folder) {
     close(ends[GUESTS_END]);
     // Commands may have our user id.
     check(prctl(PR_SET_DUMPABLE, 0), "refusing tracers", "");
-    check(realpath(folder, real_folder) ? 0 : -1, "opening", folder);
+    // A root is named without links, and only the host's root can reach it.
+    if (find_option("--root"))
+        snprintf(real_folder, sizeof real_folder, "%s", folder);
+    else
+        check(realpath(folder, real_folder) ? 0 : -1, "opening", folder);
     supervised = (struct supervised){guest, real_folder, receive_descriptor(ends[SUPERVISORS_END])};
     if (supervised.listener < 0) { // the guest needs none, or has said why it failed
         waitpid(guest, NULL, 0);

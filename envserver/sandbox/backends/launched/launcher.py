@@ -38,10 +38,11 @@ class Launcher:
                 self.channel.close()
                 raise
 
-    def wait(self) -> None:
-        """Once the channel is closed. It blocks."""
+    def wait(self) -> bool:
+        """Once the channel is closed. It blocks, and says whether all processes have ended."""
         with contextlib.suppress(ChildProcessError):
-            os.waitpid(self._pid, 0)
+            return os.waitpid(self._pid, 0)[1] == 0
+        return False
 
 
 def _spawn_in_session(*arguments: Any, **options: Any) -> int:

@@ -196,9 +196,13 @@ def _copy_anew(layer: Path, copy: Path) -> None:
     _copy(layer, copy, sys.maxsize)
 
 
-def _require_landlock() -> None:
+def has_landlock() -> bool:
     arguments = map(ctypes.c_long, (LANDLOCK_CREATE_RULESET, 0, 0, GET_VERSION))
-    if ctypes.CDLL(None).syscall(*arguments) < 1:
+    return bool(ctypes.CDLL(None).syscall(*arguments) >= 1)
+
+
+def _require_landlock() -> None:
+    if not has_landlock():
         raise SandboxError(
             "It needs Landlock, which this kernel or container lacks. Add `landlock` to the "
             "kernel's `lsm=` parameter, or use a newer Docker."
