@@ -3,6 +3,7 @@
 //
 //   --root FOLDER        an absolute path with no link in it
 //   --folder PATH        what the sandbox may change, and is given; as the host sees it
+//   --sockets FOLDER     made outside the root, for the supervisor to bind sockets in
 //   --user ID            the sandbox's user and group
 //   --first-user ID      the lowest id that a sandbox can have
 //
@@ -105,6 +106,10 @@ pid_t start_in_chroot(void) {
     check(first_user && user >= first_user ? 0 : -1, "running a sandbox as that user", "");
     EACH_OPTION(option)
         if (is(option, "--folder")) give(option->first);
+    struct option *sockets = required_option("--sockets");
+    mkdir(sockets->first, 0700);
+    give(sockets->first);
+    sockets->fd = open_path(sockets->first);
     bool has_landlock = find_option("--read");
     if (has_landlock) check(make_landlock_rulesets() ? 0 : -1, "making a Landlock ruleset", "");
 

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "../guest/tree.h"
+#include "launcher.h"
 #include "sockets.h"
 
 enum { FIRST_EPHEMERAL = 32768, EPHEMERAL_PORTS = 28232 }; // as Linux has them
@@ -122,7 +123,8 @@ static long bind_unseen(struct socket *socket) {
     uint64_t random = 0; // so that no command can take the name first
     if (getrandom(&random, sizeof random, 0) < 0) return -errno;
     snprintf(name, sizeof name, ".socket-%" PRIx64, random);
-    int folder = open(supervised.folder, O_PATH | O_CLOEXEC);
+    const struct option *own = find_option("--sockets"); // a chroot's top is closed to us
+    int folder = own ? dup(own->fd) : open(supervised.folder, O_PATH | O_CLOEXEC);
     if (folder < 0) return -errno;
     long result = bind_in(folder, name, 077, socket);
     unlinkat(folder, name, 0);

@@ -150,6 +150,7 @@ class ChrootBackend(launched.LaunchedBackend):
         ]
         return [
             *("--kind", "chroot", "--lock", root.folder, "--root", root.files),
+            *("--sockets", root.folder / "sockets"),
             *("--user", user, "--first-user", USER_IDS.start),
             *(word for path in root.writable for word in ("--folder", path)),
             *(landlock if self._has_landlock else ()),
