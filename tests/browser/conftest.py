@@ -23,13 +23,27 @@ def settings(monkeypatch):
     return settings
 
 
+@pytest.fixture(params=["auto", pytest.param("process", marks=pytest.mark.exhaustive)])
+def backend(request):
+    return request.param
+
+
 @pytest.fixture
-def visit(start_manager):
+def serve(start_manager, backend, provide, images):
+    async def serve(loaded, **limits):
+        with provide(backend):
+            manager = await start_manager(loaded, backend=backend, images=images, **limits)
+        return Visitor(Sessions(manager, loaded))
+
+    return serve
+
+
+@pytest.fixture
+def visit(serve):
     """`await visit("<p>...", other="<p>...")` serves `/` and `/other`, and has looked at `/`."""
 
     async def visit(home, limits=None, **others):
-        loaded = serving({"": home, **others})
-        visitor = Visitor(Sessions(await start_manager(loaded, **limits or {}), loaded))
+        visitor = await serve(serving({"": home, **others}), **limits or {})
         await visitor.reset()
         await visitor.do("look")
         return visitor
@@ -38,11 +52,10 @@ def visit(start_manager):
 
 
 @pytest.fixture
-def connect(start_manager):
+def connect(serve):
     """To the real tasks."""
 
     async def connect(source=None, **limits):
-        loaded = load_environment("browser", source)
-        return Visitor(Sessions(await start_manager(loaded, **limits), loaded))
+        return await serve(load_environment("browser", source), **limits)
 
     return connect

@@ -145,15 +145,14 @@ async def test_no_chromium_gives_the_install_command(connect, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "variables", "message"),
+    ("variables", "message"),
     [
-        (["--backend=process"], {}, "Choose another with --backend"),
-        ([], {"ENVSERVER_BROWSER_EPISODES": "many"}, "ENVSERVER_BROWSER_EPISODES: Input should"),
-        ([], {"ENVSERVER_BROWSER_TROUBLES": "all"}, "no such setting"),
-        ([], {"ENVSERVER_BROWSER_PATH": "false"}, "false did not start"),
+        ({"ENVSERVER_BROWSER_EPISODES": "many"}, "ENVSERVER_BROWSER_EPISODES: Input should"),
+        ({"ENVSERVER_BROWSER_TROUBLES": "all"}, "no such setting"),
+        ({"ENVSERVER_BROWSER_PATH": "false"}, "false did not start"),
     ],
 )
-def test_what_is_wrong_with_the_setup_is_said(tmp_path, arguments, variables, message):
-    result = run_envserver(tmp_path, "check", "browser", "-n", "1", *arguments, **variables)
+def test_what_is_wrong_with_the_setup_is_said(tmp_path, variables, message):
+    result = run_envserver(tmp_path, "check", "browser", "-n", "1", **variables)
     assert result.returncode
     assert message in " ".join((result.stdout + result.stderr).split())

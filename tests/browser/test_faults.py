@@ -43,11 +43,9 @@ FOREIGN = (
 )
 
 
-def chromium_of(tmp_path):
-    """The main process of each browser that this test's manager has started."""
-    inside = {
-        pid for each in processes_that_mention(tmp_path / "data") for pid in descendants(each)
-    }
+def main_processes():
+    """Of the browsers that this test has started."""
+    inside = set(descendants(os.getpid()))
     browsers = set(processes_that_mention("--remote-debugging-pipe")) & inside
     return browsers - {*processes_that_mention("--type="), *processes_that_mention("/bin/sh")}
 
@@ -139,10 +137,10 @@ async def test_a_page_cannot_lead_out_of_its_site(visit, tmp_path):
 
 
 @pytest.mark.parametrize("victim", ["browser", "renderer"])
-async def test_a_dead_browser_ends_only_its_episode_graded_as_it_stands(visit, tmp_path, victim):
+async def test_a_dead_browser_ends_only_its_episode_graded_as_it_stands(visit, victim):
     page = await visit("<a href=/done>Finish</a>")
     await page.click("Finish")
-    (browser,) = chromium_of(tmp_path)
+    (browser,) = main_processes()
     other = await page.another().reset()
     await other.do("look")
     renderers = set(descendants(browser)) & set(processes_that_mention("--type=renderer"))
@@ -161,13 +159,13 @@ async def test_a_page_that_eats_all_memory_does_not_end_unscored(visit):
     assert (end if end.done else await page.call("submit")).reward == 0
 
 
-async def test_a_spare_that_died_while_it_waited_is_replaced(visit, settings, tmp_path):
+async def test_a_spare_that_died_while_it_waited_is_replaced(visit, settings):
     settings(warm=1)
     page = await visit("<h1>Home</h1>")
     await page.call("submit")
     await nothing_left(page.manager)
-    await eventually(lambda: chromium_of(tmp_path))
-    for pid in chromium_of(tmp_path):
+    await eventually(lambda: main_processes())
+    for pid in main_processes():
         os.kill(pid, signal.SIGKILL)
     assert "Home" in await (await page.reset()).do("look")
 

@@ -28,6 +28,9 @@ FLAGS = (
     "--disable-component-update",
     "--disable-sync",
     "--disable-dev-shm-usage",
+    # With a prefix it starts them by its own path. Not every sandbox can run /proc/self/exe.
+    "--renderer-cmd-prefix=env",
+    "--utility-cmd-prefix=env",
     # Fewer processes start sooner and take less memory.
     "--no-zygote",
     "--disable-gpu",
@@ -56,8 +59,8 @@ async def find_chromium(sandbox: Sandbox, path: str) -> str:
         (await sandbox.listen(FIRST_PORT)).close()
     except OSError as error:
         raise SetupError(
-            "A browser needs a sandbox with a network of its own. The `process` backend, which "
-            "Spaces use, has none. Choose another with --backend; `envserver doctor` lists them."
+            "A browser needs a sandbox with a loopback, and this backend has none here. Choose "
+            "another with --backend; `envserver doctor` lists them."
         ) from error
     first_found = 'for name; do command -v "$name" && break; done'
     found = await sandbox.run(["sh", "-c", first_found, "sh", *([path] if path else PROGRAMS)])
