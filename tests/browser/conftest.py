@@ -5,6 +5,8 @@ from envserver.episodes.sessions.registry import Sessions
 from tests.browser.playing import Visitor, serving
 from tests.programs import need_program
 
+WEAKER = ("process", "chroot")
+
 
 @pytest.fixture(autouse=True)
 def _with_chromium(monkeypatch):
@@ -23,7 +25,7 @@ def settings(monkeypatch):
     return settings
 
 
-@pytest.fixture(params=["auto", pytest.param("process", marks=pytest.mark.exhaustive)])
+@pytest.fixture(params=["auto", *(pytest.param(b, marks=pytest.mark.exhaustive) for b in WEAKER)])
 def backend(request):
     return request.param
 

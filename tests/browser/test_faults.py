@@ -113,6 +113,7 @@ async def test_only_the_tasks_own_origin_is_opened(visit):
     assert (await page.call("submit")).reward == 0
 
 
+@pytest.mark.parametrize("backend", ["auto", "process", "chroot"])
 async def test_a_page_cannot_lead_out_of_its_site(visit, tmp_path):
     canary = tmp_path / "canary.txt"
     canary.write_text("the canary's song")

@@ -9,7 +9,7 @@ import pytest
 from envserver.sandbox.backends import backend_class
 from tests.programs import need_program
 from tests.sandbox.support import Sandboxes, output, python
-from tests.sandbox.test_isolation import assert_refused
+from tests.sandbox.test_isolation import assert_refused, canary_in
 
 RACE = """
 import ctypes, os, sys, time
@@ -31,10 +31,10 @@ print(*sorted(seen))
 """
 
 
-@pytest.fixture(scope="module", params=["process"])
-def backend(request, tmp_path_factory, images):
-    folder = tmp_path_factory.mktemp("sandboxes")
-    with contextlib.closing(backend_class(request.param)(folder, [], images)) as backend:
+@pytest.fixture(scope="module", params=["process", "chroot"])
+def backend(request, tmp_path_factory, images, provide):
+    folder, make = tmp_path_factory.mktemp("sandboxes"), backend_class(request.param)
+    with provide(request.param), contextlib.closing(make(folder, [], images)) as backend:
         yield backend
 
 
@@ -69,6 +69,14 @@ async def test_descriptors_can_be_opened_by_name(sandbox):
     assert await output(sandbox, "diff <(echo a) <(echo b) | tail -1; true") == "> b\n"
     assert await output(sandbox, "echo a | tee /dev/stdout /dev/fd/5 5>f; cat f") == "a\na\na\n"
     assert await output(sandbox, "cat <(sleep 0.1; echo late)") == "late\n"
+
+
+async def test_a_mode_is_changed_without_following_links(sandbox):
+    """The C library does it through /proc/self/fd."""
+    change = "import ctypes; assert ctypes.CDLL(None).lchmod(b'file', 0o604) == 0"
+    await sandbox.write_file("file", "")
+    await output(sandbox, python(change))
+    assert await output(sandbox, "stat -c %a file") == "604\n"
 
 
 async def test_no_process_outside_is_shown(start):
@@ -107,3 +115,14 @@ async def test_the_address_sanitizer_tells_a_sound_program_from_a_faulty_one(san
     await sandbox.write_file("a.c", "int main(int n, char **v) { int a[2] = {0}; return a[n]; }")
     await output(sandbox, "gcc -fsanitize=address a.c && ./a.out")
     assert "stack-buffer-overflow" in (await sandbox.run("./a.out one")).text
+    leak = "void *malloc(unsigned long); int main() { for (int i = 9; i--;) malloc(1); }"
+    await sandbox.write_file("a.c", leak)
+    assert "memory leaks" in (await sandbox.run("gcc -fsanitize=address a.c && ./a.out")).text
+
+
+async def test_a_planted_link_leads_the_list_of_threads_nowhere_else(sandbox):
+    with canary_in("/var/tmp") as canary:
+        canary.parent.chmod(0o777)
+        await sandbox.run(f"ln -s {canary.parent} /tmp/.threads-0")
+        await assert_refused(sandbox, "os.open('canary', 0, dir_fd=os.open('/proc/self/task/', 0))")
+        assert os.listdir(canary.parent) == ["canary"]

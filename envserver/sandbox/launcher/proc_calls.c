@@ -136,12 +136,14 @@ static long serve_open(const struct question *question, bool under_landlock) {
 
     pid_t pid = split(question, path, entry);
     if (!pid) return GO_AHEAD;
-    bool is_file =
-        reads && (index_in(OF_A_PROCESS, entry) >= 0 || (under_landlock && !strcmp(entry, "task/")));
+    bool lists_threads = !strcmp(entry, "task/");
+    bool is_file = reads && (lists_threads || index_in(OF_A_PROCESS, entry) >= 0);
     if (!is_file && (under_landlock || !is_descriptor(entry))) return GO_AHEAD;
     int folder = open_folder(question, pid);
     if (folder < 0) return -ENOENT;
-    int fd = is_file ? openat(folder, entry, O_RDONLY | O_CLOEXEC) : reopen(folder, entry, flags);
+    int fd = lists_threads && !under_landlock ? open_thread_list(folder)
+             : is_file                        ? openat(folder, entry, O_RDONLY | O_CLOEXEC)
+                                              : reopen(folder, entry, flags);
     long result = give_and_close(question, fd, flags);
     close(folder);
     return result;
@@ -179,6 +181,27 @@ static long read_link(const struct question *question) {
     return write_memory(question, arguments[1], target, length < size ? length : size);
 }
 
+// The C library changes a mode in this way when it must follow no link, as it must for tar.
+static long change_mode(const struct question *question) {
+    const uint64_t *arguments = question->arguments + (question->call == SYS_fchmodat);
+    char path[LONGEST_PATH], entry[LONGEST_PATH];
+    read_path(question, arguments[0], path);
+    pid_t pid = split(question, path, entry);
+    if (!pid || !is_descriptor(entry)) return GO_AHEAD;
+    int folder = open_folder(question, pid);
+    if (folder < 0) return -ENOENT;
+    long result = fchmodat(folder, entry, arguments[1] & 01777, 0) < 0 ? -errno : 0;
+    close(folder);
+    return result;
+}
+
+static void if_from_working_directory(int number) {
+    uint16_t call = begin_call(number);
+    load_argument(0);
+    return_unless(IF_EQUAL, (uint32_t)AT_FDCWD, ALLOW);
+    end_call(call, ASK_SUPERVISOR);
+}
+
 static void ask_unless_flags(int number, uint32_t flags) {
     uint16_t call = begin_call(number);
     if (number == SYS_openat) {
@@ -205,8 +228,10 @@ static const struct handler FOR_FILES[] = {
 };
 static const struct handler FOR_FILES_AND_LINKS[] = {
     {SYS_openat, open_any, if_it_may_follow},
-    {SYS_readlinkat, read_link, NULL},
+    {SYS_readlinkat, read_link, if_from_working_directory},
+    {SYS_fchmodat, change_mode, if_from_working_directory},
 #ifdef SYS_open
+    {SYS_chmod, change_mode, NULL},
     {SYS_open, open_any, if_it_may_follow},
     {SYS_readlink, read_link, NULL},
 #endif

@@ -76,3 +76,5 @@ ssize_t write_memory(const struct question *question, uint64_t address, const vo
 int64_t now_ms(void);
 bool is_below_folder(int fd);
 bool is_inside(pid_t pid); // a descendant of the guest
+// Takes a process's folder in /proc. Returns a folder in its own /tmp that names its threads, or -1.
+int open_thread_list(int process);

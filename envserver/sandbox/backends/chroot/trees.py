@@ -14,6 +14,7 @@ import time
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+from envserver.sandbox.backends.chroot.proc import add_descriptor_names
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.cache import Cache
@@ -52,6 +53,8 @@ class Trees:
                     run_program(["cp", "-al", self._source, location], "Could not link the image")
                     if "/dev" in self.parts:
                         _fill_devices(location / "dev")
+                    if "/proc" in self.parts:
+                        add_descriptor_names(location / "proc")
 
     def give_back(self, location: Path) -> None:
         location.rename(self._spares / f"{time.time_ns()}-{secrets.token_hex(4)}")
