@@ -194,34 +194,59 @@ async def test_tests_that_do_not_apply_leave_it_unscored(roomy, small):
     assert "The hidden tests do not apply" in outcome.explanation
 
 
+@pytest.fixture
+def in_image(small, images, tmp_path):
+    """Makes a task whose repository is only in an image, which logs in as root."""
+
+    def make(tests):
+        task = small(tests.replace("lib\n", "src.lib as lib\n"), ["tests.test_lib.T.test_f"])
+        git(repo := tmp_path / "repo", "checkout", "--quiet", task.commit)
+        files = [path for path in repo.rglob("*") if path.is_file()]
+        on_top = [entry(f"testbed/{f.relative_to(repo)}", content=f.read_bytes()) for f in files]
+        write_host_layer(tmp_path / "host.tar", [], compact=True, programs=["git"])
+        layout = write_layout(
+            tmp_path / "layout",
+            (tmp_path / "host.tar").read_bytes(),
+            layer(*on_top),
+            compress=bytes,
+            WorkingDir="/testbed",
+            Env=["PATH=/opt/envserver/bin:/usr/bin:/bin"],
+        )
+        import_image(images, str(layout), name := f"repository/{tmp_path.name}")
+        shutil.rmtree(repo)
+        return task.model_copy(update={"repository": None, "image": ImageRecipe(base=name)})
+
+    return make
+
+
 @pytest.mark.slow
-async def test_an_image_has_the_repository_and_its_history_is_dropped(
-    roomy, small, images, tmp_path
-):
+async def test_an_image_has_the_repository_and_its_history_is_dropped(roomy, in_image):
     if "root" in roomy.manager.backend.lacks:
         pytest.skip("this user has no range of ids")
-    task = small(UNITTEST.replace("lib\n", "src.lib as lib\n"), ["tests.test_lib.T.test_f"])
-    git(tmp_path / "repo", "checkout", "--quiet", task.commit)
-    files = [path for path in (tmp_path / "repo").rglob("*") if path.is_file()]
-    on_top = [
-        entry(f"testbed/{f.relative_to(tmp_path / 'repo')}", content=f.read_bytes()) for f in files
-    ]
-    write_host_layer(tmp_path / "host.tar", [], compact=True, programs=["git"])
-    layout = write_layout(
-        tmp_path / "layout",
-        (tmp_path / "host.tar").read_bytes(),
-        layer(*on_top),
-        compress=bytes,
-        WorkingDir="/testbed",
-        Env=["PATH=/opt/envserver/bin:/usr/bin:/bin"],
-    )
-    import_image(images, str(layout), "with-repository")
-    shutil.rmtree(tmp_path / "repo")
-    in_image = task.model_copy(
-        update={"repository": None, "image": ImageRecipe(base="with-repository")}
-    )
-    outcome = await roomy.bash(in_image, f"pwd; git log --all --oneline | wc -l; {FIX}")
+    outcome = await roomy.bash(in_image(UNITTEST), f"pwd; git log --all --oneline | wc -l; {FIX}")
     assert (roomy.said[0], outcome.reward) == ("/testbed\n1\n", 1)
+
+
+@pytest.mark.slow
+async def test_on_a_read_only_image_only_what_can_pass_there_is_played(
+    start_manager, provide, images, in_image
+):
+    with provide("chroot"):
+        player = Player(await start_manager(backend="chroot", images=images))
+    task = in_image(UNITTEST)
+    outcome = await player.bash(task, f"pwd; whoami; touch /usr/a 2>/dev/null || {FIX}")
+    assert (player.said[0], outcome.reward) == ("/testbed\nagent\n", 1)
+    assert (await player.submit(task, "")).reward == 0
+
+    writes_outside = task.test_patch.replace("lib.f(), 2", "lib.f(), open('/a', 'w').write('ab')")
+    for change, problem in [
+        ({"test_patch": writes_outside}, "tests.test_lib.T.test_f does not pass"),
+        ({"patch": None}, "has no `patch`"),
+    ]:
+        player.said = None
+        refused = await player.bash(task.model_copy(update=change), FIX)
+        assert (refused.reward, player.said) == (None, None)
+        assert problem in refused.explanation
 
 
 async def test_an_image_that_cannot_be_pulled_is_unscored_with_the_cause(roomy, small, tmp_path):

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
+import weakref
 from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from envserver import Agent, GradingError, Score
+from envserver import Agent, GradingError, Score, SetupError
 from envserver.toolkit import run_in_shell
 from envserver_coding.answers import UnusableSubmissionError, checked_answer
 from envserver_coding.family import CodingFamily
@@ -18,6 +19,11 @@ from envserver_coding.repair.task import RepairTask
 from envserver_coding.repair.testing import ACTIVATE, NoRunError, Results, run_tests
 
 IMPORT_FROM_HERE = 'export PYTHONPATH="$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
+IS_READ_ONLY = 'test -n "$ENVSERVER_READ_ONLY_IMAGE"'
+
+# The hashes of the tasks whose own patch has passed on a read-only image.
+_PASS_READ_ONLY: set[int] = set()
+_TRYING: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
 
 
 class StartingTree(BaseModel):
@@ -30,6 +36,8 @@ class Repairs(CodingFamily[RepairTask]):
     state: StartingTree
 
     async def setup(self) -> None:
+        if self.task.image and not (await self.sandbox.run(IS_READ_ONLY)).exit_code:
+            await self._require_tests_that_pass_read_only()
         self.state = StartingTree(id=await lay_out(self.sandbox, self.task))
         await run_in_shell(
             self.sandbox, IMPORT_FROM_HERE if self.task.repository else ACTIVATE, GIT_S
@@ -77,6 +85,28 @@ class Repairs(CodingFamily[RepairTask]):
         async with self.fresh_sandbox(self.task) as sandbox:
             await lay_out(sandbox, self.task)
             return await run_tests(sandbox, self.task, patch)
+
+    async def _require_tests_that_pass_read_only(self) -> None:
+        """Only a run can tell whether they need root, or write elsewhere in the image."""
+        key = hash(self.task.model_dump_json())
+        async with _TRYING.setdefault(key, asyncio.Lock()):
+            if key not in _PASS_READ_ONLY and (problem := await self._problem_with_own_patch()):
+                raise SetupError(
+                    "Images are read-only here and have no root, so a repair is played only if "
+                    f"its own patch passes its tests. {problem} Use a backend with writable "
+                    "images, such as namespace with overlays."
+                )
+            _PASS_READ_ONLY.add(key)
+
+    async def _problem_with_own_patch(self) -> str | None:
+        if not self.task.patch:
+            return "This one has no `patch`."
+        try:
+            results = await self._test(terminated(self.task.patch).encode())
+        except NoRunError as error:
+            return str(error.args[0])
+        failed = [test for test in self.task.tests if test not in results.passed]
+        return f"With it, {failed[0]} does not pass." if failed else None
 
     async def _require_tests_that_run(self) -> None:
         """Tells a patch that stops the tests from tests that could never start."""

@@ -17,6 +17,7 @@ class RepairTask(Task):
             "source to resolve this, and call `submit`. Hidden tests"
         ),
     }
+    accepts_read_only_image: ClassVar = True
 
     repository: Path | None = Field(default=None, exclude=True)
     """On the host. None if the image has it, in its working directory."""
