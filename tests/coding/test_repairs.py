@@ -240,7 +240,7 @@ async def test_on_a_read_only_image_only_what_can_pass_there_is_played(
 
     writes_outside = task.test_patch.replace("lib.f(), 2", "lib.f(), open('/a', 'w').write('ab')")
     for change, problem in [
-        ({"test_patch": writes_outside}, "tests.test_lib.T.test_f does not pass"),
+        ({"test_patch": writes_outside}, "Permission denied: '/a'"),
         ({"patch": None}, "has no `patch`"),
     ]:
         player.said = None

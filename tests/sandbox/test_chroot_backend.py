@@ -3,8 +3,11 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 import subprocess
+import sys
+import tempfile
 
 import pytest
 
@@ -18,6 +21,23 @@ from tests.images.making import busybox_layer, entry, layer, write_layout
 from tests.sandbox.support import output, root_only
 
 pytestmark = root_only
+
+SERVER = """
+import asyncio, pathlib, sys
+from envserver.sandbox import Disk, SandboxLimits, SandboxSpec, start_sandbox
+from envserver.sandbox.backends.chroot import ChrootBackend
+from envserver.sandbox.images.store import ImageStore
+async def main(folder):
+    store, running = ImageStore(folder / "store", folder / "cache"), []
+    backend = ChrootBackend(folder / "data", [], store, cgroups={})
+    spec = SandboxSpec(store.use("small"))
+    for disk in (None, Disk(folder / "disk")):
+        running.append(await start_sandbox(backend, SandboxLimits(), spec=spec, disk=disk))
+        await running[-1].run("echo kept >made; sleep 100 &")
+    print("up", flush=True)
+    await asyncio.sleep(100)
+asyncio.run(main(pathlib.Path(sys.argv[1])))
+"""
 
 
 @pytest.fixture
@@ -54,6 +74,14 @@ def start(backend, spec):
     return start
 
 
+@pytest.fixture
+def canary():
+    """On the host, where any user can read it."""
+    with tempfile.NamedTemporaryFile(dir="/var/tmp") as file:
+        os.chmod(file.name, 0o644)
+        yield file.name
+
+
 def spares(store):
     return list(store.cache.folder.glob("*/spares/*"))
 
@@ -76,11 +104,15 @@ async def test_an_image_is_shared_and_only_the_users_folders_change(start, store
         assert await output(third, look) == before
 
 
-async def test_the_guests_way_to_the_host_is_not_a_commands(start, tmp_path):
-    (canary := tmp_path / "canary").write_text("canary")
+async def test_the_guests_way_to_the_host_is_not_a_commands(start, canary):
     async with await start() as sandbox:
-        for top in ("/..", "/dev/fd/63", "/proc/$PPID/fd/63", "/proc/self/root/.."):
-            assert "No such file" in (await sandbox.run(f"cat {top}{canary}")).text
+        guest = int(await output(sandbox, "echo $PPID"))
+        for top in ("/..", "/dev/fd/63", f"/proc/{guest}/fd/63", "/proc/self/root/.."):
+            assert re.search(
+                "No such file|Not a dir", (await sandbox.run(f"cat {top}{canary}")).text
+            )
+            with pytest.raises((FileNotFoundError, NotADirectoryError)):
+                await sandbox.read_file(f"{top}{canary}")
         assert (await sandbox.run("cat <&63")).exit_code != 0
         supervisor = await _supervisor_of(sandbox)
         assert (await sandbox.run(f"kill -0 {supervisor}")).exit_code != 0
@@ -101,6 +133,40 @@ async def test_an_id_that_a_process_has_is_not_taken(start, monkeypatch):
         assert other.poll() is None
     async with await start() as sandbox:
         assert await output(sandbox, "id -u") == f"{user}\n"
+
+
+async def test_two_servers_keep_their_sandboxes_apart(start, store, spec, tmp_path, monkeypatch):
+    with contextlib.closing(ChrootBackend(tmp_path / "other", [], store, cgroups={})) as other:
+        async with await start(disk := Disk(tmp_path / "disk")) as first:
+            pid = await output(first, "echo a >made; chmod 777 . made; sleep 100 & printf $!")
+            async with await start_sandbox(other, SandboxLimits(), spec=spec) as second:
+                for probe in (
+                    "cat made",
+                    f"cat {disk.folder}/root/srv/app/made",
+                    f"cat /proc/{pid}/cwd/made",
+                    f"cat /proc/{pid}/environ",
+                    f"kill -0 {pid}",
+                ):
+                    assert (await second.run(probe)).exit_code != 0, probe
+            user = int(await output(first, "id -u"))
+            monkeypatch.setattr(chroot, "_new_user", lambda: user)
+            with pytest.raises(SandboxError, match="taking a user id that no process has"):
+                await start_sandbox(other, SandboxLimits(), spec=spec)
+            await output(first, f"kill -0 {pid}; cat /proc/{pid}/environ")
+
+
+async def test_an_id_that_is_used_again_inherits_nothing(start, store, tmp_path, monkeypatch):
+    user, disk = chroot._new_user(), Disk(tmp_path / "disk")
+    monkeypatch.setattr(chroot, "_new_user", lambda: user)
+    owned = ["find", "/", "-type", "f", "-user", str(user), "-name", "left"]
+    async with await start(disk) as first:
+        await first.run("for f in $(find / -type d); do touch $f/left; done; setsid sleep 100 &")
+        assert "/srv/app/left" in (await first.run(owned)).text
+    assert not [path for path in store.cache.folder.rglob("*") if path.lstat().st_uid]
+    async with await start() as second:
+        assert await output(second, "id -u") == f"{user}\n"
+        assert (await second.run(owned)).stdout == b""
+        assert (await second.run(f"cat {disk.folder}/root/srv/app/left")).exit_code != 0
 
 
 async def test_the_images_own_files_do_not_count_as_written(start, backend, tmp_path):
@@ -145,6 +211,46 @@ async def test_idle_folders_are_deleted_but_for_one(start, store, backend, monke
     monkeypatch.setattr(trees, "LONGEST_IDLE_NS", 0)
     backend.collect_garbage()
     assert len(spares(store)) == 1
+
+
+async def test_what_a_killed_server_borrowed_is_deleted(store, spec, tmp_path):
+    command = [sys.executable, "-c", SERVER, tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout.readline() == b"up\n"
+        finally:
+            server.kill()
+    [shared] = store.cache.folder.glob("*/done/tree/srv/beside")
+    assert shared.stat().st_nlink == 3
+    with contextlib.closing(ChrootBackend(tmp_path / "data", [], store, cgroups={})) as backend:
+        disk = Disk(tmp_path / "disk")
+        async with await start_sandbox(backend, SandboxLimits(), spec=spec, disk=disk) as sandbox:
+            assert await output(sandbox, "cat made /srv/beside") == "kept\nbeside\n"
+    assert (shared.stat().st_nlink, len(spares(store))) == (2, 1)
+
+    store.forget("small")
+    store.prune()
+    assert list(store.cache.folder.iterdir()) == []
+
+
+def test_a_tree_of_the_host_lasts_while_it_is_held_or_lately_used(store, monkeypatch):
+    monkeypatch.setattr(host_tree, "_make", lambda folder, secrets: (folder / "root").mkdir())
+
+    def after_an_install(digit):
+        monkeypatch.setattr(host_tree.host, "fingerprint", lambda: f"sha256:{digit * 64}")
+        return host_tree.HostTree([], [], store.cache)
+
+    with contextlib.closing(after_an_install("1")) as running:
+        held = running.get().tree
+        store.prune()
+        with contextlib.closing(after_an_install("2")) as ended:
+            unheld = ended.get().tree
+        host_tree.delete_idle_host_trees(store.cache)
+        assert unheld.exists()
+        monkeypatch.setattr(trees, "LONGEST_IDLE_NS", 0)
+        with contextlib.closing(after_an_install("3")) as newest:
+            assert [tree.exists() for tree in (newest.get().tree, held, unheld)] == [1, 1, 0]
+    assert len(list(store.cache.folder.iterdir())) == 2
 
 
 def test_the_hosts_files_are_shared_only_where_that_is_safe(tmp_path):

@@ -1,7 +1,9 @@
 """The forms that backends make of images on this machine. All can be made again."""
 
+import contextlib
 import fcntl
 import os
+import secrets
 from collections.abc import Callable, Container
 from pathlib import Path
 
@@ -31,10 +33,33 @@ class Cache:
                 os.close(lock)
         return entry / "done"
 
+    def hold(self, source: str, kind: str, make: Callable[[Path], None]) -> tuple[Path, int]:
+        """Like `get`, with a descriptor that keeps the entry from deletion until it is closed."""
+        while True:
+            done = self.get(source, kind, make)
+            with contextlib.suppress(FileNotFoundError):  # it has just been deleted
+                lock = lock_folder(done, fcntl.LOCK_SH)
+                with contextlib.ExitStack() as stack:
+                    stack.callback(os.close, lock)
+                    if os.path.samestat(os.fstat(lock), done.stat()):
+                        return done, os.dup(lock)
+
     def keep_only(self, sources: Container[str]) -> None:
-        for entry in self.folder.glob("*-*"):
+        for entry in list(self.folder.glob("*-*")):
             if entry.name.partition("-")[0] not in sources:
-                remove_tree(entry)
+                self.delete(entry)
+
+    def delete(self, entry: Path) -> None:
+        """Unless it is held or being made. It blocks."""
+        with (
+            contextlib.suppress(BlockingIOError, FileNotFoundError),
+            contextlib.ExitStack() as stack,
+        ):
+            for folder in filter(Path.exists, (entry, entry / "done")):
+                stack.callback(os.close, lock_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            # Or a crash could leave it done, with files missing.
+            kind = entry.name.partition("-")[2]
+            remove_tree(entry.rename(self.folder / f"deleted{secrets.token_hex(6)}-{kind}"))
 
 
 def _fill(entry: Path, make: Callable[[Path], None]) -> None:

@@ -93,8 +93,8 @@ class Repairs(CodingFamily[RepairTask]):
             if key not in _PASS_READ_ONLY and (problem := await self._problem_with_own_patch()):
                 raise SetupError(
                     "Images are read-only here and have no root, so a repair is played only if "
-                    f"its own patch passes its tests. {problem} Use a backend with writable "
-                    "images, such as namespace with overlays."
+                    f"its own patch passes its tests. Use a backend with writable images, such as "
+                    f"namespace with overlays. {problem}"
                 )
             _PASS_READ_ONLY.add(key)
 
@@ -104,9 +104,10 @@ class Repairs(CodingFamily[RepairTask]):
         try:
             results = await self._test(terminated(self.task.patch).encode())
         except NoRunError as error:
-            return str(error.args[0])
-        failed = [test for test in self.task.tests if test not in results.passed]
-        return f"With it, {failed[0]} does not pass." if failed else None
+            return _with_cause(*error.args)
+        if failed := [test for test in self.task.tests if test not in results.passed]:
+            return _with_cause(f"With it, {failed[0]} does not pass.", results.output)
+        return None
 
     async def _require_tests_that_run(self) -> None:
         """Tells a patch that stops the tests from tests that could never start."""
@@ -119,9 +120,12 @@ class Repairs(CodingFamily[RepairTask]):
                     "None of the tests runs, even with the task's own patch.", results.output
                 )
         except NoRunError as error:
-            problem, output = error.args
-            causes = re.findall(r"^.*(?:Error|error:).*$", output, re.MULTILINE)
-            raise GradingError(f"{problem} {''.join(causes[-1:])[:200]}".strip(), output) from error
+            raise GradingError(_with_cause(*error.args), error.args[1]) from error
+
+
+def _with_cause(problem: str, output: str) -> str:
+    causes = re.findall(r"^.*(?:Error|error:).*$", output, re.MULTILINE)
+    return f"{problem} {''.join(causes[-1:])[:200]}".strip()
 
 
 def _score(task: RepairTask, results: Results) -> Score:

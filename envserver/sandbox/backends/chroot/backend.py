@@ -13,7 +13,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from envserver.sandbox.backend import Disk, Enforcement, LaunchRequest, SandboxHandle, SandboxSpec
-from envserver.sandbox.backends.chroot.host_tree import host_tree
+from envserver.sandbox.backends.chroot.host_tree import HostTree, delete_idle_host_trees
 from envserver.sandbox.backends.chroot.root import Layout, Root, copy_own_files, own_files
 from envserver.sandbox.backends.chroot.trees import delete_idle_spares, require_devices
 from envserver.sandbox.backends.launched import backend as launched
@@ -25,7 +25,7 @@ from envserver.sandbox.backends.process.backend import NEEDS_NAMESPACES, has_lan
 from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images import host
-from envserver.sandbox.images.flattening import FlatImage, flattened, flattened_packages
+from envserver.sandbox.images.flattening import flattened, flattened_packages
 from envserver.sandbox.images.host_mounts import is_shown, plan_mounts
 from envserver.sandbox.images.image import WORKDIR, digest_of
 from envserver.sandbox.images.packages import variables_with_packages
@@ -66,8 +66,8 @@ class ChrootBackend(launched.LaunchedBackend):
         cgroups: Mapping[str, Path] | None = None,
     ) -> None:
         _require_capabilities()
-        self._secrets = [folder, *secrets]
-        self._mounts = plan_mounts(self._secrets)
+        self._mounts = plan_mounts([folder, *secrets])
+        self._host_tree = HostTree(self._mounts, [folder, *secrets], images.cache)
         self._images = images
         self._layouts = Memo()
         self._meter = DiskMeter(in_namespace=False)
@@ -115,7 +115,7 @@ class ChrootBackend(launched.LaunchedBackend):
         return own_files(disk.folder) or [disk.folder]
 
     def shows(self, path: Path) -> bool:
-        location = f"{self._host_tree.tree}{path.resolve()}"
+        location = f"{self._host_tree.get().tree}{path.resolve()}"
         return is_shown(path.resolve(), self._mounts) and os.path.lexists(location)
 
     @property
@@ -126,14 +126,15 @@ class ChrootBackend(launched.LaunchedBackend):
         if time.monotonic() - self._tidied_at > TIDY_EVERY_S:
             self._tidied_at = time.monotonic()
             delete_idle_spares(self._images.cache, self.folder)
+            delete_idle_host_trees(self._images.cache)
 
-    @functools.cached_property
-    def _host_tree(self) -> FlatImage:
-        return host_tree(self._mounts, self._secrets, self._images.cache)
+    def close(self) -> None:
+        super().close()
+        self._host_tree.close()
 
     def _layout_for(self, spec: SandboxSpec) -> Layout:
         if spec.image is None:
-            image = self._host_tree
+            image = self._host_tree.get()
         else:
             image = flattened(spec.image, self._images, read_only=spec.read_only)
         if spec.packages is None:

@@ -3,13 +3,16 @@
 import contextlib
 import errno
 import fnmatch
+import functools
 import os
 import re
 import shutil
 import stat
+import threading
 from collections.abc import Container, Sequence
 from pathlib import Path
 
+from envserver.sandbox.backends.chroot.trees import SPARES, is_idle
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images import host
 from envserver.sandbox.images.cache import Cache
@@ -29,13 +32,45 @@ _LEFT_OUT = re.compile("|".join(map(fnmatch.translate, LEFT_OUT)))
 UNSAFE_BITS = stat.S_ISUID | stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH
 
 
-def host_tree(mounts: Sequence[Mount], secrets: Sequence[Path], cache: Cache) -> FlatImage:
-    """Made again when the host's packages or programs change. It blocks."""
-    folders = filter(os.path.isdir, [*SYSTEM_PATH.split(":"), "/usr/local/lib"])
-    inputs = repr((mounts, [os.stat(folder).st_mtime_ns for folder in folders]))
-    kind = f"tree{VERSION}.{hex_of(digest_of(inputs.encode()))[:16]}"
-    made = cache.get(hex_of(host.fingerprint()), kind, lambda folder: _make(folder, secrets))
-    return FlatImage(made / "root", host.AGENT, (WORKDIR, AGENT_HOME, *host.TEMPORARY_FOLDERS))
+class HostTree:
+    """Made again when the host's packages or programs change. Its methods block."""
+
+    def __init__(self, mounts: Sequence[Mount], secrets: Sequence[Path], cache: Cache) -> None:
+        self._mounts = mounts
+        self._secrets = secrets
+        self._cache = cache
+        self._making = threading.Lock()
+        self._held: tuple[Path, int] | None = None
+
+    def get(self) -> FlatImage:
+        """The same one until `close`, whatever is installed or pruned meanwhile."""
+        with self._making:
+            if self._held is None:
+                self._held = self._hold()
+                delete_idle_host_trees(self._cache)
+            tree = self._held[0] / "root"
+        return FlatImage(tree, host.AGENT, (WORKDIR, AGENT_HOME, *host.TEMPORARY_FOLDERS))
+
+    def close(self) -> None:
+        with self._making:
+            if self._held is not None:
+                os.close(self._held[1])
+                self._held = None
+
+    def _hold(self) -> tuple[Path, int]:
+        folders = filter(os.path.isdir, [*SYSTEM_PATH.split(":"), "/usr/local/lib"])
+        inputs = repr((self._mounts, [os.stat(folder).st_mtime_ns for folder in folders]))
+        kind = f"tree{VERSION}.{hex_of(digest_of(inputs.encode()))[:16]}"
+        make = functools.partial(_make, secrets=self._secrets)
+        return self._cache.hold(hex_of(host.fingerprint()), kind, make)
+
+
+def delete_idle_host_trees(cache: Cache) -> None:
+    """Those that no server holds. They have no name by which a user could remove them."""
+    for entry in list(cache.folder.glob("*-tree[0-9]*")):
+        with contextlib.suppress(FileNotFoundError):
+            if is_idle(max(folder.stat().st_mtime_ns for folder in (entry, *entry.glob(SPARES)))):
+                cache.delete(entry)
 
 
 def _make(folder: Path, secrets: Sequence[Path]) -> None:

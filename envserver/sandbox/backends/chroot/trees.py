@@ -78,12 +78,16 @@ class Trees:
                 yield path
 
 
+def is_idle(last_used_ns: int) -> bool:
+    return time.time_ns() - last_used_ns > LONGEST_IDLE_NS
+
+
 def delete_idle_spares(cache: Cache, bin_folder: Path) -> None:
     """All but the newest of each image. It blocks."""
     for spares in cache.folder.glob(f"*/{SPARES}"):
         with contextlib.suppress(FileNotFoundError):
             for name in sorted(os.listdir(spares))[:-1]:
-                if time.time_ns() - int(name.partition("-")[0]) > LONGEST_IDLE_NS:
+                if is_idle(int(name.partition("-")[0])):
                     remove_tree((spares / name).rename(bin_folder / name))
 
 
