@@ -16,9 +16,11 @@ from envserver.fleet.routing import Router, with_retries
 from envserver.fleet.transport import Answer, NotReachedError
 from envserver.server.refusals import RefusalError
 from envserver.server.standard_mcp import SESSION_HEADER
+from envserver.server.stateless_mcp import METHOD_HEADER, NAME_HEADER, VERSION_HEADER
 from envserver_protocol.fleet import PlacementRequest, SecretKind
 
-PASSED_ON = ("content-type", "accept", SESSION_HEADER, "range", "if-none-match")
+MCP_HEADERS = (SESSION_HEADER, VERSION_HEADER, METHOD_HEADER, NAME_HEADER)
+PASSED_ON = ("content-type", "accept", *MCP_HEADERS, "range", "if-none-match")
 NOT_PASSED_BACK = ("content-length", "transfer-encoding", "connection", "date", "server")
 STARTING_METHODS = ("initialize", "openenv/session/create", "tools/call")
 

@@ -72,7 +72,7 @@ def mcp_routes(sessions: Sessions) -> APIRouter:
         except (UnknownSessionError, ExpiredError) as error:
             return Response(_refuse(error), 404, media_type="application/json")
         message = parse_message(await read_body(request, limit_mb), limit_mb)
-        return await standard_mcp.answer(sessions, find, message)
+        return await standard_mcp.answer(sessions, find, request, message)
 
     @router.websocket("/mcp")
     async def connect(websocket: WebSocket) -> None:

@@ -1,14 +1,46 @@
 """The official SDK as the client."""
 
 import contextlib
+import json
+import os
+import subprocess
+import sys
 
 import httpx
 import pytest
 
 from envserver_client import AsyncEnv
+from tests.acceptance.test_versions import uv
+from tests.command_line import served
 from tests.programs import missing
+from tests.scaffolds import scaffold
 
 pytestmark = pytest.mark.slow
+
+NEWEST, META = "2026-07-28", "io.modelcontextprotocol/"
+PLAY_WITH_NEWEST_SDK = """
+import asyncio, json, sys
+from mcp import Client
+
+async def play(url):
+    async with Client(url) as client:
+        names = [tool.name for tool in (await client.list_tools()).tools]
+        ran = await client.call_tool("bash", {"command": "grep -c ^ERROR app.log"})
+        assert (await client.call_tool("no such tööl", {})).is_error
+        ending = await client.call_tool("submit", {"answer": ran.content[0].text})
+        seen = (bool(client.instructions), "bash" in names, ran.structured_content["exit_code"])
+        return client.protocol_version, *seen, ending.meta["reward"]
+
+print(json.dumps([asyncio.run(play(url)) for url in sys.argv[1:]]))
+"""
+
+
+@pytest.fixture(scope="module")
+def newest_sdk(tmp_path_factory):
+    """Apart, since OpenEnv's library needs the older one."""
+    folder = tmp_path_factory.mktemp("mcp")
+    uv("pip", "install", "--python", sys.executable, "--target", folder, "mcp==2.4.1")
+    return folder
 
 
 @contextlib.asynccontextmanager
@@ -71,3 +103,41 @@ async def test_a_bad_reset_is_named_and_leaves_no_session(server, query):
     response = await server.http.post(f"/mcp?{query}", json=greeting)
     assert "absent" in response.json()["error"]["message"]
     assert "mcp-session-id" not in response.headers
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_newest_sdk_plays_at_each_address(newest_sdk, tmp_path, workers):
+    with (
+        served(tmp_path / "data", scaffold(tmp_path / "a"), f"--workers={workers}") as server,
+        httpx.Client(base_url=server.url, trust_env=False, timeout=60) as http,
+    ):
+        resets = [http.post("/reset", json={"task_id": "errors"}).json() for _ in range(2)]
+        named, shared = (each["metadata"]["session_id"] for each in resets)
+        paths = [http.post("/share", json={"session_id": shared}).json()["path"]]
+        paths += [f"/mcp?session_id={named}", "/mcp?task_id=errors"]
+        play = [sys.executable, "-c", PLAY_WITH_NEWEST_SDK, *(server.url + p for p in paths)]
+        variables = os.environ | {"PYTHONPATH": str(newest_sdk), "NO_PROXY": "127.0.0.1"}
+        played = json.loads(subprocess.check_output(play, env=variables))
+    assert played == [[version, True, True, 0, 1] for version in (NEWEST, NEWEST, "2025-11-25")]
+
+
+async def test_a_stateless_request_that_is_wrong_takes_no_step(server):
+    reset = await server.http.post("/reset", json={"task_id": "sum-3"})
+    named = f"?session_id={reset.json()['metadata']['session_id']}"
+
+    async def ask(query=named, method="tools/call", version=NEWEST, meta=None, **changed):
+        meta = meta or {f"{META}protocolVersion": version, f"{META}clientCapabilities": {}}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method}
+        body["params"] = {"name": "count", "_meta": meta}
+        headers = {"mcp-protocol-version": version, "mcp-method": method, "mcp-name": "count"}
+        response = await server.http.post(f"/mcp{query}", json=body, headers=headers | changed)
+        return response.status_code, response.json().get("error", {}).get("code")
+
+    for header in ("mcp-protocol-version", "mcp-method", "mcp-name"):
+        assert await ask(**{header: "submit"}) == (400, -32020)
+    assert await ask(version="2099-01-01") == await ask(query="") == (400, -32022)
+    assert await ask(meta={f"{META}protocolVersion": NEWEST}) == (400, -32602)
+    assert await ask(method="ping") == await ask(method="initialize") == (404, -32601)
+    assert await ask() == (200, None)
+    assert (await server.http.get(f"/state{named}")).json()["step_count"] == 1
+    assert server.manager.stats()["episodes"] == 1
