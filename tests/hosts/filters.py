@@ -8,6 +8,7 @@ import errno
 import fcntl
 import os
 import platform
+import select
 import signal
 import socket
 import struct
@@ -23,7 +24,7 @@ NUMBER, SECOND_ARGUMENT = 0, 24
 ALLOW, FAIL, NOTIFY = 0x7FFF0000, 0x00050000, 0x7FC00000
 SET_MODE_FILTER, NEW_LISTENER = 1, 8
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
-SET_PARENT_DEATH_SIGNAL, SET_NO_NEW_PRIVS = 1, 38
+SET_NO_NEW_PRIVS = 38
 
 # An instruction is a code, how many to skip if true, how many if false, and a value.
 FILTERS = {
@@ -78,15 +79,18 @@ def install_with_listener(instructions):
     """A filter cannot read a file system's name, so a process outside it looks at each mount."""
     ours, theirs = socket.socketpair()
     if os.fork() == 0:
-        libc.prctl(SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
         ours.close()
         os.closerange(0, 3)
         refuse_overlays(socket.recv_fds(theirs, 1, 1)[1][0])
+        os._exit(0)
     socket.send_fds(ours, [b"."], [install(instructions, NEW_LISTENER)])
 
 
 def refuse_overlays(listener):
-    while True:
+    """Until no process has the filter. A parent that has left root could not signal this one."""
+    waiting = select.poll()
+    waiting.register(listener, select.POLLIN)
+    while not waiting.poll()[0][1] & select.POLLHUP:
         request = bytearray(80)
         try:
             fcntl.ioctl(listener, RECEIVE, request)
