@@ -39,7 +39,8 @@ def addresses():
         clients = [socket.create_connection((dialled, port)) for _ in range(2)]
         for client in clients:
             accepted, peer = server.accept()
-            assert peer == accepted.getpeername() and peer[1] == client.getsockname()[1]
+            assert peer == accepted.getpeername()
+            assert peer[1] == client.getsockname()[1]
             assert accepted.getsockname()[:2] == (seen, port)
             assert client.getpeername()[:2] == (dialled, port)
             assert socket.socket(fileno=accepted.detach()).family == family
@@ -125,7 +126,8 @@ def a_full_backlog():
             if error := error_of(client.connect, "full"):
                 break
             count += 1
-    assert error == "EAGAIN" and count > 100
+    assert error == "EAGAIN"
+    assert count > 100
     threading.Timer(0.1, server.accept).start()
     unix().connect("full")
 

@@ -21,8 +21,8 @@ import os, socket, sys, threading
 def greet(server):
     while True:
         server.accept()[0].sendall(sys.argv[1].encode())
-for family, name in [(socket.AF_INET, ("", int(sys.argv[2]))), (socket.AF_UNIX, "\\0" + sys.argv[3]),
-                     (socket.AF_UNIX, sys.argv[1])]:
+for family, name in [(socket.AF_INET, ("", int(sys.argv[2]))),
+                     (socket.AF_UNIX, "\\0" + sys.argv[3]), (socket.AF_UNIX, sys.argv[1])]:
     threading.Thread(target=greet, args=[socket.create_server(name, family=family)]).start()
 print(os.path.abspath(sys.argv[1]), flush=True)
 """
@@ -52,23 +52,25 @@ JAVA = """
 import java.net.*;
 import java.net.http.*;
 class Main { public static void main(String[] unused) throws Exception {
+    var client = HttpClient.newHttpClient();
     var server = com.sun.net.httpserver.HttpServer.create(new InetSocketAddress(0), 0);
     server.createContext("/", call -> {
         call.sendResponseHeaders(200, 0);
-        call.getResponseBody().write(call.getRemoteAddress().getAddress().getHostAddress().getBytes());
+        var peer = call.getRemoteAddress().getAddress().getHostAddress();
+        call.getResponseBody().write(peer.getBytes());
         call.close();
     });
     server.start();
     var address = URI.create("http://localhost:" + server.getAddress().getPort());
     var request = HttpRequest.newBuilder(address).build();
-    System.out.println(HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString()).body());
+    System.out.println(client.send(request, HttpResponse.BodyHandlers.ofString()).body());
     System.exit(0);
 } }
 """
 CURL = """
 python -m http.server 8000 2>log >/dev/null &
 curl -sf --retry 50 --retry-delay 1 --retry-connrefused -o page http://localhost:8000
-cut -d' ' -f1 log
+cut -d' ' -f1 log | sed s/::ffff://  # it listens on whichever family the C library lists first
 """
 
 

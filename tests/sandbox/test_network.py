@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from envserver import Task
 from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
-from envserver.sandbox.backends.namespace import NamespaceBackend
+from envserver.sandbox.backends import backend_class
 from envserver.sandbox.network import proxy
 from envserver.sandbox.network.rules import AllowList, is_public
 from tests.sandbox.support import output, python, read_all, read_until
@@ -81,9 +81,10 @@ def test_a_task_with_a_malformed_host_is_refused(entry):
 
 
 @pytest.fixture
-async def allowing(tmp_path, images):
+async def allowing(request, tmp_path, images, provide):
     async with contextlib.AsyncExitStack() as stack:
-        backend = NamespaceBackend(tmp_path / "sandboxes", [], images)
+        stack.enter_context(provide(name := getattr(request, "param", "namespace")))
+        backend = backend_class(name)(tmp_path / "sandboxes", [], images)
         stack.callback(backend.close)
 
         async def allowing(*hosts):
@@ -114,6 +115,7 @@ async def ask(sandbox, request):
         return await read_all(stream)
 
 
+@pytest.mark.parametrize("allowing", ["namespace", "process", "chroot"], indirect=True)
 async def test_ordinary_programs_find_the_proxy(allowing, tmp_path):
     (tmp_path / "large").write_bytes(os.urandom(3 << 20))
     fetch = (

@@ -25,6 +25,7 @@ SETTINGS = [
     *(Path("/etc", name) for name in ("passwd", "group", "nsswitch.conf", "localtime")),
     Path("/etc/hosts"),  # for `localhost`
     Path("/etc/debian_version"),  # pip raises if it exists and cannot be read
+    Path("/etc/ssl/certs/java/cacerts"),  # so does Java's HTTP client
     *map(Path, mimetypes.knownfiles),  # Python raises if one exists and cannot be read
     *(Path("/proc", name) for name in ("cpuinfo", "meminfo", "filesystems")),
     Path("/sys/devices/system/cpu"),
