@@ -66,6 +66,11 @@ class Task(BaseModel):
     services: bool = False
     """Whether the agent's processes are left running for `verify`, which they can then disturb."""
 
+    @property
+    def needs_loopback(self) -> bool:
+        """Whether it cannot be solved or graded in a sandbox with no sockets."""
+        return False
+
     @field_validator("allowed_hosts")
     @classmethod
     def _check_hosts(cls, entries: tuple[str, ...]) -> tuple[str, ...]:

@@ -86,11 +86,25 @@ def test_a_broken_task_is_named_and_the_others_are_served(tmp_path):
 
 
 @pytest.mark.slow
-async def test_our_terminal_tasks_need_no_image_no_root_and_no_network(start_manager):
-    player = Player(await start_manager(backend="process"))
-    # That backend has not even a loopback.
-    tasks = [task for task in tasks_in("builtin:terminal") if task.id != "start-service"]
-    assert [(await player.solve(task)).reward for task in tasks] == [1] * 14
+@pytest.mark.parametrize(
+    "backend", ["process", pytest.param("chroot", marks=pytest.mark.exhaustive)]
+)
+async def test_our_terminal_tasks_need_no_image_no_root_and_no_network(
+    start_manager, provide, images, backend
+):
+    with provide(backend):
+        player = Player(await start_manager(backend=backend, images=images))
+    assert [(await player.solve(task)).reward for task in tasks_in("builtin:terminal")] == [1] * 15
+
+
+async def test_with_no_loopback_a_task_with_a_service_is_refused_and_not_failed(start_manager):
+    manager = await start_manager(backend="process")
+    manager.backend.capabilities -= {"network"}
+    tasks = {task.id: task for task in tasks_in("builtin:terminal")}
+    assert [name for name, task in tasks.items() if task.needs_loopback] == ["start-service"]
+    outcome = await Player(manager).solve(tasks["start-service"])
+    assert outcome.reward is None
+    assert "process backend does not offer network" in outcome.explanation
 
 
 @pytest.mark.slow

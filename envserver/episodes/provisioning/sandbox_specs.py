@@ -158,4 +158,6 @@ class SandboxSpecs:
         hosts = task.allowed_hosts
         spec = SandboxSpec(image, root, hosts, packages, variables, own_limits, read_only)
         self._backend.require(spec)
+        if task.needs_loopback:
+            self._backend.require_capability("network")
         return spec

@@ -14,14 +14,10 @@ from envserver_coding.harbor.artifacts import PACK_S
 from envserver_coding.harbor.files import FolderError, entries_as_they_are, entries_in, read_text
 from envserver_coding.harbor.preparing import SETUP_S
 from envserver_coding.harbor.settings import Machine, Settings, StepSettings, VerifierSettings
-from envserver_coding.harbor.task import Mode, Step, TerminalTask, Verifier
+from envserver_coding.harbor.task import USES_A_SERVICE, Mode, Step, TerminalTask, Verifier
 
 DEFAULT_COMMAND_S = 600
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)*", re.IGNORECASE)
-# Harbor has no setting for it, so the tests' own words must tell.
-_USES_A_SERVICE = re.compile(
-    rb"localhost|127\.0\.0\.1|0\.0\.0\.0|\.sock\b|\b(pgrep|pidof|ps aux)\b"
-)
 
 
 def parse_folder(row: Row) -> TerminalTask:
@@ -241,7 +237,7 @@ class _Reader:
             return self._own.services
         entries = entries_in(self._top, tests)
         code = (entry.content or b"" for entry in entries if entry.path.endswith((".py", ".sh")))
-        return any(map(_USES_A_SERVICE.search, code))
+        return any(map(USES_A_SERVICE.search, code))
 
     def _checked(self, folder: Path, *, follow: bool = True) -> Path:
         """What cannot be read is found now, and not in an episode."""

@@ -1,5 +1,6 @@
 """A terminal task, as it is played. One without `[[steps]]` has a single step."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -11,6 +12,8 @@ from envserver_coding.harbor.settings import Artifact, Collect, Healthcheck
 
 Mode = Literal["separate", "fork", "live"]
 """Where tests run: in a new sandbox, in a copy of the agent's files, or beside its processes."""
+# Harbor has no setting for it, so the tests' own words must tell.
+USES_A_SERVICE = re.compile(rb"localhost|127\.0\.0\.1|0\.0\.0\.0|\.sock\b|\b(pgrep|pidof|ps aux)\b")
 
 
 @dataclass(frozen=True)
@@ -54,3 +57,10 @@ class TerminalTask(Task):
     healthcheck: Healthcheck | None
     solution_variables: dict[str, str]
     strategy: Literal["mean", "final"]
+
+    @property
+    def needs_loopback(self) -> bool:
+        verifiers = [step.verifier for step in self.steps]
+        commands = (each.command.encode() for verifier in verifiers for each in verifier.collect)
+        is_live = any(verifier.mode == "live" for verifier in verifiers)
+        return is_live or any(map(USES_A_SERVICE.search, commands))
