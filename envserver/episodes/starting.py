@@ -150,7 +150,7 @@ class EpisodeStarter:
             seed=spec.seed,
             prompt=task.prompt,
             success_at=spec.success_at,
-            backend=self._services.sandboxes.backend.name,
+            backend=self._services.sandboxes.backend.form,
             image=image,
             image_digest=digest,
             packages=packages,

@@ -191,6 +191,11 @@ class Backend(ABC):
         return None
 
     @property
+    def form(self) -> str:
+        """What the journal records of it. An episode goes on only where this is the same."""
+        return self.name
+
+    @property
     def remark(self) -> str:
         """What else a user should know of it here."""
         return ""

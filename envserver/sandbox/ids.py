@@ -1,4 +1,4 @@
-"""The ids that sandboxes have on the host. None of them is ever root's."""
+"""The ids that sandboxes have on the host. None of them is ever the host's root."""
 
 import contextlib
 import functools
@@ -61,7 +61,7 @@ class HostIds:
 
 @functools.cache
 def host_ids() -> HostIds:
-    """Raises SandboxError for a root that has no other id."""
+    """Raises SandboxError if the host's root is the only id."""
     if os.geteuid() != 0:
         helper = shutil.which("newuidmap")
         users, groups = _subordinate(Path("/etc/subuid")), _subordinate(Path("/etc/subgid"))
@@ -72,7 +72,13 @@ def host_ids() -> HostIds:
         return HostIds(UNUSED_ID, UNUSED_ID, (UNUSED_ID + 1, UNUSED_ID + 1))
     if _exists(NOBODY):
         return HostIds(NOBODY, NOBODY)
-    raise SandboxError("Root has no other user id here to run sandboxes as.")
+    # The kernel's own files are root's, so a root that does not own them is an ordinary user.
+    if os.stat("/proc/version").st_uid != 0:
+        return HostIds(0, os.getegid())
+    raise SandboxError(
+        "This user namespace has only the id of the host's root, which no sandbox may have. "
+        "Start it as an ordinary user, or map more ids."
+    )
 
 
 def as_owner(command: Sequence[Word]) -> list[Word]:

@@ -14,6 +14,7 @@ MACHINE = Path(__file__).parent / "bin" / "machine"
 STATX_SHIM = Path(__file__).parent / "bin" / "statx.so"
 # Where a sandbox finds the guest.
 GUEST_PATH = "/opt/envserver/guest"
+SHIM_PATH = "/opt/envserver/statx.so"
 
 Word = object
 """Of a command line: text, a number or a path."""

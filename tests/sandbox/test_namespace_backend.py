@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import platform
 import secrets
 import shutil
 import sys
@@ -32,12 +31,6 @@ async def test_auto_opens_a_backend_that_says_how_each_limit_is_held(tmp_path, i
 async def test_an_unknown_backend_is_refused_with_the_choices(tmp_path, images):
     with pytest.raises(SandboxError, match=r"'jail'.*auto, namespace"):
         await open_backend("jail", tmp_path, images)
-
-
-async def test_an_old_kernel_is_refused(tmp_path, images, monkeypatch):
-    monkeypatch.setattr(platform, "release", lambda: "5.4.0-150-generic")
-    with pytest.raises(SandboxError, match=r"Linux 5\.14 or later.*5\.4\.0"):
-        await open_backend("namespace", tmp_path, images)
 
 
 async def test_a_secret_that_cannot_be_hidden_is_refused(tmp_path, images):

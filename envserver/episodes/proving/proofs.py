@@ -105,7 +105,7 @@ class Proofs:
             self._findings(loaded).grader,
             version,
             task.variables,
-            self._services.sandboxes.backend.name,
+            self._services.sandboxes.backend.form,
             "" if is_recipe else image,
             given,
         )

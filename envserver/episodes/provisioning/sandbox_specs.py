@@ -109,10 +109,13 @@ class SandboxSpecs:
 
     def require_able_to_continue(self, episode: EpisodeSpec, start: Start) -> None:
         """Raises ResumeError, which leaves the episode as it is."""
-        if start.backend != self._backend.name:
+        if start.backend != self._backend.form:
+            name = start.backend.partition(" ")[0]
+            is_same = name == self._backend.name
+            remedy = "on a host like its first" if is_same else f"with --backend {name}"
             raise ResumeError(
                 f"Its files are in the form of the {start.backend} backend, and this server uses "
-                f"{self._backend.name}. Serve with --backend {start.backend}."
+                f"{self._backend.form}. Serve {remedy}."
             )
         try:
             self.spec_for(episode, start)

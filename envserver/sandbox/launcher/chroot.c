@@ -25,7 +25,6 @@
 
 // The guest is told this number.
 enum { HOSTS_ROOT = 63 };
-enum { CAPABILITIES_VERSION = 0x20080522 };
 
 // These have names that all of the host's processes share.
 static const int SHARED_IPC[] = {
@@ -68,11 +67,10 @@ static pid_t fork_as_only_user(void) {
 static void leave_root_for_good(void) {
     check(setresuid(user, user, user), "changing user", "");
     // Inherited secure bits would let capabilities outlast the change.
-    uint32_t header[] = {CAPABILITIES_VERSION, 0}, none[6] = {0};
-    check(syscall(SYS_capset, header, none), "dropping capabilities", "");
+    keep_only_capabilities(0);
 }
 
-static void refuse_shared_ipc(void) {
+void refuse_shared_ipc(void) {
     begin_filter();
     return_if_among(SHARED_IPC, COUNT(SHARED_IPC), FAIL_WITH | EPERM);
     check(install_filter(end_filter(ALLOW), 0), "installing the seccomp filter", "");

@@ -1,4 +1,5 @@
-// `launcher copy FROM TO MOST_BYTES` copies a sandbox's folder, and prints its size.
+// `launcher copy FROM TO MOST_BYTES [USER GROUP]` copies a sandbox's folder, and prints its size.
+// The copy has the same owners, or else the one that is given.
 //
 // A sandbox's processes may be changing FROM. Every step therefore goes through a descriptor and
 // follows no link, so that no swap can lead the copy out into the host's files.
@@ -19,6 +20,7 @@
 enum { DEEPEST = 200, SMALLEST_FILE_BYTES = 4096, SAFELY = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC };
 
 static long long copied_bytes, most_bytes;
+static char **new_owner;
 static char buffer[1 << 20];
 
 static void count(long long bytes) {
@@ -62,8 +64,9 @@ static void copy_attributes(int from, int to) {
 
 static void copy_status(int folder, const char *name, const struct stat *status) {
     const struct timespec times[] = {status->st_atim, status->st_mtim};
-    check(fchownat(folder, name, status->st_uid, status->st_gid, AT_SYMLINK_NOFOLLOW),
-          "setting the owner of", name);
+    uid_t user = new_owner ? (uid_t)atol(new_owner[0]) : status->st_uid;
+    gid_t group = new_owner ? (gid_t)atol(new_owner[1]) : status->st_gid;
+    check(fchownat(folder, name, user, group, AT_SYMLINK_NOFOLLOW), "setting the owner of", name);
     if (!S_ISLNK(status->st_mode))
         check(fchmodat(folder, name, status->st_mode & 07777, 0), "setting the mode of", name);
     check(utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW), "dating", name);
@@ -121,6 +124,7 @@ int copy_layer(char **arguments) {
     errno = EINVAL;
     check(arguments[0] && arguments[1] && arguments[2] ? 0 : -1, "reading arguments", "");
     most_bytes = atoll(arguments[2]);
+    if (arguments[3] && arguments[4]) new_owner = arguments + 3;
     check(access(arguments[0], F_OK), "opening", arguments[0]);
     copy_entry(AT_FDCWD, arguments[0], AT_FDCWD, arguments[1], 0);
     printf("%lld\n", copied_bytes);

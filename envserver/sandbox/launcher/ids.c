@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,7 +22,7 @@
 #include "../guest/privileges.h"
 #include "launcher.h"
 
-enum { MAX_MAP_WORDS = 12 };
+enum { MAX_MAP_WORDS = 12, CAPABILITIES_VERSION = 0x20080522 };
 
 static void write_proc_file(pid_t pid, const char *name, const char *text) {
     char path[64];
@@ -48,13 +50,24 @@ static bool maps_one_id(const char *map) {
     return !strchr(map, '\n') && sscanf(map, "%*u %*u %u", &count) == 1 && count == 1;
 }
 
+unsigned host_id(const char *map) {
+    unsigned id = 0;
+    sscanf(required_option(map)->first, "%*u %u", &id);
+    return id;
+}
+
+// The id 0 of a user namespace may be an ordinary user's. Root's own has the kernel's files.
+static bool is_hosts_root(uid_t id) {
+    struct stat status;
+    return id == 0 && (stat("/proc/version", &status) < 0 || status.st_uid == 0);
+}
+
 static void map_ids(pid_t pid) {
     const char *users = required_option("--uid-map")->first;
     const char *groups = required_option("--gid-map")->first;
-    unsigned on_host = 0;
-    sscanf(users, "%*u %u", &on_host);
+    bool is_root = is_hosts_root(host_id("--uid-map"));
     errno = EPERM;
-    check(on_host ? 0 : -1, "running a sandbox as the host's root", "");
+    check(is_root ? -1 : 0, "running a sandbox as the host's root", "");
 
     const struct option *helpers = find_option("--map-with");
     if (helpers) {
@@ -62,26 +75,44 @@ static void map_ids(pid_t pid) {
         run_helper(helpers->first, "newgidmap", pid, groups);
         return;
     }
-    if (maps_one_id(groups)) write_proc_file(pid, "setgroups", "deny");
+    // gVisor has no such file.
+    if (maps_one_id(groups) && access("/proc/self/setgroups", F_OK) == 0)
+        write_proc_file(pid, "setgroups", "deny");
     write_proc_file(pid, "uid_map", users);
     write_proc_file(pid, "gid_map", groups);
 }
 
-pid_t fork_with_mapped_ids(int namespaces) {
-    if (geteuid() == 0) check(setgroups(0, NULL), "dropping groups", "");
-    int mapped[2];
-    check(pipe2(mapped, O_CLOEXEC), "making a pipe", "");
-    int flags = CLONE_NEWUSER | namespaces | SIGCHLD;
-    pid_t pid = check(syscall(SYS_clone, flags, 0, 0, 0, 0), "making namespaces", "");
-    if (pid) {
-        map_ids(pid);
-        check(write(mapped[1], "", 1), "waking the sandbox", "");
-        return pid;
-    }
-    close(mapped[1]);
+static pid_t fork_and_map(int first, void (*prepare)(void), int later) {
+    // A root with one id has the groups of the ordinary user that it is, and cannot drop them.
+    if (geteuid() == 0 && host_id("--uid-map") != 0) check(setgroups(0, NULL), "dropping groups", "");
+    int ends[2];
     char unused;
-    if (read(mapped[0], &unused, 1) != 1) _exit(1);
-    return 0;
+    check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "making a socket", "");
+    pid_t pid = check(syscall(SYS_clone, first | SIGCHLD, 0, 0, 0, 0), "making namespaces", "");
+    int other = ends[!pid];
+    close(ends[!!pid]);
+    if (pid) {
+        if (prepare && read(other, &unused, 1) != 1) exit(1); // the child has said why
+        map_ids(pid);
+        check(write(other, "", 1), "waking the sandbox", "");
+    } else {
+        if (prepare) {
+            prepare();
+            check(unshare(later), "making namespaces", "");
+            check(write(other, "", 1), "waking the launcher", "");
+        }
+        if (read(other, &unused, 1) != 1) _exit(1);
+    }
+    close(other);
+    return pid;
+}
+
+pid_t fork_with_mapped_ids(int namespaces) {
+    return fork_and_map(CLONE_NEWUSER | namespaces, NULL, 0);
+}
+
+pid_t fork_and_map_ids_later(int namespaces, void (*prepare)(void)) {
+    return fork_and_map(CLONE_NEWPID, prepare, CLONE_NEWUSER | namespaces);
 }
 
 void become_owner(void) {
@@ -95,6 +126,11 @@ void become_owner(void) {
 void become_sandbox_user(void) {
     uid_t user = atol(required_option("--user")->first);
     check(drop_privileges(user, number_of("--group", user)), "dropping privileges", "");
+}
+
+void keep_only_capabilities(unsigned mask) {
+    uint32_t header[] = {CAPABILITIES_VERSION, 0}, sets[6] = {mask, mask};
+    check(syscall(SYS_capset, header, sets), "dropping capabilities", "");
 }
 
 pid_t start_as_owner(void) {

@@ -40,14 +40,21 @@ pid_t start_as_owner(void);
 pid_t start_under_landlock(void);
 pid_t start_in_chroot(void);
 pid_t start_plainly(void);
+pid_t start_probe(void);
+
+bool is_missing(const char *feature); // by `--without`
 
 void join_cgroups(void);
 _Noreturn void run_command(void);
 
 // Like fork. The child comes back with all capabilities in its namespaces, and no id yet.
 pid_t fork_with_mapped_ids(int namespaces);
+// The same with a pid namespace too, in which `prepare` first runs with the launcher's own ids.
+pid_t fork_and_map_ids_later(int namespaces, void (*prepare)(void));
+unsigned host_id(const char *map); // the first of `--uid-map` or `--gid-map`
 void become_owner(void);
 void become_sandbox_user(void);
+void keep_only_capabilities(unsigned mask);
 
 // From the options in landlock.c, whose paths it opens. Returns false if there is no Landlock.
 bool make_landlock_rulesets(void);
@@ -59,8 +66,20 @@ void mount_erofs_layers(void);
 void open_sources(void);
 void enter_root(void);
 void mount_root_beside_host(void);
+void mount_overlay(const char *stage);
+// For a host with no mount namespaces.
+void make_stage(void);
+void mount_root_on_stage(void);
+void remove_stage(void);
+
+// These two return as mount(2) does.
+int bind_onto(int source, const char *target);
+int bind_read_only(int source, const char *target); // with every mount below it
+void mount_memory(const char *path, const char *bytes);
+void make_mounts_private(void);
 
 void refuse_what_landlock_misses(void);
+void refuse_shared_ipc(void);
 
 int measure_folders(char **folders);
 int copy_layer(char **arguments);

@@ -7,6 +7,7 @@
 //          landlock        run the guest with no namespace
 //          chroot          the same, in a root folder and under an id of its own
 //          plain           run a program of the host as it is
+//          probe           run no command, and print what the host lacks
 //   --until exit           there is no channel; end as the command does
 //   --grace-ms N           how long the command may take to end once the channel has closed
 //   --pass N               give the command N more descriptors
@@ -17,8 +18,9 @@
 //   --join FILE            move the command into it
 //   --max-processes N, --nice N     in place of the cgroups that the host lacks
 //
-// ids.c, root.c, landlock.c and chroot.c list the rest.
+// ids.c, namespaces.c, root.c, landlock.c and chroot.c list the rest.
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -28,6 +30,7 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -37,14 +40,15 @@
 #include "../guest/tree.h"
 #include "launcher.h"
 
-enum { CHANNEL = 0, FIRST_PASSED = 3, CLOSE_RANGE = 436, PIDFD_OPEN = 434 };
+enum { CHANNEL = 0, FIRST_PASSED = 3, CLOSE_RANGE = 436 };
 
 static const struct {
     const char *name;
     pid_t (*start)(void);
 } KINDS[] = {
     {"namespaces", start_in_namespaces}, {"beside", start_beside_root}, {"owner", start_as_owner},
-    {"landlock", start_under_landlock},  {"plain", start_plainly},     {"chroot", start_in_chroot},
+    {"landlock", start_under_landlock},  {"plain", start_plainly},      {"chroot", start_in_chroot},
+    {"probe", start_probe},
 };
 
 static pid_t launcher, child;
@@ -60,6 +64,7 @@ static void clean_up(void) {
         waitpid(child, NULL, 0); // a process 1 is the last of its namespace to go
     }
     kill_all_children(reap);
+    remove_stage();
     EACH_OPTION(option)
         if (is(option, "--cgroup")) rmdir(option->first);
     if (has_children()) _exit(1);
@@ -119,17 +124,39 @@ static int wait_for_exit(void) {
     return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
 
+// Returns when the child has ended, or after `most_ms` with no news, or when `channel` closes.
+static void wait_for_child(int signals, int channel, int most_ms) {
+    struct pollfd events[] = {{.fd = signals, .events = POLLIN}, {.fd = channel, .events = POLLRDHUP}};
+    struct signalfd_siginfo unused;
+    for (siginfo_t ended = {0}; waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0;) {
+        if (ended.si_pid || poll(events, 2, most_ms) == 0 || events[1].revents) return;
+        if (read(signals, &unused, sizeof unused) < 0 && errno != EAGAIN) return;
+    }
+}
+
 // Returns when the host has closed the channel, or has died.
 static void wait_for_host(void) {
-    struct pollfd events[] = {
-        {.fd = CHANNEL, .events = POLLRDHUP},
-        {.fd = check(syscall(PIDFD_OPEN, child, 0), "watching the sandbox", ""), .events = POLLIN},
-    };
-    poll(events, 2, -1);
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    int signals = check(signalfd(-1, &children, SFD_NONBLOCK), "watching the sandbox", "");
+    wait_for_child(signals, CHANNEL, -1);
     // If the guest died, the host learns it now, and can still ask the cgroups why.
     shutdown(CHANNEL, SHUT_WR);
-    poll(events, 1, -1);
-    poll(events + 1, 1, number_of("--grace-ms", 0));
+    poll(&(struct pollfd){.fd = CHANNEL, .events = POLLRDHUP}, 1, -1);
+    wait_for_child(signals, -1, number_of("--grace-ms", 0));
+}
+
+static void close_from(int first) {
+    if (syscall(CLOSE_RANGE, first, ~0u, 0) == 0) return;
+    DIR *open_files = opendir("/proc/self/fd");
+    check(open_files ? 0 : -1, "listing open files", "");
+    for (struct dirent *entry; (entry = readdir(open_files));) {
+        int fd = atoi(entry->d_name);
+        if (fd >= first && fd != dirfd(open_files)) close(fd);
+    }
+    closedir(open_files);
 }
 
 int main(int argc, char **argv) {
@@ -142,8 +169,7 @@ int main(int argc, char **argv) {
     // `Launcher` passes this option, and not every Python lets it start our session.
     if (find_option("--pass")) setsid();
     int first_closed = FIRST_PASSED + number_of("--pass", 0);
-    if (syscall(CLOSE_RANGE, first_closed, ~0u, 0) < 0) // an older Docker profile refuses it
-        for (int fd = sysconf(_SC_OPEN_MAX); fd >= first_closed; fd--) close(fd);
+    close_from(first_closed);
     signal(SIGCHLD, SIG_DFL);
     umask(022);
     prctl(PR_SET_CHILD_SUBREAPER, 1);

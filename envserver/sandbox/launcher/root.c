@@ -1,7 +1,9 @@
-// The sandbox's file system: a copy-on-write image, with parts of the host bound in read-only.
+// The sandbox's file system: an image, with parts of the host bound in read-only.
 //
 //   --layer FOLDER         a read-only layer, the topmost first
 //   --storage FOLDER       where writes go; or to memory, with --scratch-bytes N
+//   --tree FOLDER          in place of layers: the whole root, read-only
+//   --writable PATH        a part of that tree of which the storage has a copy
 //   --bind SOURCE TARGET   show a part of the host, read-only
 //   --hide SOURCE TARGET   cover a part of that, if it is there
 //   --own FOLDER           give this folder of the image to --user
@@ -9,8 +11,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdint.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -24,11 +27,10 @@
 // A program of the host needs /dev, but can do without this.
 #define STAGE_BESIDE "/tmp"
 
-// From <linux/mount.h>, which a musl toolchain may lack.
-enum { MOUNT_SETATTR = 442, RECURSIVE = 0x8000, READ_ONLY = 1, NO_SETUID = 2, NO_DEVICES = 4 };
-struct mount_attributes {
-    uint64_t set, clear, propagation, user_namespace;
-};
+// With no mount namespace it is in the host's sight. It lies outside the data folder, where
+// clearing up after a launcher that was killed would delete through the mounts.
+static char shared_stage[] = STAGE "/envserver-XXXXXX";
+static bool has_shared_stage;
 
 enum { PAGE_BYTES = 4096 }; // the most that a mount's settings can take
 
@@ -40,36 +42,23 @@ static int device_fds[DEVICE_COUNT];
 void open_sources(void) {
     EACH_OPTION(option)
         if (is(option, "--box") || is(option, "--storage") || is(option, "--bind") ||
-            is(option, "--hide") || is(option, "--layer"))
+            is(option, "--hide") || is(option, "--layer") || is(option, "--tree"))
             option->fd = open_path(option->first);
-    for (int i = 0; i < DEVICE_COUNT; i++) device_fds[i] = open_path(DEVICES[i]);
+    for (int i = 0; i < DEVICE_COUNT; i++) {
+        device_fds[i] = open(DEVICES[i], O_PATH | O_CLOEXEC);
+        // gVisor may have no /dev/tty.
+        if (strcmp(DEVICES[i], "/dev/tty")) check(device_fds[i], "opening", DEVICES[i]);
+    }
 }
 
-// `target` is absolute inside the sandbox, whose root is the working directory.
-static int bind_onto(int source, const char *target) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", source);
-    return mount(path, target + 1, NULL, MS_BIND | MS_REC, NULL);
-}
-
-static void bind_read_only(const struct option *option) {
-    int bound = bind_onto(option->fd, option->second);
+static void show_or_hide(const struct option *option) {
+    int bound = bind_read_only(option->fd, option->second);
     // What is absent or out of reach needs no hiding.
     if (bound < 0 && is(option, "--hide") && (errno == ENOENT || errno == EACCES)) return;
     check(bound, "mounting", option->second);
-    struct mount_attributes attributes = {.set = READ_ONLY | NO_SETUID | NO_DEVICES};
-    check(syscall(MOUNT_SETATTR, AT_FDCWD, option->second + 1, RECURSIVE, &attributes,
-                  sizeof attributes),
-          "making read-only", option->second);
 }
 
-static void mount_memory(const char *target, const char *bytes) {
-    char settings[96];
-    snprintf(settings, sizeof settings, "size=%s,nr_inodes=16k,mode=1777", bytes);
-    check(mount("tmpfs", target, "tmpfs", MS_NOSUID | MS_NODEV, settings), "mounting", target);
-}
-
-static void mount_overlay(const char *stage) {
+void mount_overlay(const char *stage) {
     const struct option *storage = find_option("--storage");
     if (!storage) mount_memory(stage, required_option("--scratch-bytes")->first);
     check(storage ? fchdir(storage->fd) : chdir(stage), "entering the sandbox's storage", "");
@@ -90,19 +79,51 @@ static void mount_overlay(const char *stage) {
           "mounting an overlay", "");
 }
 
-// Leaves the working directory at the new root.
-static void mount_root(const char *stage) {
-    mount_overlay(stage);
-    check(chdir(stage), "entering the new root", "");
-    long user = number_of("--user", 0);
+// With no storage, it is a new folder beside the root.
+static int open_copy(const struct option *storage, const char *path) {
+    char name[PATH_MAX];
+    if (storage) {
+        snprintf(name, sizeof name, "upper%s", path);
+        return check(openat(storage->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), "opening", name);
+    }
+    struct stat status;
+    check(stat(path + 1, &status), "reading", path);
+    check(mkdtemp(strcpy(name, "../XXXXXX")) ? 0 : -1, "making a folder for", path);
+    check(chmod(name, status.st_mode & 01777), "making a folder for", path);
+    if (has_shared_stage) check(chown(name, host_id("--uid-map"), host_id("--gid-map")), "giving", path);
+    return open_path(name);
+}
+
+static void mount_tree(const char *stage) {
+    const struct option *storage = find_option("--storage");
+    mount_memory(stage, storage ? "1m" : required_option("--scratch-bytes")->first);
+    check(chdir(stage), "entering", stage);
+    check(mkdir("top", 0700), "making a mount point", "");
+    check(chdir("top"), "entering", stage);
+    check(mkdir("root", 0755), "making a mount point", "");
+    check(bind_read_only(required_option("--tree")->fd, "/root"), "mounting the image", "");
+    check(chdir("root"), "entering the new root", "");
     EACH_OPTION(option) {
-        if (is(option, "--bind") || is(option, "--hide")) bind_read_only(option);
-        if (is(option, "--own")) check(lchown(option->first + 1, user, user), "giving", option->first);
+        if (!is(option, "--writable")) continue;
+        int copy = open_copy(storage, option->first);
+        check(bind_onto(copy, option->first), "mounting", option->first);
+        close(copy);
     }
 }
 
-static void make_mounts_private(void) {
-    check(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "making mounts private", "");
+// Leaves the working directory at the new root.
+static void mount_root(const char *stage) {
+    if (find_option("--tree")) {
+        mount_tree(stage);
+    } else {
+        mount_overlay(stage);
+        check(chdir(stage), "entering the new root", "");
+    }
+    long user = number_of("--user", 0);
+    EACH_OPTION(option) {
+        if (is(option, "--bind") || is(option, "--hide")) show_or_hide(option);
+        if (is(option, "--own")) check(lchown(option->first + 1, user, user), "giving", option->first);
+    }
 }
 
 void mount_root_beside_host(void) {
@@ -116,19 +137,38 @@ void mount_root_beside_host(void) {
     check(chdir("/"), "entering", "/");
 }
 
+static void mount_devices_and_proc(void) {
+    for (int i = 0; i < DEVICE_COUNT; i++)
+        if (device_fds[i] >= 0) check(bind_onto(device_fds[i], DEVICES[i]), "mounting", DEVICES[i]);
+    mount_memory("dev/shm", required_option("--shm-bytes")->first);
+    check(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL), "mounting",
+          "/proc");
+}
+
 void enter_root(void) {
     make_mounts_private();
     mount_root(STAGE);
-    for (int i = 0; i < DEVICE_COUNT; i++)
-        check(bind_onto(device_fds[i], DEVICES[i]), "mounting", DEVICES[i]);
-    mount_memory("dev/shm", required_option("--shm-bytes")->first);
+    mount_devices_and_proc();
     // All sandboxes draw terminals from the kernel's one pool.
     check(mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,max=16"),
           "mounting", "/dev/pts");
-    check(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL), "mounting",
-          "/proc");
-
     check(syscall(SYS_pivot_root, ".", "."), "changing root", "");
     check(umount2(".", MNT_DETACH), "letting go of the host's root", "");
-    check(chdir("/"), "entering the new root", "");
+}
+
+void make_stage(void) {
+    has_shared_stage = mkdtemp(shared_stage);
+    check(has_shared_stage ? 0 : -1, "making a folder in", STAGE);
+}
+
+void mount_root_on_stage(void) {
+    open_sources();
+    mount_root(shared_stage);
+    mount_devices_and_proc();
+}
+
+void remove_stage(void) {
+    if (!has_shared_stage) return;
+    umount2(shared_stage, MNT_DETACH);
+    rmdir(shared_stage);
 }

@@ -105,7 +105,7 @@ _Noreturn void supervise(pid_t guest, const char *folder) {
     // Commands may have our user id.
     check(prctl(PR_SET_DUMPABLE, 0), "refusing tracers", "");
     // A root is named without links, and only the host's root can reach it.
-    if (find_option("--root"))
+    if (find_option("--root") || !*folder)
         snprintf(real_folder, sizeof real_folder, "%s", folder);
     else
         check(realpath(folder, real_folder) ? 0 : -1, "opening", folder);

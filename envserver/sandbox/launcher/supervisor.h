@@ -53,6 +53,7 @@ extern const struct call_group ABSENT_PROC_CALLS; // also its links, in a root w
 void fork_under_supervisor(const struct call_group *const *groups, const char *folder);
 
 // The same in three steps, for a kind that forks by itself: before, in the guest, and outside.
+// With an empty `folder`, the sandbox's own mounts say what it may change.
 void plan_supervision(const struct call_group *const *groups);
 void enter_supervision(void);
 _Noreturn void supervise(pid_t guest, const char *folder);

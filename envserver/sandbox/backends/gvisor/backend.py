@@ -27,6 +27,7 @@ from envserver.sandbox.images.host import AGENT
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.programs import (
+    SHIM_PATH,
     STATX_SHIM,
     find_program,
 )
@@ -41,7 +42,6 @@ MEMORY = Enforcement(
     "It can be passed briefly, counts shared memory in each process, and misses some. A cgroup, "
     "where there is one, ends the sandbox at twice the limit and 512 MiB.",
 )
-SHIM_PATH = "/opt/envserver/statx.so"
 
 
 class GvisorBackend(NamespaceBackend):
@@ -67,6 +67,8 @@ class GvisorBackend(NamespaceBackend):
         with self._closing_on_failure():
             if host_ids().others is None:
                 raise SandboxError(GET_A_RANGE)
+            if self.has_read_only_images:
+                raise SandboxError(f"It needs overlays. {self.remedies['root']}")
             self._adjustments = _write_adjustments(self.folder, is_old=self._is_old)
         self.enforcement = {
             **self.enforcement,

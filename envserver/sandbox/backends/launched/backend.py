@@ -1,9 +1,11 @@
 """A backend's folder and cgroups, and the launcher's options for limits."""
 
 import contextlib
+import functools
 import itertools
-import platform
-import re
+import os
+import resource
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -13,10 +15,11 @@ from envserver.sandbox.backends.launched.handle import Storage
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.folders import OwnedFolder
 from envserver.sandbox.limits import SandboxLimits
-from envserver.sandbox.own_cgroups import own_cgroups
+from envserver.sandbox.own_cgroups import UNIFIED, own_cgroups
 from envserver.sandbox.programs import Word
 
 LOW_PRIORITY = 10
+USUAL_PID_MAX = 32768
 GET_CGROUPS = "For cgroups, start under `systemd-run --user --scope -p Delegate=yes`."
 POLLED_MEMORY = Enforcement(
     "polled every 20 ms", "It can be passed briefly, and misses memory that no process maps."
@@ -80,8 +83,17 @@ def released_on_failure(storage: Storage | None) -> Iterator[None]:
         raise
 
 
-def require_linux(oldest: tuple[int, int]) -> None:
-    version = tuple(int(part) for part in re.findall(r"\d+", platform.release())[:2])
-    if platform.system() != "Linux" or version < oldest:
-        here = f"{platform.system()} {platform.release()}"
-        raise SandboxError(f"It needs Linux {oldest[0]}.{oldest[1]} or later, and this is {here}.")
+def require_launcher() -> None:
+    if sys.platform != "linux":
+        raise SandboxError("It needs Linux.")
+
+
+@functools.cache
+def half_of_all_pids() -> int:
+    """The kernel counts all of a user's processes together. The rest are left to the server."""
+    groups = own_cgroups()
+    group = groups.get("pids") or groups.get(UNIFIED)
+    files = [Path("/proc/sys/kernel/pid_max"), *([group / "pids.max"] if group else [])]
+    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    texts.append(str(resource.getrlimit(resource.RLIMIT_NPROC)[0]))
+    return min((int(text) for text in texts if text.isdecimal()), default=USUAL_PID_MAX) // 2

@@ -19,6 +19,8 @@ class Storage:
     def __init__(self, folder: Path, *, kept: bool) -> None:
         self.folder = folder
         self.kept = kept
+        self.copied_bytes = 0.0
+        """Of its files, what came from the image, and so does not count."""
 
     @property
     def files(self) -> Path:
@@ -74,7 +76,7 @@ class LaunchedHandle(SandboxHandle):
     async def disk_bytes(self) -> float:
         if self._storage is None or self._meter is None:
             return 0
-        return await self._meter.measure(self._storage.files)
+        return max(await self._meter.measure(self._storage.files) - self._storage.copied_bytes, 0)
 
     def move_disk(self, folder: Path) -> None:
         assert self._storage is not None

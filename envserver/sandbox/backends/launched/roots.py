@@ -19,13 +19,16 @@ from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.programs import GUEST_PATH, Word
 from envserver.sandbox.threads import Memo
 
-# The first to count processes for each user namespace. It also has all the mounts that we use.
-OLDEST_KERNEL = (5, 14)
 ADVICE = {
+    "opening .*: Permission denied": (
+        "Under root, the interpreter and --data must not lie below another user's 0700 folder."
+    ),
+    "newuidmap|newgidmap": "Check this user's lines in /etc/subuid and /etc/subgid.",
     "overlay": "Put --data on a local disk such as ext4, XFS or btrfs; not NFS or an overlay.",
-    "namespaces|_map|setgroups|mount": (
-        "It needs user namespaces, which Docker's default profile and the sysctls "
-        "user.max_user_namespaces=0 and kernel.apparmor_restrict_unprivileged_userns=1 forbid."
+    "namespaces: No space": "A sysctl user.max_*_namespaces is 0, or has been reached.",
+    "namespaces|_map|setgroups|mounts private": (
+        "It needs user namespaces, which Docker's default profile and the sysctl "
+        "kernel.apparmor_restrict_unprivileged_userns=1 forbid."
     ),
 }
 
@@ -102,23 +105,24 @@ class Roots:
                 options += ["--erofs", erofs, mounted, "--layer", mounted]
             else:
                 options += ["--layer", unpacked(layer, cache)]
-        return Root(prepared.login, [*options, *self._login_options(prepared.login, all_ids=True)])
+        return Root(prepared.login, [*options, *self.login_options(prepared.login, all_ids=True)])
 
     def _of_host(self, root: bool, all_ids: bool) -> Root:
         login = host.ROOT if root else host.AGENT
         # With only its own id, the agent owns all of the generated root already.
         owned = ["--own", login.workdir, "--own", AGENT_HOME] if all_ids and not root else []
-        return Root(login, [*self._host_options, *self._login_options(login, all_ids)], owned)
+        options = ["--layer", self.host.root, *self.host_mount_options]
+        return Root(login, [*options, *self.login_options(login, all_ids)], owned)
 
     @functools.cached_property
-    def _host_options(self) -> list[str]:
-        options = ["--layer", str(self.host.root)]
+    def host_mount_options(self) -> list[str]:
+        options = []
         for mount in self.host.mounts:
             verb = "--bind" if mount.shown else "--hide"
             options += [verb, str(self.host.source(mount)), str(mount.path)]
         return options
 
-    def _login_options(self, login: Login, all_ids: bool) -> list[Word]:
+    def login_options(self, login: Login, all_ids: bool) -> list[Word]:
         ids = host_ids()
         has_all = all_ids and ids.others is not None
         return [

@@ -1,9 +1,7 @@
 """Gives each sandbox a folder, and confines it there."""
 
 import ctypes
-import functools
 import os
-import resource
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -38,7 +36,6 @@ from envserver.sandbox.images.image import (
 from envserver.sandbox.images.packages import variables_with_packages
 from envserver.sandbox.images.store import ImageStore
 from envserver.sandbox.limits import MIB, SandboxLimits
-from envserver.sandbox.own_cgroups import UNIFIED, own_cgroups
 from envserver.sandbox.programs import GUEST, Word, run_program
 from envserver.sandbox.threads import Memo, in_thread
 
@@ -61,6 +58,7 @@ class ProcessBackend(launched.LaunchedBackend):
         *,
         cgroups: Mapping[str, Path] | None = None,
     ) -> None:
+        launched.require_launcher()
         _require_landlock()
         self._access = Access(folder, secrets)
         super().__init__(folder, cgroups)
@@ -96,7 +94,11 @@ class ProcessBackend(launched.LaunchedBackend):
                     *self._access.options,
                     *(("--read", packages) if packages else ()),
                     *self._cgroup_options(name, limits),
-                    *(() if self._has_cgroup("pids") else ("--max-processes", _half_of_all_pids())),
+                    *(
+                        ()
+                        if self._has_cgroup("pids")
+                        else ("--max-processes", launched.half_of_all_pids())
+                    ),
                     *("--guest-read", self._guest, "--", self._guest, "--landlock", 3),
                     *self._polled_limits(limits),
                 ]
@@ -207,14 +209,3 @@ def _require_landlock() -> None:
             "It needs Landlock, which this kernel or container lacks. Add `landlock` to the "
             "kernel's `lsm=` parameter, or use a newer Docker."
         )
-
-
-@functools.cache
-def _half_of_all_pids() -> int:
-    """The kernel counts all of a user's processes together. The rest are left to the server."""
-    groups = own_cgroups()
-    group = groups.get("pids") or groups.get(UNIFIED)
-    files = [Path("/proc/sys/kernel/pid_max"), *([group / "pids.max"] if group else [])]
-    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
-    texts.append(str(resource.getrlimit(resource.RLIMIT_NPROC)[0]))
-    return min(int(text) for text in texts if text.isdecimal()) // 2

@@ -13,7 +13,7 @@ from envserver.sandbox.backend import (
     SandboxHandle,
 )
 from envserver.sandbox.backends.launched import backend as launched
-from envserver.sandbox.backends.launched.roots import OLDEST_KERNEL, Roots, advice_on
+from envserver.sandbox.backends.launched.roots import Roots, advice_on
 from envserver.sandbox.backends.qemu.handle import IDENTITY, MachineHandle, copy_disk
 from envserver.sandbox.backends.qemu.hardware import qemu
 from envserver.sandbox.backends.qemu.machine import DISK, MEMORY, Machine
@@ -43,7 +43,7 @@ class MicrovmBackend(launched.LaunchedBackend):
     starts_slowly = True
 
     def __init__(self, folder: Path, secrets: Sequence[Path], images: ImageStore) -> None:
-        launched.require_linux(OLDEST_KERNEL)
+        launched.require_launcher()
         if platform.machine() != "x86_64":
             raise SandboxError(f"It needs an x86-64 host, and this is {platform.machine()}.")
         qemu()
