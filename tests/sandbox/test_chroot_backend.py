@@ -13,12 +13,20 @@ import pytest
 
 from envserver.sandbox import SandboxError, SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backend import Disk
-from envserver.sandbox.backends.chroot import ChrootBackend, host_tree, trees
+from envserver.sandbox.backends.chroot import ChrootBackend, host_tree, trees, users
 from envserver.sandbox.backends.chroot import backend as chroot
+from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.store import ImageStore
 from tests.images.making import busybox_layer, entry, layer, write_layout
-from tests.sandbox.support import output, root_only
+from tests.sandbox.support import (
+    eventually,
+    host_descendants,
+    host_pids,
+    output,
+    root_only,
+    unique_sleep,
+)
 
 pytestmark = root_only
 
@@ -33,9 +41,24 @@ async def main(folder):
     spec = SandboxSpec(store.use("small"))
     for disk in (None, Disk(folder / "disk")):
         running.append(await start_sandbox(backend, SandboxLimits(), spec=spec, disk=disk))
-        await running[-1].run("echo kept >made; sleep 100 &")
+        await running[-1].run(f"echo kept >made; {sys.argv[2]} &")
     print("up", flush=True)
     await asyncio.sleep(100)
+asyncio.run(main(pathlib.Path(sys.argv[1])))
+"""
+PLAY_AND_PRUNE = """
+import asyncio, os, pathlib, sys
+from envserver.sandbox import SandboxLimits, SandboxSpec, start_sandbox
+from envserver.sandbox.backends.chroot import ChrootBackend
+from envserver.sandbox.images.store import ImageStore
+async def main(folder):
+    store = ImageStore(folder / "store", folder / "cache")
+    backend = ChrootBackend(folder / "data", [], store, cgroups={})
+    spec = SandboxSpec(store.get("small"))
+    async with await start_sandbox(backend, SandboxLimits(), spec=spec) as sandbox:
+        print((await sandbox.run("cat /srv/beside")).text)
+    store.cache.keep_only(())
+    print(os.listdir(folder / "cache"))
 asyncio.run(main(pathlib.Path(sys.argv[1])))
 """
 
@@ -125,8 +148,8 @@ async def _supervisor_of(sandbox):
 
 
 async def test_an_id_that_a_process_has_is_not_taken(start, monkeypatch):
-    user = chroot._new_user()
-    monkeypatch.setattr(chroot, "_new_user", lambda: user)
+    user = users.new_user()
+    monkeypatch.setattr(users, "new_user", lambda: user)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=user, cwd="/") as other:
         with pytest.raises(SandboxError, match="taking a user id that no process has"):
             await start()
@@ -149,15 +172,15 @@ async def test_two_servers_keep_their_sandboxes_apart(start, store, spec, tmp_pa
                 ):
                     assert (await second.run(probe)).exit_code != 0, probe
             user = int(await output(first, "id -u"))
-            monkeypatch.setattr(chroot, "_new_user", lambda: user)
+            monkeypatch.setattr(users, "new_user", lambda: user)
             with pytest.raises(SandboxError, match="taking a user id that no process has"):
                 await start_sandbox(other, SandboxLimits(), spec=spec)
             await output(first, f"kill -0 {pid}; cat /proc/{pid}/environ")
 
 
 async def test_an_id_that_is_used_again_inherits_nothing(start, store, tmp_path, monkeypatch):
-    user, disk = chroot._new_user(), Disk(tmp_path / "disk")
-    monkeypatch.setattr(chroot, "_new_user", lambda: user)
+    user, disk = users.new_user(), Disk(tmp_path / "disk")
+    monkeypatch.setattr(users, "new_user", lambda: user)
     owned = ["find", "/", "-type", "f", "-user", str(user), "-name", "left"]
     async with await start(disk) as first:
         await first.run("for f in $(find / -type d); do touch $f/left; done; setsid sleep 100 &")
@@ -214,7 +237,7 @@ async def test_idle_folders_are_deleted_but_for_one(start, store, backend, monke
 
 
 async def test_what_a_killed_server_borrowed_is_deleted(store, spec, tmp_path):
-    command = [sys.executable, "-c", SERVER, tmp_path]
+    command = [sys.executable, "-c", SERVER, tmp_path, "sleep 100"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout.readline() == b"up\n"
@@ -231,6 +254,97 @@ async def test_what_a_killed_server_borrowed_is_deleted(store, spec, tmp_path):
     store.forget("small")
     store.prune()
     assert list(store.cache.folder.iterdir()) == []
+
+
+def kill_all_at_once(pids):
+    """Stopped first, so that none of them cleans up after another."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
+async def sleepers(sleep, count):
+    def found():
+        pids = {pid for pid in host_pids(sleep) if os.stat(f"/proc/{pid}").st_uid}
+        return len(pids) == count and pids
+
+    return await eventually(found)
+
+
+@pytest.mark.parametrize("by", ["the next server", "a neighbour that resumes"])
+async def test_commands_end_though_their_launchers_were_killed_with_the_server(
+    store, spec, tmp_path, by
+):
+    def open_backend():
+        return contextlib.closing(ChrootBackend(tmp_path / "data", [], store, cgroups={}))
+
+    command = [sys.executable, "-c", SERVER, tmp_path, sleep := unique_sleep()]
+    with open_backend() as neighbour:
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout.readline() == b"up\n"
+                orphans = await sleepers(sleep, 2)
+                kill_all_at_once(host_descendants(server.pid) - orphans)
+            finally:
+                server.kill()
+        assert host_pids(sleep) == orphans
+        if by == "a neighbour that resumes":
+            disk = Disk(tmp_path / "disk")
+            async with await start_sandbox(neighbour, SandboxLimits(), spec=spec, disk=disk):
+                assert len(host_pids(sleep)) == 1
+        with open_backend():
+            assert not host_pids(sleep)
+    assert not os.listdir(tmp_path / "data")
+
+
+async def test_a_close_ends_commands_whose_launcher_was_killed(start, backend):
+    before = host_descendants(os.getpid())
+    async with await start() as sandbox:
+        await sandbox.run(f"{(sleep := unique_sleep())} &")
+        orphans = await sleepers(sleep, 1)
+        kill_all_at_once(host_descendants(os.getpid()) - before - orphans)
+    assert not host_pids(sleep)
+    assert not list(backend.folder.glob("user-*"))
+
+
+async def test_a_dead_servers_id_that_is_in_use_again_is_spared(start, store, tmp_path):
+    async with await start() as sandbox:
+        pid = await output(sandbox, "sleep 100 & printf $!")
+        (dead := tmp_path / "data" / ("0" * 12)).mkdir()
+        users.record_of(int(await output(sandbox, "id -u")), dead).touch()
+        ChrootBackend(tmp_path / "data", [], store, cgroups={}).close()
+        assert not dead.exists()
+        await output(sandbox, f"kill -0 {pid}")
+
+
+async def test_files_do_not_pass_to_an_image_with_other_folders(start, backend, store, tmp_path):
+    """That image's working directory lies behind a link that the first sandbox has made."""
+    (tmp_path / "host/canary").mkdir(parents=True)
+    async with await start(disk := Disk(tmp_path / "disk")) as sandbox:
+        await output(sandbox, f"ln -s {tmp_path}/host link")
+        await backend.copy_layer(disk, tmp_path / "layer", 2**24)
+    layout = write_layout(tmp_path / "other", busybox_layer(), WorkingDir="/srv/app/link/canary")
+    other = SandboxSpec(import_image(store, str(layout), "other"))
+    fork = Disk(tmp_path / "fork", [tmp_path / "layer"])
+    with pytest.raises(ImageError, match="cannot pass to another image or user"):
+        await start_sandbox(backend, SandboxLimits(), spec=other, disk=fork)
+
+
+async def test_a_data_folder_may_come_with_the_containers_image(store, spec, tmp_path):
+    """As after `docker commit`, or a Dockerfile that runs envserver."""
+    with contextlib.closing(ChrootBackend(tmp_path / "data", [], store, cgroups={})) as backend:
+        await (await start_sandbox(backend, SandboxLimits(), spec=spec)).close()
+    assert len(spares(store)) == 1
+    with tempfile.TemporaryDirectory(dir=tmp_path.parent) as top:
+        options = f"lowerdir={tmp_path},upperdir=upper,workdir=work,redirect_dir=off"
+        mount = f"mkdir upper work root; mount -t overlay -o {options} none root && echo mounted"
+        command = ["unshare", "--mount", "sh", "-c", f'{mount} && exec "$@"', "sh"]
+        command += [sys.executable, "-c", PLAY_AND_PRUNE, f"{top}/root"]
+        ended = subprocess.run(command, cwd=top, capture_output=True, text=True)
+    if "mounted" not in ended.stdout:
+        pytest.skip("this host cannot mount an overlay")
+    assert ended.stdout.split() == ["mounted", "beside", "[]"], ended.stderr
 
 
 def test_a_tree_of_the_host_lasts_while_it_is_held_or_lately_used(store, monkeypatch):

@@ -1,6 +1,7 @@
 """The forms that backends make of images on this machine. All can be made again."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import secrets
@@ -59,7 +60,12 @@ class Cache:
                 stack.callback(os.close, lock_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
             # Or a crash could leave it done, with files missing.
             kind = entry.name.partition("-")[2]
-            remove_tree(entry.rename(self.folder / f"deleted{secrets.token_hex(6)}-{kind}"))
+            try:
+                entry = entry.rename(self.folder / f"deleted{secrets.token_hex(6)}-{kind}")
+            except OSError as error:
+                if error.errno != errno.EXDEV:  # it came with the container's own image
+                    raise
+            remove_tree(entry)
 
 
 def _fill(entry: Path, make: Callable[[Path], None]) -> None:

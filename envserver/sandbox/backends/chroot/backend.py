@@ -3,8 +3,6 @@
 import asyncio
 import functools
 import os
-import pwd
-import secrets
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -13,6 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from envserver.sandbox.backend import Disk, Enforcement, LaunchRequest, SandboxHandle, SandboxSpec
+from envserver.sandbox.backends.chroot import users
 from envserver.sandbox.backends.chroot.host_tree import HostTree, delete_idle_host_trees
 from envserver.sandbox.backends.chroot.root import Layout, Root, copy_own_files, own_files
 from envserver.sandbox.backends.chroot.trees import delete_idle_spares, require_devices
@@ -21,11 +20,11 @@ from envserver.sandbox.backends.launched.handle import LaunchedHandle
 from envserver.sandbox.backends.launched.launcher import Launcher
 from envserver.sandbox.backends.launched.loopback import offer_loopback
 from envserver.sandbox.backends.launched.measuring import DiskMeter
-from envserver.sandbox.backends.process.backend import NEEDS_NAMESPACES, has_landlock
+from envserver.sandbox.backends.process.backend import has_landlock
 from envserver.sandbox.blank import BlankWorkdir
 from envserver.sandbox.errors import SandboxError
 from envserver.sandbox.images import host
-from envserver.sandbox.images.flattening import flattened, flattened_packages
+from envserver.sandbox.images.flattening import GET_WRITABLE_IMAGES, flattened, flattened_packages
 from envserver.sandbox.images.host_mounts import is_shown, plan_mounts
 from envserver.sandbox.images.image import WORKDIR, digest_of
 from envserver.sandbox.images.packages import variables_with_packages
@@ -34,8 +33,6 @@ from envserver.sandbox.limits import MIB
 from envserver.sandbox.programs import GUEST, GUEST_PATH, Word
 from envserver.sandbox.threads import Memo, in_thread
 
-# Above those of people, directories, containers and our other backends, and below 2**31.
-USER_IDS = range(2_001_000_000, 2_147_000_000)
 CAPABILITIES = {
     "CHOWN": 0,
     "DAC_OVERRIDE": 1,
@@ -48,6 +45,10 @@ CAPABILITIES = {
 # Descriptors that `launcher/chroot.c` leaves for the guest.
 COMMANDS_RULESET, HOSTS_ROOT = 3, 63
 TIDY_EVERY_S = 60
+NO_ROOT = (
+    "Its images are read-only, so a task must run as an ordinary user, and write only in that "
+    f"user's folders. {GET_WRITABLE_IMAGES}"
+)
 
 
 class ChrootBackend(launched.LaunchedBackend):
@@ -55,7 +56,7 @@ class ChrootBackend(launched.LaunchedBackend):
     isolates = True
     has_read_only_images = True
     capabilities = frozenset({"images", "packages", "file snapshots", "portable snapshots"})
-    remedies = MappingProxyType({"root": NEEDS_NAMESPACES})
+    remedies = MappingProxyType({"root": NO_ROOT})
 
     def __init__(
         self,
@@ -78,7 +79,7 @@ class ChrootBackend(launched.LaunchedBackend):
             require_devices(self.folder)
             self._guest = Path(shutil.copyfile(GUEST, self.folder / "guest"))
             self._guest.chmod(0o755)
-            _require_user_ids(self._guest)
+            users.require_user_ids(self._guest)
         offer_loopback(self)
         self.image_digest = digest_of(f"{host.fingerprint()} chroot".encode())
         self.enforcement = {
@@ -89,20 +90,25 @@ class ChrootBackend(launched.LaunchedBackend):
         }
 
     async def start(self, request: LaunchRequest) -> SandboxHandle:
-        spec, disk, name, user = request.spec, request.disk, self._new_sandbox_name(), _new_user()
+        spec, disk, name = request.spec, request.disk, self._new_sandbox_name()
         key = (spec.image, spec.packages, spec.read_only)
         layout = await self._layouts.get(key, functools.partial(self._layout_for, spec))
         root = Root(disk.folder if disk else self.folder / name, layout, kept=disk is not None)
         history = (disk.layers, disk.was_used) if disk else ((), False)
+        user = users.new_user()
+        records = [users.record_of(user, folder) for folder in (self.folder, root.folder)]
         assembling = in_thread(root.assemble, *history, self._guest, user)
         try:
             await asyncio.shield(assembling)
+            for record in records:
+                record.touch()
             launcher = Launcher(self._options(root, user, name, request))
         except BaseException:
             await asyncio.gather(assembling, return_exceptions=True)
             await in_thread(root.release)
             raise
-        return ChrootHandle(launcher, root, user, self._cgroups.memory_events(name), self._meter)
+        events = self._cgroups.memory_events(name)
+        return ChrootHandle(launcher, root, user, records, events, self._meter)
 
     def prepare_blank(self, disk: Disk) -> BlankWorkdir | None:
         is_empty = not any(mount.path.is_relative_to(WORKDIR) for mount in self._mounts)
@@ -132,6 +138,10 @@ class ChrootBackend(launched.LaunchedBackend):
         super().close()
         self._host_tree.close()
 
+    def _release_leftovers(self, folder: Path) -> None:
+        users.end_recorded_orphans(folder)
+        super()._release_leftovers(folder)
+
     def _layout_for(self, spec: SandboxSpec) -> Layout:
         if spec.image is None:
             image = self._host_tree.get()
@@ -152,7 +162,7 @@ class ChrootBackend(launched.LaunchedBackend):
         return [
             *("--kind", "chroot", "--lock", root.folder, "--root", root.files),
             *("--sockets", root.folder / "sockets"),
-            *("--user", user, "--first-user", USER_IDS.start),
+            *("--user", user, "--first-user", users.USER_IDS.start),
             *(word for path in root.writable for word in ("--folder", path)),
             *(landlock if self._has_landlock else ()),
             *self._cgroup_options(name, limits),
@@ -166,11 +176,18 @@ class ChrootBackend(launched.LaunchedBackend):
 
 class ChrootHandle(LaunchedHandle):
     def __init__(
-        self, launcher: Launcher, root: Root, user: int, events: str | None, meter: DiskMeter
+        self,
+        launcher: Launcher,
+        root: Root,
+        user: int,
+        records: Sequence[Path],
+        events: str | None,
+        meter: DiskMeter,
     ) -> None:
         login = replace(root.layout.login, user=user, group=user)
         super().__init__(launcher, login, root, events, meter)
         self._root = root
+        self._records = records
         self._measure = meter.measure
 
     async def disk_bytes(self) -> float:
@@ -179,16 +196,10 @@ class ChrootHandle(LaunchedHandle):
 
     def _wait_and_delete(self) -> None:
         self._root.is_vacated = self._launcher.wait()
+        if self._root.is_vacated or users.end_orphans({self.login.user}):
+            for record in self._records:
+                record.unlink(missing_ok=True)
         self._root.release()
-
-
-def _new_user() -> int:
-    """The launcher fails if a process has it, and the start is then tried again."""
-    while True:
-        try:
-            pwd.getpwuid(user := secrets.choice(USER_IDS))
-        except KeyError:
-            return user
 
 
 def _require_capabilities() -> None:
@@ -198,13 +209,3 @@ def _require_capabilities() -> None:
     held = int(status.partition("CapEff:")[2].split()[0], 16)
     if missing := [f"CAP_{name}" for name, bit in CAPABILITIES.items() if not held >> bit & 1]:
         raise SandboxError(f"It needs {', '.join(missing)}, which Docker grants by default.")
-
-
-def _require_user_ids(file: Path) -> None:
-    try:
-        for user in (USER_IDS[0], USER_IDS[-1], 0):
-            os.chown(file, user, user)
-    except OSError as error:
-        raise SandboxError(
-            f"It needs the user ids from {USER_IDS[0]} to {USER_IDS[-1]}, which root lacks here."
-        ) from error

@@ -9,16 +9,19 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from envserver.sandbox.backends.chroot.trees import Trees
+from envserver.sandbox.backends.chroot.users import end_recorded_orphans
 from envserver.sandbox.backends.launched.copying import copy_folder
 from envserver.sandbox.backends.launched.handle import Storage
-from envserver.sandbox.errors import LostFilesError, SandboxError
+from envserver.sandbox.errors import ImageError, LostFilesError, SandboxError
 from envserver.sandbox.folders import lock_folder, remove_tree
-from envserver.sandbox.images.flattening import FlatImage
+from envserver.sandbox.images.flattening import GET_WRITABLE_IMAGES, FlatImage
 from envserver.sandbox.images.image import Login
 from envserver.sandbox.programs import GUEST_PATH, LAUNCHER, run_program
 
 FORMAT = 1
 RECORD = "chroot.json"
+# In a layer, the folders that it has. No sandbox can write in /proc.
+LAYER_RECORD = "proc"
 
 
 class Layout:
@@ -62,6 +65,7 @@ class Root(Storage):
         lock = lock_folder(self.folder, fcntl.LOCK_EX)  # a dead server's sandbox may be ending
         try:
             if self.files.exists():
+                end_recorded_orphans(self.folder)
                 self._delete_borrowed()
             elif was_used:
                 raise LostFilesError(f"The sandbox's files in {self.files} have been deleted.")
@@ -89,11 +93,10 @@ class Root(Storage):
     def _fill(self, layers: Sequence[Path]) -> None:
         """Each layer is a whole copy."""
         image, unfinished = self.layout.image, self.folder / "unfinished"
+        source = layers[-1] if layers and _has_files(layers[-1], image.writable) else image.tree
         remove_tree(unfinished)
         _make_folders(unfinished, self.layout.folders)
         for path in image.writable:
-            saved = layers and os.path.lexists(f"{layers[-1]}{path}")
-            source = layers[-1] if saved else image.tree
             _copy(source / path[1:], unfinished / path[1:], sys.maxsize)
         record = {"format": FORMAT, "writable": image.writable, "seed": self.layout.seed_bytes}
         (self.folder / RECORD).write_text(json.dumps(record))
@@ -146,12 +149,29 @@ def copy_own_files(folder: Path, layers: Sequence[Path], layer: Path, max_bytes:
         return 0
     writable, seed_bytes = _read_record(folder)
     _make_folders(layer, _folders_above(writable))
+    (layer / LAYER_RECORD).write_text(json.dumps(sorted(writable)))
     size = 0
     for path in writable:
         # The copy counts a file's bytes and a block more, so up to twice what the meter does.
         room = max_bytes + 2 * seed_bytes - size
         size += _copy(folder / "root" / path[1:], layer / path[1:], room)
     return size
+
+
+def _has_files(layer: Path, writable: Sequence[str]) -> bool:
+    """Under another layout, some would be lost, and a link among them could lead to the host's."""
+    try:
+        if not os.listdir(layer):  # no sandbox had run
+            return False
+        saved = json.loads((layer / LAYER_RECORD).read_text())
+    except (FileNotFoundError, ValueError):
+        raise LostFilesError(f"{layer} is missing or damaged.") from None
+    if saved != sorted(writable):
+        raise ImageError(
+            "Images are read-only here, so a sandbox's files cannot pass to another image or "
+            f"user. {GET_WRITABLE_IMAGES}"
+        )
+    return True
 
 
 def _read_record(folder: Path) -> tuple[list[str], int]:

@@ -6,6 +6,7 @@ a data folder can draw on the same ones, and one that dies leaves no half-used c
 """
 
 import contextlib
+import errno
 import os
 import secrets
 import stat
@@ -63,8 +64,8 @@ class Trees:
         self._spares.mkdir(mode=0o700, exist_ok=True)
         for name in sorted(os.listdir(self._spares), reverse=True):
             with contextlib.suppress(FileNotFoundError):  # another has just taken it
-                os.rename(self._spares / name, location)
-                return True
+                if _move_or_delete(self._spares / name, location):
+                    return True
         return False
 
     def _parts_of(
@@ -88,7 +89,20 @@ def delete_idle_spares(cache: Cache, bin_folder: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             for name in sorted(os.listdir(spares))[:-1]:
                 if is_idle(int(name.partition("-")[0])):
-                    remove_tree((spares / name).rename(bin_folder / name))
+                    _move_or_delete(spares / name, bin_folder / name)
+                    remove_tree(bin_folder / name)
+
+
+def _move_or_delete(spare: Path, location: Path) -> bool:
+    """An overlay cannot move a folder that came with the container's own image."""
+    try:
+        spare.rename(location)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        remove_tree(spare)
+        return False
+    return True
 
 
 def make_device(location: Path, name: str) -> None:

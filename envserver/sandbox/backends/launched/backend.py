@@ -34,7 +34,7 @@ UNCAPPED_CPU = Enforcement("low priority", "Use is not capped.")
 class LaunchedBackend(Backend):
     def __init__(self, folder: Path, cgroups: Mapping[str, Path] | None) -> None:
         self._sandbox_numbers = itertools.count(1)
-        self._owned = OwnedFolder(folder, remove_recorded)
+        self._owned = OwnedFolder(folder, self._release_leftovers)
         self.folder = self._owned.path
         with self._closing_on_failure():
             self._cgroups = Cgroups(own_cgroups() if cgroups is None else cgroups, self.folder)
@@ -43,6 +43,10 @@ class LaunchedBackend(Backend):
         if hasattr(self, "_cgroups"):
             self._cgroups.remove()
         self._owned.remove()
+
+    def _release_leftovers(self, folder: Path) -> None:
+        """What a backend that has died held outside its `folder`."""
+        remove_recorded(folder)
 
     @contextlib.contextmanager
     def _closing_on_failure(self) -> Iterator[None]:
