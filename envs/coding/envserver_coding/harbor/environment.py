@@ -15,7 +15,7 @@ from envserver_coding.harbor.preparing import prepare_step, prepare_task
 from envserver_coding.harbor.rewards import Rewards, joined, may_go_on
 from envserver_coding.harbor.solving import solve_step
 from envserver_coding.harbor.task import TerminalTask
-from envserver_coding.harbor.verifying import Verification
+from envserver_coding.harbor.verifying import Verification, require_verifiers_that_can_run
 
 OUTPUT_OF_A_STEP = 4096
 
@@ -36,6 +36,7 @@ class TerminalTasks(CodingFamily[TerminalTask]):
     state: Progress
 
     async def setup(self) -> None:
+        await require_verifiers_that_can_run(self)
         try:
             problem = await prepare_task(self.sandbox, self.task)
         except FolderError as error:

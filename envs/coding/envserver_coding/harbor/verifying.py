@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from envserver import Environment, GradingError, Sandbox, SandboxBrokenError
+from envserver import Environment, GradingError, Sandbox, SandboxBrokenError, SetupError
 from envserver.toolkit import run_within
 from envserver_coding.archives import UnpackError
 from envserver_coding.harbor.artifacts import carry
@@ -15,6 +15,7 @@ from envserver_coding.harbor.preparing import redo_steps
 from envserver_coding.harbor.rewards import NoRewardError, Rewards, read_rewards
 from envserver_coding.harbor.settings import Artifact
 from envserver_coding.harbor.task import Step, TerminalTask
+from envserver_coding.read_only import GET_WRITABLE_IMAGES, has_read_only_image
 
 ALWAYS_CARRIED = Artifact(source="/logs/artifacts")
 
@@ -25,6 +26,22 @@ class Verdict:
     output: str
     problem: str = ""
     """Why there are no rewards."""
+
+
+async def require_verifiers_that_can_run(environment: Environment[TerminalTask]) -> None:
+    """On a read-only image, so that no episode is played that could not be graded."""
+    task = environment.task
+    others = [step.verifier for step in task.steps if step.verifier.sandbox.image != task.image]
+    if not others or not await has_read_only_image(environment.sandbox):
+        return
+    for verifier in others:
+        if verifier.mode != "separate":
+            raise SetupError(
+                "Images are read-only here, so tests on the agent's files must run as the agent's "
+                f"user. {GET_WRITABLE_IMAGES}"
+            )
+        async with environment.fresh_sandbox(verifier.sandbox):  # fails if it needs root
+            pass
 
 
 class Verification:

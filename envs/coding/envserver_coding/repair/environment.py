@@ -11,6 +11,7 @@ from envserver import Agent, GradingError, Score, SetupError
 from envserver.toolkit import run_in_shell
 from envserver_coding.answers import UnusableSubmissionError, checked_answer
 from envserver_coding.family import CodingFamily
+from envserver_coding.read_only import GET_WRITABLE_IMAGES, has_read_only_image
 from envserver_coding.reading.diffs import diff_in
 from envserver_coding.repair.cheats import CHEATS, WEAKNESSES
 from envserver_coding.repair.diffs import added_text, first_half_of_hunks, paths_in, terminated
@@ -19,7 +20,6 @@ from envserver_coding.repair.task import RepairTask
 from envserver_coding.repair.testing import ACTIVATE, NoRunError, Results, run_tests
 
 IMPORT_FROM_HERE = 'export PYTHONPATH="$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
-IS_READ_ONLY = 'test -n "$ENVSERVER_READ_ONLY_IMAGE"'
 
 # The hashes of the tasks whose own patch has passed on a read-only image.
 _PASS_READ_ONLY: set[int] = set()
@@ -36,7 +36,7 @@ class Repairs(CodingFamily[RepairTask]):
     state: StartingTree
 
     async def setup(self) -> None:
-        if self.task.image and not (await self.sandbox.run(IS_READ_ONLY)).exit_code:
+        if self.task.image and await has_read_only_image(self.sandbox):
             await self._require_tests_that_pass_read_only()
         self.state = StartingTree(id=await lay_out(self.sandbox, self.task))
         await run_in_shell(
@@ -93,8 +93,7 @@ class Repairs(CodingFamily[RepairTask]):
             if key not in _PASS_READ_ONLY and (problem := await self._problem_with_own_patch()):
                 raise SetupError(
                     "Images are read-only here and have no root, so a repair is played only if "
-                    f"its own patch passes its tests. Use a backend with writable images, such as "
-                    f"namespace with overlays. {problem}"
+                    f"its own patch passes its tests. {GET_WRITABLE_IMAGES} {problem}"
                 )
             _PASS_READ_ONLY.add(key)
 
