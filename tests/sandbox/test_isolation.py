@@ -92,6 +92,8 @@ async def can_read(sandbox, path):
 
 @contextlib.contextmanager
 def canary_in(parent, mode=0o644):
+    if os.statvfs(parent).f_flag & os.ST_RDONLY:
+        pytest.skip(f"{parent} is read-only, so it can hold no canary")
     with tempfile.TemporaryDirectory(dir=parent, prefix="envserver-canary-") as folder:
         Path(folder).chmod(0o755)
         canary = Path(folder, "canary")
