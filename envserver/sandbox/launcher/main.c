@@ -40,7 +40,7 @@
 #include "../guest/tree.h"
 #include "launcher.h"
 
-enum { CHANNEL = 0, FIRST_PASSED = 3, CLOSE_RANGE = 436 };
+enum { CHANNEL = 0, FIRST_PASSED = 3, CLOSE_RANGE = 436, LOOK_EVERY_MS = 500 };
 
 static const struct {
     const char *name;
@@ -124,14 +124,29 @@ static int wait_for_exit(void) {
     return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
 
+static bool has_child_ended(void) {
+    siginfo_t ended = {0};
+    return waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) < 0 || ended.si_pid;
+}
+
 // Returns when the child has ended, or after `most_ms` with no news, or when `channel` closes.
 static void wait_for_child(int signals, int channel, int most_ms) {
     struct pollfd events[] = {{.fd = signals, .events = POLLIN}, {.fd = channel, .events = POLLRDHUP}};
     struct signalfd_siginfo unused;
-    for (siginfo_t ended = {0}; waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0;) {
-        if (ended.si_pid || poll(events, 2, most_ms) == 0 || events[1].revents) return;
+    while (!has_child_ended()) {
+        if (poll(events, 2, most_ms) == 0 || events[1].revents) return;
         if (read(signals, &unused, sizeof unused) < 0 && errno != EAGAIN) return;
     }
+}
+
+// An old gVisor tells of a closed socket only when it is used, and the data are the guest's.
+static void wait_for_host_by_trying(int signals) {
+    while (!has_child_ended() && (send(CHANNEL, "", 0, MSG_NOSIGNAL | MSG_DONTWAIT) == 0 || errno == EAGAIN))
+        wait_for_child(signals, -1, LOOK_EVERY_MS);
+    shutdown(CHANNEL, SHUT_WR);
+    char unused[4096];
+    do poll(&(struct pollfd){.fd = CHANNEL, .events = POLLIN}, 1, -1);
+    while (errno = 0, recv(CHANNEL, unused, sizeof unused, MSG_DONTWAIT) > 0 || errno == EAGAIN);
 }
 
 // Returns when the host has closed the channel, or has died.
@@ -141,10 +156,14 @@ static void wait_for_host(void) {
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
     int signals = check(signalfd(-1, &children, SFD_NONBLOCK), "watching the sandbox", "");
-    wait_for_child(signals, CHANNEL, -1);
-    // If the guest died, the host learns it now, and can still ask the cgroups why.
-    shutdown(CHANNEL, SHUT_WR);
-    poll(&(struct pollfd){.fd = CHANNEL, .events = POLLRDHUP}, 1, -1);
+    if (is_missing("POLLRDHUP")) {
+        wait_for_host_by_trying(signals);
+    } else {
+        wait_for_child(signals, CHANNEL, -1);
+        // If the guest died, the host learns it now, and can still ask the cgroups why.
+        shutdown(CHANNEL, SHUT_WR);
+        poll(&(struct pollfd){.fd = CHANNEL, .events = POLLRDHUP}, 1, -1);
+    }
     wait_for_child(signals, -1, number_of("--grace-ms", 0));
 }
 

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -133,6 +134,13 @@ static void call_statx(void) {
     if (errno == EINVAL) check(result, "calling statx", "");
 }
 
+static void see_peer_close(void) {
+    int ends[2];
+    check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "making a socket", "");
+    close(ends[1]);
+    require(poll(&(struct pollfd){.fd = ends[0], .events = POLLRDHUP}, 1, 0), "seeing a socket close");
+}
+
 static void try_mounts(void) {
     name_mounts(hosts_mounts);
     if (!works("CLONE_NEWNS", CLONE_NEWNS, NULL)) return;
@@ -152,6 +160,7 @@ pid_t start_probe(void) {
     works("UTS namespaces", CLONE_NEWUTS, NULL);
     works("cgroup namespaces", CLONE_NEWCGROUP, NULL);
     works("statx", 0, call_statx);
+    works("POLLRDHUP", 0, see_peer_close);
     try_process_counts();
     listen_abstractly();
     if (works("network namespaces", CLONE_NEWNET, NULL))

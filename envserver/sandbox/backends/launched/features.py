@@ -25,6 +25,7 @@ Feature = Literal[
     "cgroup namespaces",
     "process counts",
     "statx",
+    "POLLRDHUP",
 ]
 """What the `namespace` backend can do without. `launcher/probe.c` has the same names."""
 
@@ -72,6 +73,7 @@ _LOSSES_AND_REMEDIES: Mapping[Feature, tuple[str, str]] = {
     "cgroup namespaces": ("Sandboxes see the names of the host's cgroups.", _raise_limit("cgroup")),
     "process counts": ("", "Use Linux 5.14 or later."),
     "statx": ("", _NEWER_GVISOR),
+    "POLLRDHUP": ("", _NEWER_GVISOR),
 }
 _APPARMOR = "the sysctl kernel.apparmor_restrict_unprivileged_userns=1"
 _NEEDED = {
