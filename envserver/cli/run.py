@@ -51,12 +51,18 @@ CurriculumFile = Annotated[
         metavar="FILE",
     ),
 ]
+RunName = Annotated[
+    str | None,
+    # No variable sets it, or runs would be mixed under one name.
+    typer.Option("--name", help="The run's name, for `lake compare`.", metavar="NAME"),
+]
 Fresh = Annotated[bool, policies.model_option("--fresh", "Do not continue an interrupted run.")]
 
 
 def run(
     name: options.EnvironmentName,
     policy_name: policies.PolicyName = "oracle",
+    run_name: RunName = None,
     count: options.Count = None,
     group: Annotated[int, option("--group", "Episodes for each task.", min=1)] = 1,
     task_ids: options.TaskIds = None,
@@ -173,6 +179,7 @@ def run(
                 retries,
                 (name, url),
                 vary_tools,
+                run_name,
             )
             progress = None
             if continues:
@@ -181,9 +188,15 @@ def run(
                 progress = Progress(
                     _file_of(planned, data), planned.fingerprint, version, fresh=fresh
                 )
-            started = time.monotonic()
+            played_split, started = await selection.split_on(connect()), time.monotonic()
             groups = await _play(planned, progress)
-            return summarize(groups, time.monotonic() - started, backend_name)
+            return summarize(
+                groups,
+                run=planned.label(progress),
+                split=played_split,
+                seconds=time.monotonic() - started,
+                backend=backend_name,
+            )
 
     summary = run_until_stopped(play_all())
     if as_json:

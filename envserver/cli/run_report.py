@@ -25,6 +25,8 @@ def print_summary(summary: Summary) -> None:
     say(f"CPU in sandboxes: {summary.cpu_s:.1f} s.")
     for hint in summary.hints:
         say(hint)
+    split = f", on the split {summary.split}" if summary.split else ""
+    say(f"This is the run {summary.run}{split}.")
     say("`envserver show TRAJECTORY` shows an episode.")
 
 

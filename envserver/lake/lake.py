@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from envserver.journal import Journal
 from envserver.lake import reports
+from envserver.lake.comparing import compare
 from envserver.lake.errors import LakeError, require_type
 from envserver.lake.export.exporting import export
 from envserver.lake.export.source import Options, Source
@@ -102,6 +103,12 @@ class Lake:
         for key in keys:
             require_type("by", key, str, "a name or a list of names")
         return reports.report(self._tables, name, attempts(where), keys, _bounded(limit))
+
+    def compare(self, a: str, b: str, where: Filter | None = None) -> Rows:
+        """Run `b` less run `a`, paired by task: first the whole, then each task that changed."""
+        for name, run in (("a", a), ("b", b)):
+            require_type(name, run, str, "a run's name")
+        return compare(self._tables, a, b, attempts(where))
 
     def export(
         self,

@@ -37,6 +37,7 @@ async def rollouts(
     group: int = 1,
     seed: int = 0,
     vary_tools: bool = False,
+    name: str | None = None,
     concurrency: int = CONCURRENCY,
     retries: int = RETRIES,
     curriculum: Curriculum | None = None,
@@ -50,6 +51,7 @@ async def rollouts(
         url, token, tasks, trust_tasks: As for `Env`. With no URL, a private server is used.
         task_ids, split, level, count: Which tasks. By default, all of the first split.
         vary_tools: Whether each group sees the tools under other names, and perhaps other tools.
+        name: The run's name in the lake. By default it gets a random one.
         concurrency: Episodes at a time.
         retries: How often an unscored episode is played again.
         curriculum: Draws each group's task as it starts. `count` is then the number of groups.
@@ -72,7 +74,9 @@ async def rollouts(
     if isinstance(own, Path) and own.is_file() and (is_old or own.stat().st_size <= SMALL_BYTES):
         own = own.read_bytes()
     grading = (environment, own)
-    run = Run(connect, model, plan, selection, group, concurrency, retries, grading, vary_tools)
+    run = Run(
+        connect, model, plan, selection, group, concurrency, retries, grading, vary_tools, name
+    )
     file = None
     if progress:
         version = await server._grading_version() if url or isinstance(own, Path | str) else None

@@ -44,7 +44,8 @@ class Run:
     grading: object
     """What else decides the rewards: the environment, its tests and limits, or its server."""
     vary_tools: bool = False
-    _name: str = field(default_factory=lambda: secrets.token_hex(6))
+    name: str | None = None
+    _id: str = field(default_factory=lambda: secrets.token_hex(6))
     _failures_in_a_row: int = 0
     _has_warned: bool = False
 
@@ -52,9 +53,15 @@ class Run:
     def fingerprint(self) -> str:
         settings = [self.policy.labels, self.plan, self.selection, self.group, self.grading]
         settings += ["vary_tools"] * self.vary_tools
+        # Two checkpoints behind one address may differ only in the names of their runs.
+        settings += [{"name": self.name}] * bool(self.name)
         # Which tasks are skipped as broken may change while it is interrupted.
         described = to_json(settings, bytes_mode="hex", exclude={1: {"numbers", "large"}})
         return hashlib.sha256(described).hexdigest()[:16]
+
+    def label(self, progress: Progress | None) -> str:
+        """What the lake knows it by. A continued run keeps the id that it began with."""
+        return self.name or (progress.run if progress else self._id)
 
     async def groups(self, progress: Progress | None = None) -> AsyncGenerator[list[Rollout]]:
         """Each task's rollouts, once all have ended. A slow episode holds up only its group."""
@@ -116,10 +123,9 @@ class Run:
                 )
                 if attempt not in earlier:
                     keep(None)
-            run = progress.run if progress else self._name
             labels = {
                 **self.policy.labels,
-                "run": run,
+                "run": self.label(progress),
                 "group": slot // self.group,
                 "attempt": attempt,
             }

@@ -40,6 +40,10 @@ class Selection:
             raise UnknownTaskError(f"No task is of level {self.level}.")
         return resets
 
+    async def split_on(self, server: AsyncEnv) -> str | None:
+        """None for tasks that are only named, since they may be of several."""
+        return self.split if self.split or self.task_ids else (await server.splits())[0]
+
     async def large_split_on(self, server: AsyncEnv) -> LargeSplit | None:
         """None if it names its tasks, or if they are few enough to be listed."""
         if self.task_ids:

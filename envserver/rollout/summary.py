@@ -1,14 +1,13 @@
 """Sums up a run. Unscored episodes are counted, and left out of every mean."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from envserver.lake.estimates import PassRate, ks_up_to, pass_at
 from envserver.rollout.policy import Rollout
 from envserver_protocol.replies import Status
 
-Z_95 = 1.96
 CALLS_IN_TEXT = (
     "Replies with a tool call left in the text: {}. Start the endpoint with the model's "
     "--tool-call-parser, and vLLM also with --enable-auto-tool-choice."
@@ -38,15 +37,11 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class PassRate:
-    k: int
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class Summary:
+    run: str
+    """Its label in the lake."""
+    split: str | None
+    """None if the tasks were chosen by their ids alone."""
     episodes: int
     mean_reward: float | None
     unscored: int
@@ -84,22 +79,31 @@ def outcome_of(rollout: Rollout) -> Outcome:
     )
 
 
-def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str | None) -> Summary:
+def summarize(
+    groups: Sequence[Sequence[Outcome]],
+    *,
+    run: str,
+    split: str | None,
+    seconds: float,
+    backend: str | None,
+) -> Summary:
     outcomes = [outcome for group in groups for outcome in group]
     rewards = [each.reward for each in outcomes if each.reward is not None]
     scored = [[each.success for each in group if each.reward is not None] for group in groups]
-    size = max(map(len, groups))
-    ks = sorted({size, *(2**power for power in range(size.bit_length()))})
+    tallies = [(len(successes), sum(successes)) for successes in scored]
+    ks = ks_up_to(max(map(len, groups)))
     calls_in_text = sum(outcome.calls_in_text for outcome in outcomes)
     cut_replies = sum(outcome.cut_replies for outcome in outcomes)
     faults = [(CALLS_IN_TEXT, calls_in_text), (CUT_REPLIES, cut_replies)]
     return Summary(
+        run=run,
+        split=split,
         episodes=len(outcomes),
         mean_reward=statistics.fmean(rewards) if rewards else None,
         unscored=len(outcomes) - len(rewards),
         broken_tasks=sorted({each.task_id for each in outcomes if each.broken_task}),
         seconds=seconds,
-        pass_at_k=[rate for k in ks if (rate := pass_at(k, scored))],
+        pass_at_k=[rate for k in ks if (rate := pass_at(k, tallies))],
         prompt_tokens=sum(outcome.prompt_tokens for outcome in outcomes),
         completion_tokens=sum(outcome.completion_tokens for outcome in outcomes),
         cpu_s=sum(outcome.cpu_s for outcome in outcomes),
@@ -109,22 +113,3 @@ def summarize(groups: Sequence[Sequence[Outcome]], seconds: float, backend: str 
         hints=[hint.format(count) for hint, count in faults if count],
         outcomes=outcomes,
     )
-
-
-def pass_at(k: int, successes_by_task: Sequence[Sequence[bool]]) -> PassRate | None:
-    """The chance that one of k tries succeeds, over the tasks that have k scored episodes.
-
-    The interval is Wilson's, with a task as one trial, since the episodes of one task are alike.
-    That errs on the wide side, and unlike a bootstrap it stays open when every task passes.
-    """
-    chances = [
-        1 - math.comb(len(successes) - sum(successes), k) / math.comb(len(successes), k)
-        for successes in successes_by_task
-        if len(successes) >= k
-    ]
-    if not chances:
-        return None
-    rate, weight = statistics.fmean(chances), Z_95**2 / len(chances)
-    middle = (rate + weight / 2) / (1 + weight)
-    spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
-    return PassRate(k, rate, max(0.0, middle - spread), min(1.0, middle + spread))

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from envserver.lake import Filter
 from tests.command_line import run_envserver
 from tests.lake.planted import COIN_TOSSES
@@ -66,3 +68,13 @@ def test_tools_and_kinds_that_are_seldom_exercised_are_named(lake):
     seldom = {(row["what"], row["name"]) for row in lake.report("coverage") if row["seldom"]}
     assert seldom >= {("tool", "edit_file"), ("tool", "terminal"), ("task kind", "held-out")}
     assert not seldom & {("tool", "bash"), ("task kind", "plain")}
+
+
+def test_pass_at_k_is_a_mean_over_tasks_up_to_their_usual_number_of_tries(lake):
+    chosen = Filter(where="task_id IN ('hard', 'impossible', 'broken', 'held-out')")
+    (whole,) = lake.report("rewards", chosen)
+    rates = {name: rate for name, rate in whole.items() if "@" in name}
+    assert rates == pytest.approx({"pass@1": 1.2 / 3, "pass@2": 0.4 / 2, "pass@4": 0.8 / 2})
+    by_task = {row["task"]: row for row in lake.report("rewards", chosen, by="task")}
+    assert [row["pass@5"] for row in by_task.values()] == [None, 1, None, None]
+    assert (by_task["broken"]["pass@1"], by_task["held-out"]["pass@1"]) == (None, 1)

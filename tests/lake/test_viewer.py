@@ -52,6 +52,13 @@ def test_a_walk_from_a_run_to_its_failures_its_episodes_and_the_live_ones(plante
         expect(run.locator("circle")).to_have_count(4)
         expect(run).to_contain_text("step 3")
 
+        page.get_by_label("Run A").select_option("first")
+        page.get_by_label("Run B").select_option("second")
+        page.get_by_role("button", name="Compare by task").click()
+        expect(page.locator(".figures")).to_contain_text("+1.000 difference")
+        page.get_by_role("row").filter(has_text="plain/1").get_by_role("link").last.click()
+        expect(page.get_by_role("heading", name="2 episodes")).to_be_visible()
+
         follow("Failures")
         follow("ModuleNotFoundError")
         expect(page.get_by_role("heading", name="4 episodes")).to_be_visible()
@@ -119,6 +126,8 @@ def test_an_address_cannot_carry_sql_and_a_bad_one_gets_the_cause(planted):
             "episodes?min_reward=high": "min_reward",
             "episode?id=../../canary": "has no trajectory",
             "compare?a=last": "Choose two",
+            "comparison?a=first": "Choose two runs",
+            "comparison?a=first&b=' OR true --": "There is no run",
         }.items():
             response = http.get(address)
             assert (response.status_code, cause in response.text) == (400, True)

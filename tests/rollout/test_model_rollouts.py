@@ -10,7 +10,6 @@ import pytest
 
 from envserver.lake.location import open_journal
 from envserver.rollout import ChatModel, rollouts
-from envserver.rollout.summary import pass_at
 from envserver_protocol.errors import EnvserverError
 from tests.command_line import ENVSERVER, run_envserver, served, variables
 from tests.leftovers import wait_for
@@ -329,14 +328,3 @@ def test_a_model_that_is_down_gets_one_line(url, tmp_path):
     (line,) = result.stderr.splitlines()
     assert "No model answers" in line
     assert "secret" not in line
-
-
-def test_pass_at_k_matches_counting_and_wilsons_table():
-    rewards = [1, 0, 0, 0, 1]
-    pairs = list(itertools.combinations(rewards, 2))
-    assert pass_at(2, [rewards, [1]]).value == pytest.approx(
-        sum(1 in p for p in pairs) / len(pairs)
-    )
-    rate = pass_at(1, [[1]] * 8 + [[0]] * 2)
-    assert (rate.low, rate.high) == pytest.approx((0.4902, 0.9433), abs=1e-4)
-    assert pass_at(2, [[1]]) is None

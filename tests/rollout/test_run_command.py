@@ -137,3 +137,12 @@ def test_a_run_does_not_go_on_after_another_servers_tests_changed(run, model, tm
         model.answer = lambda request: ANSWER
         assert "tests or rewards have changed" in run(on=on).stderr
         assert "mean reward 0.000" in run("--fresh", on=on).stdout
+
+
+def test_a_run_is_continued_only_under_its_own_name(run, model):
+    model.answer = until_broke(ANSWER)
+    assert run("--name=before").returncode == 2
+    model.answer = lambda request: completion({"content": "def f(): return 2"})
+    assert json.loads(run("--name=after", "--json").stdout)["mean_reward"] == 0
+    continued = json.loads(run("--name=before", "--json").stdout)
+    assert (continued["run"], continued["mean_reward"]) == ("before", pytest.approx(1 / 3))

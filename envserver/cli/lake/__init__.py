@@ -2,12 +2,12 @@
 
 import typer
 
-from envserver.cli.lake import amend, export, query, upkeep, view
+from envserver.cli.lake import amend, compare, export, query, upkeep, view
 
 lake = typer.Typer(no_args_is_help=True, help="Search, analyse and export finished episodes.")
 lake.command("list")(query.list_)
 for command in (
-    *(query.search, query.sql, query.report, view.view, export.export),
+    *(query.search, query.sql, query.report, compare.compare, view.view, export.export),
     *(amend.regrade, amend.relabel, upkeep.compact, upkeep.prune),
 ):
     lake.command()(command)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from envserver.server.viewer.contents import Contents
 
 PATH = "/web/lake"
-PAGES = ("runs", "episodes", "episode", "compare", "failures", "findings", "live")
+PAGES = ("runs", "comparison", "episodes", "episode", "compare", "failures", "findings", "live")
 STATIC = static_files(Path(__file__).parent)
 CLOSED = "The viewer shows graders' output, so a public server offers it only with --token."
 _IMAGE = re.compile(r"([0-9a-f]{64})\.(png|jpeg)")

@@ -35,6 +35,16 @@ class Contents:
     def runs(self, query: Query) -> Values:
         return {"runs": runs_of(self.lake, attempts(_filter_of(query)))}
 
+    def comparison(self, query: Query) -> Values:
+        if not query.keys() >= {"a", "b"}:
+            raise LakeError("Choose two runs in the list: one as A, and one as B.")
+        whole, *changed = self.lake.compare(query["a"], query["b"], _filter_of(query))
+        return {
+            "whole": whole,
+            "worse": [row for row in changed if row["worse"]][:ROWS_A_PAGE],
+            "better": [row for row in reversed(changed) if row["better"]][:ROWS_A_PAGE],
+        }
+
     def episodes(self, query: Query) -> Values:
         wanted, page = _filter_of(query), _page_of(query)
         start, found = (page - 1) * ROWS_A_PAGE, None

@@ -18,6 +18,10 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.3g}"
 
 
+def signed(value: float) -> str:
+    return f"{value:+.3f}"
+
+
 def percent(share: float | None) -> str:
     return number(None) if share is None else f"{share:.0%}"
 
@@ -37,5 +41,5 @@ def link(page: str, /, *given: dict[str, object], **more: object) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (number, percent, moment, text, link)
+    each.__name__: each for each in (number, signed, percent, moment, text, link)
 }
