@@ -3,6 +3,7 @@
 from envserver.environment.agent import Agent
 from envserver.environment.base import Environment, SharedSandbox
 from envserver.environment.errors import GradingError, SetupError, ToolError
+from envserver.environment.route import Route, RouteSandboxes
 from envserver.environment.score import Score
 from envserver.environment.task import Task, TaskQuery
 from envserver.environment.tools import tool
@@ -28,6 +29,8 @@ __all__ = [
     "ImageRecipe",
     "Process",
     "PythonProgram",
+    "Route",
+    "RouteSandboxes",
     "Row",
     "Sandbox",
     "SandboxBrokenError",

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from envserver.environment.agent import Agent, Script
 from envserver.environment.errors import DefinitionError
+from envserver.environment.route import Route
 from envserver.environment.score import RewardRange, Score, is_range
 from envserver.environment.task import Task, TaskQuery
 from envserver.environment.user_model import UserModel, reads_user_model
@@ -80,6 +81,8 @@ class Environment(ABC, Generic[TaskT]):
     families: ClassVar[Mapping[type[Task], type["Environment[Any]"]]] = {}
     """Other classes that play its tasks, by the tasks' type. Their tools join its own, and a task
     offers those of the class that plays it."""
+    routes: ClassVar[Mapping[str, Route]] = {}
+    """More HTTP routes, by path. A public server does not offer them."""
     needs_user_model: ClassVar[bool | None] = None
     """Whether it is refused without one. By default, if one of its methods reads `user_model`."""
     restore: ClassVar[Literal["state", "replay"]] = "state"

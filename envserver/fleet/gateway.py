@@ -14,14 +14,14 @@ from starlette.websockets import WebSocket
 
 from envserver.episodes.limits import Limits
 from envserver.fleet.queue import Queue
-from envserver.fleet.requests import Forwarding, client_of, unless_client_leaves
+from envserver.fleet.requests import Forwarding, client_of
 from envserver.fleet.roster import Roster
 from envserver.fleet.routing import Router, with_retries
 from envserver.fleet.sockets import proxy_websocket
 from envserver.fleet.transport import Transport
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
-from envserver.server.messages import parse_message, read_body
+from envserver.server.messages import parse_message, read_body, unless_client_leaves
 from envserver.server.metrics import TOTALS, metrics_of
 from envserver.server.refusals import RefusalError, refusal_for
 from envserver.server.serving import READABLE_TIMES_THE_LIMIT, running

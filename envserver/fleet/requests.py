@@ -1,19 +1,18 @@
 """Forwards an HTTP request to the member that has its episode."""
 
-import asyncio
 import contextlib
-from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import from_json
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
 from envserver.episodes.errors import UnavailableError
 from envserver.fleet.roster import Member, MemberLostError
 from envserver.fleet.routing import Router, with_retries
 from envserver.fleet.transport import Answer, NotReachedError
+from envserver.server.messages import unless_client_leaves
 from envserver.server.refusals import RefusalError
 from envserver.server.standard_mcp import SESSION_HEADER
 from envserver.server.stateless_mcp import METHOD_HEADER, NAME_HEADER, VERSION_HEADER
@@ -24,8 +23,6 @@ PASSED_ON = ("content-type", "accept", *MCP_HEADERS, "range", "if-none-match")
 NOT_PASSED_BACK = ("content-length", "transfer-encoding", "connection", "date", "server")
 STARTING_METHODS = ("initialize", "openenv/session/create", "tools/call")
 
-T = TypeVar("T")
-
 
 def client_of(connection: HTTPConnection) -> str:
     return connection.client.host if connection.client else ""
@@ -34,19 +31,6 @@ def client_of(connection: HTTPConnection) -> str:
 def target_of(connection: HTTPConnection) -> str:
     query = connection.scope["query_string"]
     return bytes(connection.scope["raw_path"] + (b"?" + query if query else b"")).decode("latin-1")
-
-
-async def unless_client_leaves(request: Request, work: Awaitable[T]) -> T:
-    """After its body has been read."""
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise ClientDisconnect
-        return working.result()
-    finally:
-        working.cancel()
-        leaving.cancel()
 
 
 class Forwarding:

@@ -16,6 +16,7 @@ from envserver.server.episode_routes import episode_routes
 from envserver.server.mcp import mcp_routes
 from envserver.server.member_routes import member_routes
 from envserver.server.metrics import metrics_routes
+from envserver.server.own_routes import own_routes
 from envserver.server.playground import playground_routes
 from envserver.server.refusals import RefusalError, refusal_for
 from envserver.server.task_routes import task_routes
@@ -62,6 +63,7 @@ def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
     app.state.limits = sessions.manager.limits
     app.include_router(websocket_routes(sessions))
     app.include_router(episode_routes(sessions))
+    app.include_router(own_routes(sessions))
     app.include_router(mcp_routes(sessions))
     app.include_router(metrics_routes(sessions.manager))
     app.include_router(description_routes(sessions, names))

@@ -1,14 +1,18 @@
 """Reads JSON from clients the same way on every route: bounded, and with clear refusals."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
+from starlette.requests import ClientDisconnect
 
 from envserver.sandbox.limits import MIB
 from envserver.server.refusals import RefusalError
+
+T = TypeVar("T")
 
 
 def parse_message(message: str | bytes, limit_mb: int) -> Any:
@@ -29,6 +33,19 @@ async def read_body(request: Request, limit_mb: int) -> bytes:
         if len(body) > limit_mb * MIB:
             raise _too_large(limit_mb)
     return bytes(body)
+
+
+async def unless_client_leaves(request: Request, work: Awaitable[T]) -> T:
+    """After its body has been read."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
 
 
 class JsonRoute(APIRoute):

@@ -29,6 +29,7 @@ CONNECTIONS_AN_EPISODE = 4
 SHORTEST_KEY = 20
 # These reach other people's episodes.
 CLOSED_ROUTES = ("/supersede",)
+CLOSED = "A public server does not offer this route."
 FORGET_PAST = 10_000
 # What the least file takes. It is added for each episode and each shared address.
 FILE_BYTES = 4 * KIB
@@ -105,6 +106,10 @@ class Quotas(Admission):
 
     def playing(self, episode: Episode) -> None:
         self._meter(episode)
+
+    def check_own_route(self) -> None:
+        if self._is_open_to_all:
+            raise RefusalError("FORBIDDEN", 403, CLOSED)
 
     def sharing(self) -> None:
         account = _calling.get().account
@@ -206,7 +211,7 @@ class Quotas(Admission):
 
     def _refusal(self, client: _Client, path: str) -> RefusalError | None:
         if path.endswith(CLOSED_ROUTES):
-            return RefusalError("FORBIDDEN", 403, "A public server does not offer this route.")
+            return RefusalError("FORBIDDEN", 403, CLOSED)
         most_connections = self._limits.client_episodes * CONNECTIONS_AN_EPISODE
         if client.connections >= most_connections:
             message = f"You have {most_connections} connections open (client_episodes)."

@@ -6,11 +6,12 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from envserver import CompletedCommand, Process, Sandbox
+from envserver import Call, CompletedCommand, Process, Sandbox
 
 POLLS, QUICKEST_POLL_S, SLOWEST_POLL_S = 50, 0.05, 1.0
 # A large input or output on its way is progress. A trickle is not.
 PROGRESS_BYTES = 64 * 1024
+MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 ERRORS_KEPT_BYTES = 32 * 1024
 
 
@@ -43,11 +44,22 @@ async def run_within(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     cwd: str = ".",
-    max_bytes: int = 16 * 1024 * 1024,
+    max_bytes: int = MAX_OUTPUT_BYTES,
 ) -> TimedRun:
     """The sandbox's CPU time counts, and the time in which nothing there wants a CPU."""
     clock = _Clock(sandbox, limit_s, (await sandbox.usage()).cpu_s)
     process = await sandbox.spawn(command, env=env, cwd=cwd)
+    return await _finish(process, clock, stdin, max_bytes)
+
+
+async def call_within(
+    call: Call, limit_s: float, *, stdin: bytes = b"", max_bytes: int = MAX_OUTPUT_BYTES
+) -> TimedRun:
+    """As `run_within`, for a function call that has just been started."""
+    return await _finish(call.process, _Clock(call, limit_s, 0), stdin, max_bytes)
+
+
+async def _finish(process: Process, clock: "_Clock", stdin: bytes, max_bytes: int) -> TimedRun:
     pipes = _Pipes(process, max_bytes)
     feeding, reading = asyncio.create_task(pipes.feed(stdin)), asyncio.create_task(pipes.read())
     try:
@@ -56,13 +68,13 @@ async def run_within(
             timed_out = await clock.has_run_out(pipes.moved_bytes // PROGRESS_BYTES)
         if timed_out or pipes.output_exceeded:
             process.kill()
-        result = await process.wait(sandbox.limits.frozen_s)
+        result = await process.wait(clock.limits.frozen_s)
     finally:
         feeding.cancel()
         reading.cancel()
         process.close()
         await asyncio.gather(feeding, reading, return_exceptions=True)
-    timed_out |= result.cpu_s > limit_s * max(sandbox.limits.cpus, 1)
+    timed_out |= result.cpu_s > clock.limit_s * max(clock.limits.cpus, 1)
     return TimedRun(result, bytes(pipes.output), timed_out, pipes.output_exceeded)
 
 
@@ -92,7 +104,9 @@ class _Pipes:
 
 
 class _Clock:
-    def __init__(self, sandbox: Sandbox, limit_s: float, cpu_s: float) -> None:
+    def __init__(self, sandbox: Sandbox | Call, limit_s: float, cpu_s: float) -> None:
+        self.limits = sandbox.limits
+        self.limit_s = limit_s
         self.poll_s = min(max(limit_s / POLLS, QUICKEST_POLL_S), SLOWEST_POLL_S)
         self._sandbox = sandbox
         self._left_s = limit_s
@@ -103,7 +117,7 @@ class _Clock:
     async def has_run_out(self, progress: int) -> bool:
         usage = await self._sandbox.usage()
         # By steps, since the kernel forgets the time of children whose parent ignores SIGCHLD.
-        spent_s = max(usage.cpu_s - self._cpu_s, 0) / max(self._sandbox.limits.cpus, 1)
+        spent_s = max(usage.cpu_s - self._cpu_s, 0) / max(self.limits.cpus, 1)
         is_stalled = not usage.runnable and progress == self._idle_at
         self._left_s -= max(spent_s, self.poll_s if is_stalled else 0)
         self._cpu_s, self._idle_at = usage.cpu_s, None if usage.runnable else progress

@@ -17,6 +17,7 @@ from envserver_coding.programs.environment import Programs
 from envserver_coding.programs.task import ProgramTask
 from envserver_coding.repair.environment import Repairs
 from envserver_coding.repair.task import RepairTask
+from envserver_coding.run_code import RUN_CODE
 
 SETS = Path(__file__).parent / "task_sets"
 
@@ -34,6 +35,7 @@ class Coding(Functions):
         TerminalTask: TerminalTasks,
         KernelTask: Kernels,
     }
+    routes = {"/run_code": RUN_CODE}  # noqa: RUF012
     task_sets = {  # noqa: RUF012
         "terminal": SETS / "terminal",
         "repair": SETS / "repair" / "tasks.toml",

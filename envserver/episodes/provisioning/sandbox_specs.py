@@ -130,6 +130,12 @@ class SandboxSpecs:
             packages=self.images.use(packages) if packages else None,
         )
 
+    async def spec_without_episode(self, loaded: LoadedEnvironment, task: Task) -> SandboxSpec:
+        digest = await self.packages_for(loaded, task)
+        packages = self.images.use(digest) if digest else None
+        limits = self._limits.with_requested(task.limits)
+        return self._spec_of(task, await self._image_of(task), packages, limits)
+
     async def close(self) -> None:
         await self._recipes.close()
 

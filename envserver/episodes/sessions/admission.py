@@ -22,6 +22,9 @@ class Admission:
     def playing(self, episode: Episode) -> None:
         """The client has taken up an episode that began earlier."""
 
+    def check_own_route(self) -> None:
+        """Before a route of the environment's own, whose sandboxes belong to no episode."""
+
     def sharing(self) -> None:
         """Before an episode gets another address."""
 

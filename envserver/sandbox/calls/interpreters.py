@@ -26,6 +26,7 @@ class Call:
     def __init__(self, process: Process, sandbox: Sandbox, start_cpu_s: float | None) -> None:
         """`start_cpu_s` is what a new interpreter took to start. A fork has None."""
         self.process = process
+        self.limits = sandbox.limits
         self._sandbox = sandbox
         self._start_cpu_s = start_cpu_s
         self._is_kept = False

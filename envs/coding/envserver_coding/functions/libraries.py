@@ -46,7 +46,7 @@ PACKAGES = {name: name for name in _SAME_NAME.split()} | {
 
 # Each distinct list becomes a layer of its own. So a task that needs one of the large packages gets
 # them all, with the small ones that go with them, or that they import only when they are used.
-_LARGE = {"matplotlib", "pandas", "scikit-learn", "scipy", "seaborn", "statsmodels"}
+LARGE = {"matplotlib", "pandas", "scikit-learn", "scipy", "seaborn", "statsmodels"}
 _WITH_LARGE = """
     beautifulsoup4 faker folium geopy holidays lxml nltk numpy openpyxl pillow psutil pyquery pytz
     python-dateutil regex requests sympy textblob texttable wordcloud xlrd xlwt
@@ -110,8 +110,8 @@ def packages_for(libraries: Collection[str], *, as_of_2023: bool = False) -> tup
     """For `Task.packages`. All of the libraries must be in `PACKAGES`."""
     names = {PACKAGES[library] for library in libraries}
     names |= {_ALSO_NEEDED[name] for name in names & _ALSO_NEEDED.keys()}
-    if names & _LARGE:
-        names.update(_LARGE, _WITH_LARGE.split())
+    if names & LARGE:
+        names.update(LARGE, _WITH_LARGE.split())
     bounds = _BOUNDS_OF_2023 if as_of_2023 and sys.version_info < (3, 13) else {}
     return tuple(name + bounds.get(name, "") for name in sorted(names))
 

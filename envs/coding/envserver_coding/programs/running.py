@@ -13,7 +13,7 @@ MIB = 1024 * 1024
 STDIN_FILE = ".stdin"
 _LAUNCHER_FILE = ".launcher.py"
 # Contest programs recurse deeply.
-_LARGE_STACK = "ulimit -s 262144 2>/dev/null"
+LARGE_STACK = "ulimit -s 262144 2>/dev/null"
 _VARIABLES = {
     "ONLINE_JUDGE": "true",
     "PYTHONHASHSEED": "0",
@@ -53,7 +53,7 @@ async def run(
     await sandbox.write_file(STDIN_FILE, stdin.encode(errors="replace"))
     ended = await run_within(
         sandbox,
-        ["sh", "-c", f"{_LARGE_STACK}; exec {command} <{STDIN_FILE}"],
+        ["sh", "-c", f"{LARGE_STACK}; exec {command} <{STDIN_FILE}"],
         limit_s,
         env=_VARIABLES | {"MEMORY_MB": str(memory_mb)},
         max_bytes=most_bytes,
