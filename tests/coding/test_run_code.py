@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from tests.command_line import served
+from tests.leftovers import wait_for
 from tests.programs import need_program
-from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 

@@ -42,7 +42,7 @@ def _read(size: int) -> bytes:
 
 
 def _show(error: BaseException, source: bytes) -> None:
-    lines = source.decode(errors="replace").splitlines(keepends=True)
+    lines = [f"{line}\n" for line in source.decode(errors="replace").split("\n")]
     linecache.cache[FILE] = (len(source), None, lines, FILE)
     below_ours = error.__traceback__ and error.__traceback__.tb_next
     traceback.print_exception(type(error), error, below_ours)
