@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psutil
 import pytest
+import sandbox_fusion
 
 from tests.command_line import served
 from tests.leftovers import wait_for
@@ -95,6 +96,14 @@ def test_other_languages_are_compiled_and_run(post, language):
     reply = post(ECHOES[language][1], language, stdin="41\n", **limits).json()
     assert reply["status"] == "Success"
     assert reply["run_result"]["stdout"].split()[0] == ("ok" if language == "go_test" else "42")
+
+
+@pytest.mark.filterwarnings("ignore:The `dict` method is deprecated")
+def test_sandboxfusions_own_client_works_unchanged(server, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    request = sandbox_fusion.RunCodeRequest(code="print(input() * 2)", language="python", stdin="a")
+    reply = sandbox_fusion.run_code(request, server.address, max_attempts=1)
+    assert (reply.status, reply.run_result.stdout) == (sandbox_fusion.RunStatus.Success, "aa\n")
 
 
 def test_a_failed_compilation_has_no_run(post):
