@@ -155,7 +155,8 @@ def test_a_crowd_is_queued_and_each_gets_its_own_answer(post):
 
 def sleepers(server):
     children = psutil.Process(server.pid).children(recursive=True)
-    return [each for each in children if each.as_dict(["name"])["name"] == "sleep"]
+    named = psutil.process_iter(["name"])
+    return [each for each in named if each.info["name"] == "sleep" and each in children]
 
 
 def test_a_lost_sandbox_gets_the_status_that_callers_retry(server, post):
