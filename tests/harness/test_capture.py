@@ -60,6 +60,19 @@ async def test_a_crash_a_hang_or_a_loop_is_graded_as_it_stands(
     assert played.labels["trainable"]
 
 
+@pytest.mark.parametrize("backend", ["process", "chroot"])
+async def test_it_plays_with_no_network_namespace_and_finds_its_files(
+    play, start_engine, provide, images, backend
+):
+    fields = {"files": {"a": "/tmp/harness/b", "b": ""}, "variables": {"A": "/tmp/harness/a"}}
+    command = f'test -f "$(cat "$A")" -a -f /tmp/harness/b && {agent()}'
+    command = f'test /var/tmp/harness = /var/tmp/"harness" && {command}'  # another path stays
+    with provide(backend):
+        engine = start_engine(shell(SOLVE))
+        played = await play(engine, command, fields, backend=backend, images=images)
+    assert (played.end.score.reward, len(played.model_calls)) == (1, 2)
+
+
 async def test_with_no_token_ids_it_is_graded_and_marked(play, start_engine):
     played = await play(start_engine(shell(SOLVE), None), agent())
     assert (played.end.score.reward, played.labels["trainable"]) == (1, False)

@@ -1,13 +1,22 @@
 """mini-swe-agent and pi, unmodified, in real sandboxes. Fetching them needs PyPI and npm."""
 
+import contextlib
 import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from envserver.lake import Lake
 from envserver.lake.location import open_journal
+from envserver.rollout.harness.definition import load_harnesses
+from envserver.sandbox.images.agent_layers import agent_image
+from envserver.sandbox.images.store import ImageStore
 from tests.command_line import run_envserver
 from tests.harness.engine import KEY, SOLVE, as_sampled, shell
+from tests.hosts.kinds import made
 from tests.programs import need_program
 
 pytestmark = pytest.mark.slow
@@ -16,19 +25,24 @@ LOOK_AROUND = "env; cat /proc/*/environ; python3 -c 'import litellm'"
 
 
 @pytest.mark.parametrize(
-    ("choice", "names"),
+    ("choice", "names", "backend"),
     [
-        ("pi", {"pi"}),
-        pytest.param("random", {"mini-swe-agent", "pi"}, marks=pytest.mark.exhaustive),
+        ("pi", {"pi"}, "namespace"),
+        *(
+            pytest.param("random", {"mini-swe-agent", "pi"}, name, marks=pytest.mark.exhaustive)
+            for name in ("namespace", "process", "chroot")
+        ),
     ],
 )
 def test_they_solve_a_task_and_the_stored_ids_are_the_sampled_ones(
-    tmp_path, tasks, start_engine, choice, names
+    tmp_path, tasks, start_engine, provide, choice, names, backend
 ):
     need_program("npm", "npm")
     engine, data = start_engine(shell(LOOK_AROUND, SOLVE)), tmp_path / "data"
     options = ["--harness", choice, "--group=2", "--policy", engine.url, "--model=tiny", "--json"]
-    result = run_envserver(data, "run", "coding", "--tasks", tasks, *options, OPENAI_API_KEY=KEY)
+    options += ["--backend", backend, "--tasks", tasks]
+    with provide(backend):
+        result = run_envserver(data, "run", "coding", *options, OPENAI_API_KEY=KEY)
     assert json.loads(result.stdout)["mean_reward"] == 1, result.stderr
 
     with Lake(data) as lake:
@@ -51,6 +65,37 @@ def test_they_solve_a_task_and_the_stored_ids_are_the_sampled_ones(
     }
     seen = json.dumps([request["messages"] for request in engine.requests])
     assert ("OPENAI_API_KEY=unused" in seen, KEY in seen) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("host", "backend", "name"),
+    [
+        ("space", "process", "pi"),
+        *(
+            pytest.param(*each, marks=pytest.mark.exhaustive)
+            for each in [
+                ("container", "chroot", "pi"),
+                ("container-no-landlock", "chroot", "mini-swe-agent"),
+                ("space", "process", "mini-swe-agent"),
+            ]
+        ),
+    ],
+)
+def test_they_play_in_a_default_container(tasks, engine_address, host, backend, name):
+    """It has no network, so the layer is fetched outside."""
+    need_program("npm", "npm")
+    (harness,) = load_harnesses([name], None)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as temporary:
+        folder = Path(temporary)
+        with contextlib.closing(ImageStore(folder / "images", tasks.parent / "cache")) as store:
+            agent_image(store, harness.pip, harness.npm)
+        shutil.copy(tasks, folder)
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+        with made(host, folder, engine=engine_address) as container:
+            result = container.run("python", "-m", "tests.harness.offline", folder, name)
+    assert result.returncode == 0, result.stderr
+    summary = json.loads(result.stdout)
+    assert (summary["backend"], summary["mean_reward"]) == (backend, 1)
 
 
 @pytest.mark.exhaustive

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from envserver.rollout.harness.definition import PROMPT_FILE, Harness, HarnessEr
 from envserver.rollout.harness.recording import Recording
 from envserver.sandbox import Sandbox
 from envserver.sandbox.images.agent_layers import agent_image, folder_of
+from envserver.sandbox.images.packages import top_of_packages
 from envserver.sandbox.limits import MIB
 from envserver.sandbox.threads import in_thread
 from envserver_protocol.replies import StepObservation
@@ -38,6 +40,7 @@ VARIABLES = {
     "PROMPT_FILE": f"{HOME}/{PROMPT_FILE}",
     "DO_NOT_TRACK": "1",
 }
+_NAMES_HOME = re.compile(rf"(?<![\w.]){HOME}(?![\w.-])")
 _PYTHON = "{}.{}".format(*sys.version_info)
 _NEEDS_PYTHON = f'python3 --version 2>&1 | grep -qF "Python {_PYTHON}." || echo Python {_PYTHON}'
 _BY_STEPS = {"steps", "edits", "recovery", "steps_used", "edits_used", "repeats"}
@@ -143,15 +146,11 @@ async def _run(
         if episode.steps == 1 and (said := (await sandbox.run(check)).stdout.strip()):
             lacks.append(said.decode(errors="replace")[:200])
             return AnyResult(text="The harness cannot run here.")
-    for path, content in {**harness.files, PROMPT_FILE: prompt}.items():
-        await sandbox.write_file(f"{HOME}/{path}", content)
-    variables = {**VARIABLES, "HARNESS": folder_of(harness.pip, harness.npm), **harness.variables}
     async with sandbox.serve_http(PORT, capture.answer, max_bytes=LARGEST_REQUEST):
+        command, variables = await _prepare(harness, prompt, sandbox)
         # The episode's own clock ends it first.
         limit_s = 2 * episode.start.limits["episode_s"]
-        running = asyncio.create_task(
-            sandbox.run(harness.command, env=variables, timeout_s=limit_s)
-        )
+        running = asyncio.create_task(sandbox.run(command, env=variables, timeout_s=limit_s))
         is_over = asyncio.create_task(capture.is_over.wait())
         try:
             await asyncio.wait([running, is_over], return_when=asyncio.FIRST_COMPLETED)
@@ -165,6 +164,25 @@ async def _run(
         return AnyResult(text="The harness was stopped, since the model answers no more calls.")
     ended = running.result()
     return AnyResult(**ended.model_dump(include={"text", "exit_code", "out_of_memory"}))
+
+
+async def _prepare(harness: Harness, prompt: str, sandbox: Sandbox) -> tuple[str, dict[str, str]]:
+    """Writes its files in a sandbox that has started, and gives its command and variables."""
+    assert sandbox.connection is not None
+    own, home = sandbox.connection.handle.login.variables, HOME
+    try:
+        await sandbox.write_file(f"{home}/{PROMPT_FILE}", prompt)
+    except OSError:
+        if "TMPDIR" not in own:
+            raise
+        home = f"{own['TMPDIR']}/harness"  # a sandbox with no mounts has no /tmp of its own
+        await sandbox.write_file(f"{home}/{PROMPT_FILE}", prompt)
+    moved = functools.partial(_NAMES_HOME.sub, lambda _: home)
+    for path, content in harness.files.items():
+        await sandbox.write_file(f"{home}/{path}", moved(content))
+    variables = {name: moved(value) for name, value in (VARIABLES | harness.variables).items()}
+    layer = top_of_packages(own) + folder_of(harness.pip, harness.npm)
+    return moved(harness.command), {"HARNESS": layer, **variables}
 
 
 async def _step(episode: Episode, action: CallTool, work: Work | None = None) -> StepObservation:

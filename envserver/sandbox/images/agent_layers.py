@@ -16,6 +16,10 @@ from envserver.sandbox.images.wheels import build_wheels, hide_credentials
 from envserver.sandbox.programs import run_program
 
 NPM = ("npm", "install", "--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund")
+# By the script's own place, since not every backend has the layer at the root.
+_FIND_PACKAGES = (
+    "import sys; sys.path.insert(0, __import__('os').path.realpath(__file__ + '/../..'))\n"
+)
 
 
 def folder_of(pip: Sequence[str], npm: Sequence[str]) -> str:
@@ -25,7 +29,8 @@ def folder_of(pip: Sequence[str], npm: Sequence[str]) -> str:
 def agent_image(store: ImageStore, pip: Sequence[str], npm: Sequence[str]) -> Image:
     """Built once for these lists. It blocks; raises ImageError."""
     folder = folder_of(pip, npm)
-    name = folder.removeprefix("/opt/envserver/")
+    # A layer stored without the suffix has scripts that find their packages only at the root.
+    name = folder.removeprefix("/opt/envserver/") + "-movable"
     with contextlib.suppress(ImageError):
         return store.use(name)
 
@@ -35,7 +40,7 @@ def agent_image(store: ImageStore, pip: Sequence[str], npm: Sequence[str]) -> Im
             target = root / folder[1:]
             if pip:
                 wheels = build_wheels(["--only-binary=:all:", *pip], Path.cwd(), Path(scratch, "w"))
-                install_wheels(wheels, target, f"import sys; sys.path.insert(0, {folder!r})\n")
+                install_wheels(wheels, target, _FIND_PACKAGES)
             if npm:
                 _install_with_npm(npm, target)
             write_layer(root, file := staging.new_file())

@@ -80,6 +80,12 @@ def variables_with_packages(
     return {**variables, **folders, **{name: ":".join(entries) for name, entries in paths.items()}}
 
 
+def top_of_packages(variables: Mapping[str, str]) -> str:
+    """The `top` that `variables_with_packages` was given."""
+    first = variables.get("PYTHONPATH", "").partition(":")[0]
+    return first.removesuffix(FOLDER) if first.endswith(FOLDER) else ""
+
+
 def hash_for_this_python(inputs: object) -> str:
     return _short_hash((inputs, sys.version_info[:2], platform.machine()))
 
