@@ -5,9 +5,11 @@ import subprocess
 
 import pytest
 
+from envserver.sandbox.backends import namespace
+from envserver.sandbox.backends.launched.features import MissingFeature
 from envserver.sandbox.building.builders import build_image
 from envserver.sandbox.building.request import Build
-from envserver.sandbox.errors import ImageError
+from envserver.sandbox.errors import ImageError, SandboxError
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.pinning import write_host_layer
 from tests.images.making import busybox_layer
@@ -187,3 +189,16 @@ async def test_a_package_manager_installs_from_an_allowed_host(build, store, run
             await build(text)
         image = await build(text, allowed_hosts=(host,))
     assert await run_in(image, "cat /srv/data; stat -c %u:%g /srv/data") == "installed\n42:43\n"
+
+
+@pytest.mark.parametrize("lacking", ["overlays", "user namespaces"])
+async def test_a_run_is_refused_where_images_are_not_writable(build, monkeypatch, lacking):
+    def missing_features(folder):
+        if lacking == "user namespaces":
+            raise SandboxError("It lacks user namespaces.")
+        return {lacking: MissingFeature(lacking, "", "It lacks overlays.", "")}
+
+    monkeypatch.setattr(namespace, "missing_features", missing_features)
+    await build("FROM base\nCOPY data /data")
+    with pytest.raises(ImageError, match=f"Line 3.*RUN needs a writable image.*lacks {lacking}"):
+        await build("FROM base\nUSER app\nRUN touch /tmp/a")

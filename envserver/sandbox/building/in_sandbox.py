@@ -12,7 +12,7 @@ from envserver.sandbox.backend import Backend, Disk, SandboxSpec
 from envserver.sandbox.building.context import Context, Copy, read_text
 from envserver.sandbox.building.dockerfile import Instruction, declared, parse
 from envserver.sandbox.building.request import Build
-from envserver.sandbox.errors import ImageError
+from envserver.sandbox.errors import ImageError, SandboxError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.image import SYSTEM_PATH, Description, Image, digest_of, hex_of
 from envserver.sandbox.images.importing import import_image
@@ -27,6 +27,10 @@ from envserver.sandbox.own_cgroups import usable_cpus
 from envserver.sandbox.starting import start_sandbox
 
 STEP_MEMORY_MB, STEP_PROCESSES, STEP_S = 8192, 4096, 3600
+NEEDS_OVERLAYS = (
+    "RUN needs a writable image, which this host cannot give. Build the image on another host, "
+    "and import it here."
+)
 
 
 async def build_in_sandboxes(
@@ -155,7 +159,12 @@ class _Builder:
         await asyncio.to_thread(self._stack, layer)
 
     async def _run_in_sandbox(self, command: list[str]) -> str:
-        self._backend = self._backend or await self._open_backend()
+        try:
+            self._backend = self._backend or await self._open_backend()
+        except SandboxError as error:
+            raise ImageError(f"{NEEDS_OVERLAYS} {error}") from error
+        if self._backend.has_read_only_images:  # its files would be copies, and not the changes
+            raise ImageError(f"{NEEDS_OVERLAYS} {self._backend.remark}")
         is_root = self._tree.owner(self.described.user or "0")[0] == 0
         spec = SandboxSpec(self._store.image_of(self.described), is_root, self._build.allowed_hosts)
         limits = SandboxLimits(
