@@ -64,6 +64,8 @@ class GuestConnection:
         argv = [login.shell, "-c", command] if isinstance(command, str) else command
         if not argv:
             raise ValueError("A command needs at least the name of a program.")
+        if tty and self.handle.why_no_terminals:  # or the model would be blamed for the failure
+            raise SandboxError(self.handle.why_no_terminals)
         self.actions += 1
         cwd, env = posixpath.join(login.workdir, cwd), {**self._variables, **(env or {})}
         described = Command(argv, cwd, env, streamed, tty, origin, max_bytes, timeout_signal)

@@ -10,6 +10,7 @@ from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.episodes.scripts import do_nothing
 from envserver.sandbox.backends import backend_names
 from envserver.sandbox.backends.claims import name_in
+from envserver.sandbox.backends.launched import features
 from envserver.sandbox.engine import connect_engine
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.importing import import_image
@@ -155,6 +156,33 @@ async def test_what_cannot_be_given_is_refused_at_the_reset(start_manager):
             await manager.open_episode(serving(task), Reset())
     await manager.background.drain()
     assert manager.stats()["episodes"] == manager.stats()["sandboxes"] == 0
+
+
+async def test_a_host_with_overlays_refuses_an_episode_from_one_without(start_manager, monkeypatch):
+    async def without_overlays():
+        with monkeypatch.context() as patch:
+            probe = features._probe
+            patch.setattr(features, "_probe", lambda folder: probe(folder) | {"upper layers": "no"})
+            return await start_manager(backend="namespace")
+
+    loaded, first = serving(TASK), await without_overlays()
+    episode = await first.open_episode(loaded, Reset())
+    first.make_resumable(episode, "key")
+    await bash(episode, "echo kept >a")
+    snapshot, name = await episode.snapshot(60), episode.start.trajectory_id
+    await first.close()
+
+    other = await start_manager(backend="namespace")
+    if other.backend.has_read_only_images:
+        pytest.skip("this host has no overlays")
+    refusal = "namespace without overlays.*on a host like its first"
+    with pytest.raises(ResumeError, match=refusal):
+        await other.resume(loaded, name)
+    with pytest.raises(ResumeError, match=refusal):
+        await other.open_episode(loaded, Reset(snapshot=snapshot))
+    resumed = await (await without_overlays()).resume(loaded, name)
+    assert await bash(resumed, "cat a") == "kept\n"
+    await resumed.abandon("Done.")
 
 
 async def test_another_backend_refuses_an_episode_and_leaves_it_whole(start_manager):

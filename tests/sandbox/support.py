@@ -90,6 +90,11 @@ def build_sanitized_guest(output, sources=GUEST_SOURCES):
     return output
 
 
+def host_lacks(backend, feature):
+    """Whether the backend says so, by a name in `launched/features.py`."""
+    return feature in getattr(backend, "missing_features", ())
+
+
 async def eventually(check):
     """Wait until `check`, which may be asynchronous, gives something true."""
     deadline = time.monotonic() + PATIENCE_S

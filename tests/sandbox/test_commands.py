@@ -289,7 +289,9 @@ async def test_cpu_time_and_peak_memory_are_reported(sandbox):
     busy = await sandbox.run(python(f"data = b'x' * {64 * MIB}\n{BURN}"))
     await sandbox.run("sleep 0")  # an emulator is slow the first time
     idle = await sandbox.run("sleep 0.2")
-    assert idle.cpu_s < 0.19 <= busy.cpu_s
+    assert busy.cpu_s >= 0.19
+    # gVisor counts the time that it waits for a busy host.
+    assert idle.cpu_s < max(0.19, idle.seconds - 0.15)
     assert idle.peak_memory_bytes < 64 * MIB <= busy.peak_memory_bytes
     assert idle.seconds >= 0.2
     assert (await sandbox.usage()).cpu_s >= 0.19

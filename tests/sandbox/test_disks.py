@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 import time
 
 import pytest
@@ -33,6 +34,13 @@ async def run_on(backend, disk, command):
 
 async def snapshot(backend, disk, layer, max_bytes=1024 * MIB, sandbox=None):
     return await take_layer(backend, disk, sandbox, layer, max_bytes)
+
+
+def has_holes(folder):
+    with tempfile.TemporaryFile(dir=folder) as file, contextlib.suppress(OSError):
+        file.truncate(MIB)
+        return os.lseek(file.fileno(), 0, os.SEEK_HOLE) == 0
+    return False
 
 
 async def test_a_disk_keeps_its_files_but_never_a_forged_guest(backend, tmp_path):
@@ -126,8 +134,9 @@ async def test_a_snapshot_survives_a_deleted_file_that_is_open(backend, start, t
 async def test_copies_keep_holes_and_count_every_link(name, images, tmp_path):
     with contextlib.closing(backend_class(name)(tmp_path / "sandboxes", [], images)) as backend:
         disk = Disk(tmp_path / "disk")
-        await run_on(backend, disk, "truncate -s 500M sparse")
-        assert await snapshot(backend, disk, tmp_path / "small") < MIB
+        if has_holes(tmp_path):
+            await run_on(backend, disk, "truncate -s 500M sparse")
+            assert await snapshot(backend, disk, tmp_path / "small") < MIB
         await run_on(backend, disk, "head -c 1M /dev/zero >a; for n in {1..20}; do ln a a$n; done")
         with pytest.raises(SandboxError, match="uota exceeded"):
             await snapshot(backend, disk, tmp_path / "large", 10 * MIB)

@@ -20,6 +20,7 @@ from tests.sandbox.support import (
     Sandboxes,
     eventually,
     host_descendants,
+    host_lacks,
     host_pids,
     output,
     parse_status,
@@ -216,7 +217,8 @@ import multiprocessing, pty, socket
 with multiprocessing.get_context("fork").Pool(2) as pool:
     print(pool.map(abs, [-1, -2]), socket.gethostbyname("localhost"))
 """
-    if backend.name != "chroot":  # there, only the guest can open one
+    # In a chroot, only the guest can open one.
+    if backend.name != "chroot" and not host_lacks(backend, "terminals"):
         program += "pty.openpty()"
     assert await output(sandbox, python(program)) == "[1, 2] 127.0.0.1\n"
     assert await output(sandbox, "whoami") == "agent\n"
@@ -350,10 +352,11 @@ async def test_the_hosts_listeners_are_out_of_reach(sandbox):
             await sandbox.connect(tcp.getsockname()[1])
 
 
-async def test_there_is_no_interface_but_loopback(sandbox, needs):
+async def test_there_is_no_interface_but_loopback(sandbox, backend, needs):
     needs("network")
     interfaces = await output(sandbox, "tail -n +3 /proc/net/dev | cut -d: -f1")
-    assert set(interfaces.split()) <= {"lo"}
+    if not host_lacks(backend, "network namespaces"):  # or the host's are listed
+        assert set(interfaces.split()) <= {"lo"}
     # An address reserved for documentation. Binding sends nothing.
     await assert_outcomes(sandbox, {"socket.socket().bind(('192.0.2.1', 0))": "EADDRNOTAVAIL"})
 

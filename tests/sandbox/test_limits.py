@@ -62,7 +62,7 @@ async def test_memory_is_limited_for_all_processes_together(start):
 
 @pytest.fixture
 def sees_all_memory(backend):
-    if backend.name == "gvisor":
+    if "misses some." in backend.enforcement["memory"].shortfall:
         pytest.skip(backend.enforcement["memory"].shortfall)
 
 

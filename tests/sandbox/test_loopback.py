@@ -9,13 +9,14 @@ import pytest
 
 from tests.programs import need_program
 from tests.sandbox import loopback_checks
-from tests.sandbox.support import WITH_OWN_KERNEL, output, python, read_until
+from tests.sandbox.support import WITH_OWN_KERNEL, host_lacks, output, python, read_until
 from tests.sandbox.test_isolation import assert_outcomes, assert_refused
 
 CHECKS = """
     addresses errors_and_options closing many_sockets epoll_from_the_start a_signal_ends_a_wait
     a_full_backlog a_listener_is_passed_on named_sockets http_and_asyncio
 """
+WITH_UNIX_SOCKETS = ("a_full_backlog", "named_sockets")
 SERVER = """
 import os, socket, sys, threading
 def greet(server):
@@ -81,9 +82,11 @@ def _with_loopback(needs, backend):
         pytest.skip("`namespace` stands for the backends whose loopback is a kernel's")
 
 
-async def test_sockets_behave_as_on_linux(sandbox):
+async def test_sockets_behave_as_on_linux(sandbox, backend):
     await sandbox.write_file("checks.py", Path(loopback_checks.__file__).read_text())
     for check in CHECKS.split():
+        if check in WITH_UNIX_SOCKETS and host_lacks(backend, "abstract socket namespaces"):
+            continue
         assert await output(sandbox, ["python", "-IS", "checks.py", check]) == "passed\n"
 
 
@@ -105,7 +108,9 @@ async def test_other_languages_serve_and_connect(start, command, source):
     assert await output(sandbox, command, timeout_s=300) == "127.0.0.1\n"
 
 
-async def test_each_sandbox_and_the_host_have_their_own_listeners(start):
+async def test_each_sandbox_and_the_host_have_their_own_listeners(start, backend):
+    if host_lacks(backend, "abstract socket namespaces"):
+        pytest.skip(backend.missing_features["abstract socket namespaces"].loss)
     name = secrets.token_hex(8)
     with socket.socket() as reserved, socket.socket(socket.AF_UNIX) as abstract:
         reserved.bind(("127.0.0.1", 0))

@@ -43,6 +43,7 @@ async def test_the_launchers_complaint_arrives_whole(tmp_path, images):
     folder = tmp_path / ("long" * 30)
     with contextlib.closing(NamespaceBackend(folder, [], images)) as backend:
         (image,) = folder.glob("*/image")
+        await (await start_sandbox(backend, SandboxLimits())).close()  # which may read the image
         image.rename(image.with_name("moved"))
         for _ in range(10):
             with pytest.raises(SandboxError, match=r"opening .*root: No such file or directory"):

@@ -3,7 +3,13 @@
 import pytest
 
 from envserver.sandbox.process import TERMINAL_SIZE
-from tests.sandbox.support import PATIENCE_S, read_all, read_until, wait_for_processes
+from tests.sandbox.support import PATIENCE_S, host_lacks, read_all, read_until, wait_for_processes
+
+
+@pytest.fixture(autouse=True)
+def _with_terminals(backend):
+    if host_lacks(backend, "terminals"):
+        pytest.skip(backend.missing_features["terminals"].loss)
 
 
 @pytest.fixture

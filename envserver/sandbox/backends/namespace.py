@@ -29,6 +29,10 @@ from envserver.sandbox.programs import GUEST, GUEST_PATH, Word
 from envserver.sandbox.threads import in_thread
 
 WITHOUT_OVERLAYS = ("overlays", "upper layers", "mount namespaces")
+ROUGHLY_POLLED_MEMORY = Enforcement(
+    launched.POLLED_MEMORY.how,
+    "It can be passed briefly, counts shared memory in each process, and misses some.",
+)
 
 
 class NamespaceBackend(launched.LaunchedBackend):
@@ -70,8 +74,9 @@ class NamespaceBackend(launched.LaunchedBackend):
         self.image_digest = self._roots.host.digest
         self._has_empty_workdir = self._roots.host.has_empty_workdir
         counted = Enforcement("RLIMIT_NPROC")
+        polled = ROUGHLY_POLLED_MEMORY if "smaps_rollup" in missing else launched.POLLED_MEMORY
         self.enforcement = {
-            "memory": self._by_cgroup("memory", launched.POLLED_MEMORY),
+            "memory": self._by_cgroup("memory", polled),
             "processes": self._by_cgroup(
                 "pids", launched.POLLED_PROCESSES if "process counts" in missing else counted
             ),
@@ -112,7 +117,10 @@ class NamespaceBackend(launched.LaunchedBackend):
                 ]
             )
         events = self._cgroups.memory_events(name)
-        return LaunchedHandle(launcher, login, storage, events, self._meter)
+        handle = LaunchedHandle(launcher, login, storage, events, self._meter)
+        if cause := self.missing_features.get("terminals"):
+            handle.why_no_terminals = f"{cause.loss} {cause.remedy}"
+        return handle
 
     async def _prepare_root(
         self, request: LaunchRequest, name: str

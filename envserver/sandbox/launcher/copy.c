@@ -35,10 +35,11 @@ static off_t seek(int fd, off_t from, int what) {
     return found < 0 && errno == ENXIO ? -1 : check(found, "reading a file", "");
 }
 
-// Holes stay holes.
+// Holes stay holes, where the file system tells of them. gVisor's does not.
 static void copy_content(int from, int to, off_t size) {
-    for (off_t at = 0; at < size && (at = seek(from, at, SEEK_DATA)) >= 0;) {
-        off_t left = seek(from, at, SEEK_HOLE) - at;
+    bool has_holes = lseek(from, 0, SEEK_DATA) >= 0 || errno != EINVAL;
+    for (off_t at = 0; at < size && (!has_holes || (at = seek(from, at, SEEK_DATA)) >= 0);) {
+        off_t left = (has_holes ? seek(from, at, SEEK_HOLE) : size) - at;
         if (left <= 0) break;
         if (left > (off_t)sizeof buffer) left = sizeof buffer;
         ssize_t got = pread(from, buffer, left, at);

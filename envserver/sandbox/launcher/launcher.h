@@ -76,6 +76,7 @@ void remove_stage(void);
 int bind_onto(int source, const char *target);
 int bind_read_only(int source, const char *target); // with every mount below it
 void mount_memory(const char *path, const char *bytes);
+void mount_terminals(const char *path);
 void make_mounts_private(void);
 
 void refuse_what_landlock_misses(void);

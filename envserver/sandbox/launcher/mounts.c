@@ -156,6 +156,12 @@ void mount_memory(const char *path, const char *bytes) {
     check(mounted, "mounting memory on", path);
 }
 
+// All sandboxes draw terminals from the kernel's one pool.
+void mount_terminals(const char *path) {
+    check(mount("devpts", path, "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,max=16"),
+          "mounting terminals on", path);
+}
+
 void make_mounts_private(void) {
     check(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "making mounts private", "");
 }

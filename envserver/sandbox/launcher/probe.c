@@ -71,6 +71,13 @@ static void mount_something(void) {
     mount_memory("/dev", "1m");
 }
 
+// The host's own would let sandboxes open each other's, since all have one id.
+static void mount_own_terminals(void) {
+    have_own_mounts();
+    make_mounts_private();
+    mount_terminals("/dev");
+}
+
 static void overlay_on_memory(void) {
     find_option("--storage")->name = "--unused";
     make_mounts_private();
@@ -134,6 +141,10 @@ static void call_statx(void) {
     if (errno == EINVAL) check(result, "calling statx", "");
 }
 
+static void find_memory_shares(void) {
+    check(access("/proc/self/smaps_rollup", F_OK), "finding", "/proc/self/smaps_rollup");
+}
+
 static void see_peer_close(void) {
     int ends[2];
     check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "making a socket", "");
@@ -144,6 +155,7 @@ static void see_peer_close(void) {
 static void try_mounts(void) {
     name_mounts(hosts_mounts);
     if (!works("CLONE_NEWNS", CLONE_NEWNS, NULL)) return;
+    works("terminals", CLONE_NEWNS, mount_own_terminals);
     if (!works("mount namespaces", CLONE_NEWNS, have_own_mounts)) return;
     if (!works("mounts", CLONE_NEWNS, mount_something)) return;
     works("proc", CLONE_NEWNS | CLONE_NEWPID, mount_proc);
@@ -160,6 +172,7 @@ pid_t start_probe(void) {
     works("UTS namespaces", CLONE_NEWUTS, NULL);
     works("cgroup namespaces", CLONE_NEWCGROUP, NULL);
     works("statx", 0, call_statx);
+    works("smaps_rollup", 0, find_memory_shares);
     works("POLLRDHUP", 0, see_peer_close);
     try_process_counts();
     listen_abstractly();

@@ -149,9 +149,7 @@ void enter_root(void) {
     make_mounts_private();
     mount_root(STAGE);
     mount_devices_and_proc();
-    // All sandboxes draw terminals from the kernel's one pool.
-    check(mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,max=16"),
-          "mounting", "/dev/pts");
+    if (!is_missing("terminals")) mount_terminals("dev/pts");
     check(syscall(SYS_pivot_root, ".", "."), "changing root", "");
     check(umount2(".", MNT_DETACH), "letting go of the host's root", "");
 }

@@ -23,7 +23,9 @@ Feature = Literal[
     "IPC namespaces",
     "UTS namespaces",
     "cgroup namespaces",
+    "terminals",
     "process counts",
+    "smaps_rollup",
     "statx",
     "POLLRDHUP",
 ]
@@ -58,7 +60,8 @@ _LOSSES_AND_REMEDIES: Mapping[Feature, tuple[str, str]] = {
     ),
     "mount namespaces": (f"There are no mount namespaces, {_READ_ONLY}", _NEWER_GVISOR),
     "network namespaces": (
-        "There are no network namespaces, so seccomp keeps sandboxes from the host's network.",
+        "There are no network namespaces, so sandboxes have no UDP, and can list the host's "
+        "sockets and interfaces in /proc/net, though they reach none.",
         _raise_limit("net"),
     ),
     "abstract socket namespaces": (
@@ -71,6 +74,11 @@ _LOSSES_AND_REMEDIES: Mapping[Feature, tuple[str, str]] = {
     ),
     "UTS namespaces": ("Sandboxes see the host's name.", _raise_limit("uts")),
     "cgroup namespaces": ("Sandboxes see the names of the host's cgroups.", _raise_limit("cgroup")),
+    "terminals": (
+        "Sandboxes cannot mount a devpts of their own, so they have no terminals.",
+        _NEWER_GVISOR,
+    ),
+    "smaps_rollup": ("", _NEWER_GVISOR),
     "process counts": ("", "Use Linux 5.14 or later."),
     "statx": ("", _NEWER_GVISOR),
     "POLLRDHUP": ("", _NEWER_GVISOR),
@@ -111,7 +119,7 @@ def missing_features(folder: Path) -> dict[Feature, MissingFeature]:
     if "mount namespaces" in reasons and "network namespaces" in reasons:
         raise SandboxError(f"It needs mount namespaces or network namespaces. {_NEWER_GVISOR}")
     if "overlays" in reasons:
-        del reasons["upper layers"]
+        reasons.pop("upper layers", None)
     return {
         name: MissingFeature(name, reasons[name], *texts)
         for name, texts in _LOSSES_AND_REMEDIES.items()
