@@ -11,6 +11,7 @@ MAX_U32 = 2**32 - 1
 
 HEADER = struct.Struct("<IIB")
 U32 = struct.Struct("<I")
+U64 = struct.Struct("<Q")
 SPAWN_REQUEST = struct.Struct("<QIIHHIIIIB")
 EXIT_REPORT = struct.Struct("<QQQQQI??")
 USAGE_REPORT = struct.Struct("<QQI?")
@@ -37,6 +38,8 @@ class Request(IntEnum):
     RESUME = auto()
     RESTART = auto()
     SHORT_INPUT = auto()
+    MEASURING = auto()
+    WATCH_DISK = auto()
 
 
 class Origin(IntEnum):

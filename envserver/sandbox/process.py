@@ -121,9 +121,9 @@ class Process(Stream):
         variables = (f"{name}={value}" for name, value in command.env.items())
         request += frames.c_strings(command.cwd, *command.argv, *variables)
         allowance = 2 * sum(kept) + WINDOW_BYTES + 2 * frames.MAX_PIPE_BYTES
-        super().__init__(channel.open(Request.SPAWN, request, command.argv[0], allowance))
         if command.origin == Origin.PROGRAM:  # the others cannot write
             disk.watch()
+        super().__init__(channel.open(Request.SPAWN, request, command.argv[0], allowance))
 
     async def write(self, data: bytes | str) -> None:
         """Feed the command, waiting while it is not reading. After its end, bytes are dropped."""

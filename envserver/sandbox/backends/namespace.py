@@ -114,6 +114,7 @@ class NamespaceBackend(launched.LaunchedBackend):
                     *("--", GUEST_PATH),
                     *(() if self._has_cgroup("memory") else ("--memory", limits.memory_mb * MIB)),
                     *(("--processes", limits.processes) if polls_processes else ()),
+                    *(() if "IPC namespaces" in self.missing_features else ("--own", "ipc")),
                 ]
             )
         events = self._cgroups.memory_events(name)

@@ -62,6 +62,11 @@ void end_call(uint16_t start, uint32_t otherwise) {
     program[start - 1].skip_if_false = length - start;
 }
 
+void leave_call(uint16_t start) {
+    program[start - 1].skip_if_false = length - start;
+    emit(LOAD, NUMBER_AT);
+}
+
 struct filter end_filter(uint32_t otherwise) {
     emit(RETURN, otherwise);
     return (struct filter){length, program};

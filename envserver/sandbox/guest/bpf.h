@@ -27,6 +27,8 @@ void return_unless(uint16_t test, uint32_t value, uint32_t verdict);
 // The rules up to `end_call` apply to this call only.
 uint16_t begin_call(int number);
 void end_call(uint16_t start, uint32_t otherwise);
+// Or the rules after them decide what they have not.
+void leave_call(uint16_t start);
 struct filter end_filter(uint32_t otherwise);
 // Returns as seccomp(2) does.
 int install_filter(struct filter filter, unsigned flags);

@@ -35,6 +35,9 @@ enum request {
     RESUME,
     RESTART, // a copy of a paused guest has a new host: its jobs are dropped, and it greets again
     SHORT_INPUT, // like INPUT with no TAKEN. Between two INPUTs, they may add up to one chunk
+    MEASURING,   // a path on the disk, which the host is about to measure. It has no reply
+    WATCH_DISK,  // a u64 of room. DONE says that it may have run out since MEASURING.
+                 // Processes may then stand still until its CLOSE, or the next WATCH_DISK
 };
 
 enum reply {

@@ -5,14 +5,15 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "commands.h"
+#include "disk.h"
 #include "files.h"
 #include "forks.h"
 #include "listing.h"
@@ -20,8 +21,9 @@
 #include "processes.h"
 #include "seccomp.h"
 #include "settings.h"
+#include "sockets.h"
 
-enum { LIMITS_POLL_MS = 20, OPEN_FILES = 1024, MOST_OPEN_FILES = 4096 };
+enum { OPEN_FILES = 1024, MOST_OPEN_FILES = 4096, MOST_QUEUED_BYTES = 800 * 1024 };
 enum { CHANNEL_SLOT, CHILDREN_SLOT, FIRST_JOB_SLOT };
 enum role { FIRST_OUTPUT, SECOND_OUTPUT, JOB_INPUT, JOB_SOCKET };
 
@@ -32,6 +34,7 @@ static struct watcher {
 } *watchers;
 static size_t watched_count, watched_capacity;
 static bool paused;
+static int64_t limits_due_us, disk_due_us;
 
 static void greet(void) { send_frame(0, READY, &(uint32_t){PROTOCOL_VERSION}, sizeof(uint32_t)); }
 
@@ -73,6 +76,7 @@ static void handle_request(struct header header, struct payload *payload) {
     case RESUME: break;
     case RESTART:
         drop_jobs();
+        stop_watching_disk();
         greet();
         break;
     case USAGE: {
@@ -80,8 +84,14 @@ static void handle_request(struct header header, struct payload *payload) {
         send_frame(header.id, DONE, &report, sizeof report);
         break;
     }
+    case MEASURING: begin_measuring(payload); break;
+    case WATCH_DISK:
+        watch_disk(header.id, payload);
+        disk_due_us = 0;
+        break;
     default: {
         struct job *job = find_job(header.id);
+        if (header.type == CLOSE && is_disk_watch(header.id)) stop_watching_disk();
         if (job) handle_job_request(job, header.type, payload);
     }
     }
@@ -114,14 +124,19 @@ static void serve_job(struct job *job, enum role role) {
         pump_input(job);
 }
 
-static void poll_limits(void) {
-    static int64_t due_ms;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t now_ms = now.tv_sec * 1000ll + now.tv_nsec / 1000000;
-    if (now_ms < due_ms) return;
-    due_ms = now_ms + LIMITS_POLL_MS;
-    enforce_limits();
+static void run_if_due(int64_t (*check)(void), int64_t *due_us) {
+    if (now_us() < *due_us) return;
+    int64_t wait_us = check();
+    *due_us = wait_us < 0 ? INT64_MAX : now_us() + wait_us;
+}
+
+// Returns how long the guest may sleep, in milliseconds as poll(2) takes them.
+static int poll_limits(void) {
+    if (MIN(limits_due_us, disk_due_us) == INT64_MAX || !may_be_busy()) return -1;
+    run_if_due(enforce_limits, &limits_due_us);
+    run_if_due(check_disk, &disk_due_us);
+    int64_t due_us = MIN(limits_due_us, disk_due_us), now = now_us();
+    return due_us == INT64_MAX ? -1 : due_us < now ? 0 : (due_us - now + 999) / 1000;
 }
 
 static void lower_resource_limits(void) {
@@ -131,6 +146,9 @@ static void lower_resource_limits(void) {
     files.rlim_cur = files.rlim_max < OPEN_FILES ? files.rlim_max : OPEN_FILES;
     if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0)
         die("setting a resource limit");
+    struct rlimit queues; // POSIX message queues
+    if (getrlimit(RLIMIT_MSGQUEUE, &queues) == 0 && queues.rlim_max > MOST_QUEUED_BYTES)
+        setrlimit(RLIMIT_MSGQUEUE, &(struct rlimit){MOST_QUEUED_BYTES, MOST_QUEUED_BYTES});
 }
 
 // Returns a descriptor that is readable when a child has ended.
@@ -155,6 +173,8 @@ static int become_init(void) {
 int main(int argc, char **argv) {
     read_settings(argv + (argc > 0));
     lower_resource_limits();
+    open_own_counters();
+    if (settings.memory_bytes) open_socket_diagnostics();
     int children = become_init();
     if (settings.filters) install_seccomp_filter();
     reserve_descriptors();
@@ -168,9 +188,7 @@ int main(int argc, char **argv) {
         watch(children, POLLIN, NULL, 0);
         for (struct job *job = jobs; job; job = job->next) watch_job(job);
 
-        bool polls = (settings.memory_bytes || settings.processes) && may_be_busy();
-        if (poll(watched, watched_count, polls ? LIMITS_POLL_MS : -1) < 0) continue;
-        if (polls) poll_limits();
+        if (poll(watched, watched_count, poll_limits()) < 0) continue;
 
         for (size_t slot = FIRST_JOB_SLOT; slot < watched_count; slot++)
             if (watched[slot].revents) serve_job(watchers[slot].job, watchers[slot].role);

@@ -1,17 +1,19 @@
 #include "processes.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
+#include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "holdings.h"
+#include "memory.h"
 #include "settings.h"
 #include "tree.h"
 
 enum { QUIET_PASSES = 5, MAX_PASSES = 2000 };
+enum { SOONEST_WHILE_GROWING_US = 2000, SOONEST_US = 10000, LATEST_US = 20000 };
 
 static struct kills polled_kills;
 
@@ -22,7 +24,7 @@ void reserve_descriptors(void) {
     for (int i = 0; i < 2; i++) spare_fds[i] = open("/", O_PATH | O_CLOEXEC);
 }
 
-static void release_descriptors(void) {
+void release_descriptors(void) {
     for (int i = 0; i < 2; i++) close(spare_fds[i]);
 }
 
@@ -75,44 +77,13 @@ static bool is_runnable(const struct process *process) {
     return runnable;
 }
 
-// gVisor goes on counting a link for a deleted file, but names it as Linux does.
-static bool is_deleted(int folder, const char *fd, const struct stat *file) {
-    const char mark[] = " (deleted)";
-    char path[PATH_MAX];
-    ssize_t start = readlinkat(folder, fd, path, sizeof path) - strlen(mark);
-    return !file->st_nlink ||
-           (file->st_nlink == 1 && start > 0 && !memcmp(path + start, mark, strlen(mark)));
-}
-
-// Files that are open but deleted fill the disk, and no walk of it finds them.
-static uint64_t unlinked_bytes(const struct table *table) {
-    struct stat file;
-    ino_t *seen = NULL;
-    size_t seen_count = 0;
-    uint64_t total = 0;
-    for (size_t i = 0; i < table->count; i++) {
-        DIR *fds = open_proc_folder(table->rows[i].pid, "fd");
-        if (!fds) continue;
-        for (struct dirent *entry; (entry = readdir(fds));) {
-            if (fstatat(dirfd(fds), entry->d_name, &file, 0) < 0) continue;
-            if (!S_ISREG(file.st_mode) || !is_deleted(dirfd(fds), entry->d_name, &file)) continue;
-            size_t at = 0;
-            while (at < seen_count && seen[at] != file.st_ino) at++;
-            if (at < seen_count) continue;
-            seen = resize(seen, ++seen_count * sizeof *seen);
-            seen[at] = file.st_ino;
-            total += (uint64_t)(file.st_blocks ? file.st_blocks : 1) * BLOCK_BYTES;
-        }
-        closedir(fds);
-    }
-    free(seen);
-    return total;
-}
-
 struct usage_report measure_usage(void) {
     release_descriptors();
     struct table table = descendants(getpid());
-    struct usage_report report = {.unlinked_bytes = unlinked_bytes(&table)};
+    struct holdings all = find_holdings(table);
+    struct usage_report report = {0};
+    report.unlinked_bytes = total_bytes(all.deleted) + total_bytes(all.memfds);
+    free_holdings(&all);
     for (struct process *row = table.rows; row < table.rows + table.count; row++) {
         report.cpu_us += row->cpu_us;
         report.processes += is_alive(row);
@@ -127,40 +98,6 @@ struct usage_report measure_usage(void) {
     return report;
 }
 
-// Unlike the resident size, this counts a page that several processes share only once.
-static uint64_t proportional_bytes(const struct process *process) {
-    char text[1024];
-    if (!read_proc_file(process->pid, "smaps_rollup", text, sizeof text))
-        return process->resident_bytes;
-    const char *line = strstr(text, "\nPss:");
-    return line ? strtoull(line + strlen("\nPss:"), NULL, 10) * 1024 : process->resident_bytes;
-}
-
-// A process whose main thread has ended shows no memory of its own. Its other threads do.
-static void find_memory_of_threads(struct process *process) {
-    DIR *threads = process->state == 'Z' ? open_proc_folder(process->pid, "task") : NULL;
-    if (!threads) return;
-    struct process thread;
-    while (!process->resident_bytes && read_next_thread(process->pid, threads, &thread))
-        process->resident_bytes = thread.resident_bytes;
-    closedir(threads);
-}
-
-static void enforce_memory_limit(struct table table) {
-    struct process *largest = table.rows;
-    uint64_t total = 0;
-    for (size_t i = 0; i < table.count; i++) {
-        find_memory_of_threads(&table.rows[i]);
-        total += table.rows[i].resident_bytes;
-        if (table.rows[i].resident_bytes > largest->resident_bytes) largest = &table.rows[i];
-    }
-    if (total > settings.memory_bytes) { // only now is the exact figure worth its cost
-        total = 0;
-        for (size_t i = 0; i < table.count; i++) total += proportional_bytes(&table.rows[i]);
-    }
-    if (total > settings.memory_bytes && kill(largest->pid, SIGKILL) == 0) polled_kills.memory++;
-}
-
 // All of them, since those that are spared would fork again.
 static void enforce_process_limit(struct table table) {
     uint64_t threads = 0;
@@ -170,22 +107,37 @@ static void enforce_process_limit(struct table table) {
     kill_descendants(getpid());
 }
 
-void enforce_limits(void) {
+// As long as the room lasts, if memory is taken as fast as one core can.
+static int64_t pace_for(int64_t room) {
+    static int64_t last_room;
+    int64_t soonest = room < last_room ? SOONEST_WHILE_GROWING_US : SOONEST_US;
+    last_room = room;
+    return MIN(MAX(room / FASTEST_BYTES_A_US, soonest), LATEST_US);
+}
+
+int64_t enforce_limits(void) {
+    if (!settings.memory_bytes && !settings.processes) return -1;
     release_descriptors();
     struct table table = descendants(getpid());
-    if (settings.memory_bytes) enforce_memory_limit(table);
+    int64_t room = settings.memory_bytes ? enforce_memory_limit(table) : INT64_MAX;
+    polled_kills.memory += room < 0;
     if (settings.processes) enforce_process_limit(table);
     free(table.rows);
     reserve_descriptors();
+    return pace_for(room);
+}
+
+int64_t now_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000ll + now.tv_nsec / 1000;
 }
 
 struct kills count_kills(void) {
     struct kills kills = polled_kills;
     char text[512] = {0};
-    if (settings.memory_events >= 0 && pread(settings.memory_events, text, sizeof text - 1, 0) > 0) {
-        const char *line = strstr(text, "\noom_kill ");
-        if (line) kills.memory += atoi(line + strlen("\noom_kill "));
-    }
+    if (settings.memory_events >= 0 && pread(settings.memory_events, text, sizeof text - 1, 0) > 0)
+        kills.memory += number_after(text, "\noom_kill ");
     return kills;
 }
 

@@ -13,9 +13,12 @@
 
 #include "bpf.h"
 #include "frames.h"
+#include "settings.h"
 
-enum { PIDFD_SEND_SIGNAL = 424, PIDFD_OPEN = 434 };
+enum { PIDFD_SEND_SIGNAL = 424, PIDFD_OPEN = 434, CLOSE_RANGE = 436, CLOSE_RANGE_UNSHARES = 2 };
 enum { NETLINK_ROUTING = 0, SET_FILE_OWNER = 0x8901, SET_SOCKET_GROUP = 0x8902 };
+// The older way to fallocate, which no limit on the size of files stops.
+static const int RESERVE_SPACE[] = {0x40305828, 0x4030582a, 0x40305839};
 
 static const int FORBIDDEN[] = {
     SYS_mount,       SYS_umount2,       SYS_pivot_root,        SYS_chroot,
@@ -43,7 +46,6 @@ static const int FORBIDDEN_ON_THE_GUEST[] = {
 // flags a filter cannot see; C libraries fall back to clone.
 enum { FIRST_RECENT_CALL = 424 };
 static const int RECENT_ALLOWED[] = {
-    436, // close_range
     437, // openat2
     439, // faccessat2
     441, // epoll_pwait2
@@ -61,7 +63,10 @@ static void filter_arguments(void) {
     uint16_t call = begin_call(SYS_clone);
     load_argument(0);
     return_if(IF_ANY_BIT, NEW_NAMESPACE, FAIL_WITH | EPERM);
-    end_call(call, ALLOW);
+    // A thread with descriptors of its own would hide them from the polls.
+    return_unless(IF_ANY_BIT, CLONE_THREAD, ALLOW);
+    return_if(IF_ANY_BIT, CLONE_FILES, ALLOW);
+    end_call(call, FAIL_WITH | EPERM);
 
     // Other families reach rarely used kernel code, and vsock ignores network namespaces.
     const int makes_sockets[] = {SYS_socket, SYS_socketpair};
@@ -122,17 +127,24 @@ static void shield_guest(void) {
     load_argument(1);
     return_if(IF_EQUAL, SET_FILE_OWNER, FAIL_WITH | EPERM);
     return_if(IF_EQUAL, SET_SOCKET_GROUP, FAIL_WITH | EPERM);
+    return_if_among(RESERVE_SPACE, COUNT(RESERVE_SPACE), FAIL_WITH | EOPNOTSUPP);
     end_call(call, ALLOW);
 }
 
 void install_seccomp_filter(void) {
     begin_filter();
     shield_guest();
+    uint16_t call = begin_call(CLOSE_RANGE);
+    load_argument(2);
+    return_if(IF_ANY_BIT, CLOSE_RANGE_UNSHARES, FAIL_WITH | ENOSYS); // as with a new thread
+    end_call(call, ALLOW);
     return_if_among(RECENT_ALLOWED, COUNT(RECENT_ALLOWED), ALLOW);
     return_if(IF_AT_LEAST, FIRST_RECENT_CALL, FAIL_WITH | ENOSYS);
     return_if_among(FORBIDDEN, COUNT(FORBIDDEN), FAIL_WITH | EPERM);
     // It would fill the disk between two polls. Callers fall back to writing.
     return_if(IF_EQUAL, SYS_fallocate, FAIL_WITH | EOPNOTSUPP);
+    // A byte in a pipe would keep a huge page that nothing counts.
+    if (settings.memory_bytes) return_if(IF_EQUAL, SYS_vmsplice, FAIL_WITH | ENOSYS);
     filter_arguments();
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || install_filter(end_filter(ALLOW), 0) < 0)
         die("installing the seccomp filter");

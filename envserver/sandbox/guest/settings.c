@@ -17,6 +17,8 @@ void read_settings(char **words) {
             settings.memory_bytes = strtoull(value, NULL, 10);
         } else if (!strcmp(name, "--processes")) {
             settings.processes = strtoull(value, NULL, 10);
+        } else if (!strcmp(name, "--own")) {
+            settings.owns_ipc = !strcmp(value, "ipc");
         } else if (!strcmp(name, "--memory-events")) {
             settings.memory_events = open(value, O_RDONLY | O_CLOEXEC);
         } else if (!strcmp(name, "--landlock")) {

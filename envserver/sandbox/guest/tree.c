@@ -43,6 +43,11 @@ bool read_proc_file(pid_t pid, const char *name, char *text, size_t size) {
     return filled > 0;
 }
 
+uint64_t number_after(const char *text, const char *label) {
+    const char *found = strstr(text, label);
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
 DIR *open_proc_folder(pid_t pid, const char *name) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
@@ -55,7 +60,7 @@ bool read_process(pid_t pid, const char *stat_file, struct process *process) {
     // A process chooses its own name, brackets and all, so the fields start after the last one.
     const char *fields = strrchr(text, ')');
     uint64_t ticks[4], pages;
-    *process = (struct process){.pid = pid};
+    *process = (struct process){.pid = pid, .live_thread = pid};
     if (!fields || sscanf(fields,
                           ") %c %d %d %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %" SCNu64
                           " %" SCNu64 " %" SCNu64 " %*s %*s %ld %*s %*s %*s %" SCNu64,
@@ -63,6 +68,7 @@ bool read_process(pid_t pid, const char *stat_file, struct process *process) {
                           &ticks[2], &ticks[3], &process->threads, &pages) != 9)
         return false;
     process->cpu_us = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 1000000 / sysconf(_SC_CLK_TCK);
+    process->system_us = (ticks[1] + ticks[3]) * 1000000 / sysconf(_SC_CLK_TCK);
     process->resident_bytes = pages * sysconf(_SC_PAGESIZE);
     return true;
 }
@@ -71,7 +77,9 @@ bool read_next_thread(pid_t pid, DIR *threads, struct process *thread) {
     for (struct dirent *entry; (entry = readdir(threads));) {
         char stat_file[32];
         snprintf(stat_file, sizeof stat_file, "task/%d/stat", atoi(entry->d_name));
-        if (read_process(pid, stat_file, thread)) return true;
+        if (!read_process(pid, stat_file, thread)) continue;
+        thread->live_thread = atoi(entry->d_name);
+        return true;
     }
     return false;
 }
@@ -118,7 +126,9 @@ static void add_children(struct table *table, pid_t parent) {
         snprintf(name, sizeof name, "task/%d/children", atoi(entry->d_name));
         if (!read_proc_file(parent, name, pids, sizeof pids)) continue;
         char *next = pids;
-        for (pid_t pid; (pid = strtol(next, &next, 10));) add_process(table, pid);
+        // One whose parent ends meanwhile is listed again, under the next.
+        for (pid_t pid; (pid = strtol(next, &next, 10));)
+            if (!find_process(*table, pid)) add_process(table, pid);
     }
     closedir(threads);
 }
@@ -130,7 +140,7 @@ static bool lists_children(void) {
     return fd >= 0 && close(fd) == 0;
 }
 
-struct table descendants(pid_t root) {
+static struct table find_descendants(pid_t root) {
     struct table found = {0};
     if (root == getpid() && !has_children()) return found;
     // Without a pid namespace, /proc holds all of the host's processes.
@@ -138,6 +148,30 @@ struct table descendants(pid_t root) {
     add_children(&found, root);
     for (size_t i = 0; i < found.count; i++) add_children(&found, found.rows[i].pid);
     return found;
+}
+
+static void find_live_thread(struct process *process) {
+    bool has_lost_main = process->state == 'Z' && process->threads > 1;
+    DIR *threads = has_lost_main ? open_proc_folder(process->pid, "task") : NULL;
+    if (!threads) return;
+    struct process thread;
+    while (!process->resident_bytes && read_next_thread(process->pid, threads, &thread)) {
+        process->resident_bytes = thread.resident_bytes;
+        process->live_thread = thread.live_thread;
+    }
+    closedir(threads);
+}
+
+struct table descendants(pid_t root) {
+    struct table found = find_descendants(root);
+    for (size_t i = 0; i < found.count; i++) find_live_thread(&found.rows[i]);
+    return found;
+}
+
+struct process *find_process(struct table table, pid_t pid) {
+    for (size_t i = 0; i < table.count; i++)
+        if (table.rows[i].pid == pid) return &table.rows[i];
+    return NULL;
 }
 
 bool wants_to_run(char state) { return state == 'R' || state == 'D'; }

@@ -8,9 +8,12 @@
 
 struct process {
     pid_t pid, parent, group;
+    pid_t live_thread; // /proc shows no memory and no descriptors for a main thread that has ended
     char state;
     long threads;
-    uint64_t cpu_us, resident_bytes;
+    uint64_t cpu_us, system_us; // with those of the children that it has waited for
+    uint64_t resident_bytes;
+    uint64_t held_bytes; // beside those, once memory.c has looked
 };
 
 struct table {
@@ -24,9 +27,12 @@ extern int hosts_root;
 int open_system_file(const char *path, int flags);
 
 bool has_children(void);
+struct process *find_process(struct table table, pid_t pid);
 bool wants_to_run(char state);
 bool is_alive(const struct process *process);
 bool read_proc_file(pid_t pid, const char *name, char *text, size_t size);
+// 0 if the label is not there.
+uint64_t number_after(const char *text, const char *label);
 DIR *open_proc_folder(pid_t pid, const char *name);
 bool read_process(pid_t pid, const char *stat_file, struct process *process);
 bool read_next_thread(pid_t pid, DIR *threads, struct process *thread);

@@ -36,8 +36,21 @@ void plan_supervision(const struct call_group *const *groups) {
     check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "making a socket", "");
 }
 
+// The guest measures sockets' buffers through one. Its own filter then refuses them to commands.
+static void allow_socket_diagnostics(void) {
+    enum { NETLINK_SOCK_DIAG = 4 };
+    uint16_t call = begin_call(SYS_socket);
+    load_argument(0);
+    uint16_t family = begin_call(AF_NETLINK);
+    load_argument(2);
+    return_if(IF_EQUAL, NETLINK_SOCK_DIAG, ALLOW);
+    leave_call(family);
+    leave_call(call);
+}
+
 static int install_with_listener(void) {
     begin_filter();
+    allow_socket_diagnostics();
     EACH_GROUP(group) {
         if ((*group)->rules) (*group)->rules();
         EACH_HANDLER(handler, *group) {
@@ -56,6 +69,7 @@ static int install_with_listener(void) {
 
 static void install_without_listener(void) {
     begin_filter();
+    allow_socket_diagnostics();
     EACH_GROUP(group) {
         check((*group)->rules_without_supervisor ? 0 : -1, "asking for seccomp notification", "");
         (*group)->rules_without_supervisor();

@@ -184,7 +184,7 @@ class DockerBackend(Backend):
         version_2 = info.get("CgroupVersion") == "2"
         events = "memory.events" if version_2 else "memory/memory.oom_control"
         guest = [GUEST_PATH, "--memory-events", f"/sys/fs/cgroup/{events}"]
-        guest += [] if info["MemoryLimit"] else ["--memory", str(memory)]
+        guest += [] if info["MemoryLimit"] else ["--memory", str(memory), "--own", "ipc"]
         guest += [] if info["PidsLimit"] else ["--processes", str(limits.processes)]
         host_settings = self._engine.create_host_config(
             mounts=[Mount(str(to), str(source), "bind", read_only=True) for source, to in binds],

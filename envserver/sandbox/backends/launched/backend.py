@@ -22,12 +22,13 @@ LOW_PRIORITY = 10
 USUAL_PID_MAX = 32768
 GET_CGROUPS = "For cgroups, start under `systemd-run --user --scope -p Delegate=yes`."
 POLLED_MEMORY = Enforcement(
-    "polled every 20 ms", "It can be passed briefly, and misses memory that no process maps."
+    "polled every 2 to 20 ms",
+    "It can be passed briefly, and misses shared memory that a process hides on purpose.",
 )
 POLLED_PROCESSES = Enforcement(
     "polled every 20 ms", "It can be passed briefly, and then all processes are killed."
 )
-POLLED_DISK = Enforcement("polled every 0.2 to 2 s")
+POLLED_DISK = Enforcement("polled every 0.2 to 2 s, and when the room may have run out")
 UNCAPPED_CPU = Enforcement("low priority", "Use is not capped.")
 
 
