@@ -113,4 +113,7 @@ def _boot_id() -> str:
         return run_program(
             ["sysctl", "-n", "kern.bootsessionuuid"], "Could not read sysctl"
         ).strip()
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except FileNotFoundError:  # an old gVisor has only the time of its boot
+        return Path("/proc/stat").read_text().partition("\nbtime ")[2].split()[0]
