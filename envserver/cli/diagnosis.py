@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import PackageNotFoundError, entry_points, version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import get_args
 
-from envserver.environment.errors import SetupError
+from envserver.cli.host_kinds import HostKind, find_host_kind
 from envserver.environment.loading import installed_environments, load_environment
 from envserver.episodes.host.data_folder import image_store, prepare_data_folder
 from envserver.episodes.limits import Limits
@@ -14,7 +14,6 @@ from envserver.episodes.manager import open_manager
 from envserver.sandbox.backend import Capability, Enforcement
 from envserver.sandbox.backends import open_backend
 from envserver.sandbox.own_cgroups import usable_cpus
-from envserver_protocol.addresses import ENTRY_POINTS
 from envserver_protocol.errors import EnvserverError
 
 
@@ -36,6 +35,8 @@ class Diagnosis:
     version: str
     cpus: int
     data: Finding
+    host: HostKind | None
+    """None without a data folder to try things in."""
     backends: dict[str, BackendFinding]
     environments: dict[str, Finding]
     openenv: Finding
@@ -51,16 +52,17 @@ async def diagnose(data: Path, names: Sequence[str]) -> Diagnosis:
     except EnvserverError as error:
         folder = Finding(False, str(error))
         untried = BackendFinding(False, "It was not tried, since it needs the data folder.")
-        backends = dict.fromkeys(names, untried)
+        host, backends = None, dict.fromkeys(names, untried)
     else:
         folder = Finding(True, f"{data} can be written.")
+        host = find_host_kind(data)
         backends = {name: await _try_backend(name, data) for name in names}
     backend = next((name for name, found in backends.items() if found.isolates), None)
     environments = {
         name: await _try_environment(name, data, backend) for name in installed_environments()
     }
     return Diagnosis(
-        version("envserver"), usable_cpus(), folder, backends, environments, _openenv()
+        version("envserver"), usable_cpus(), folder, host, backends, environments, _openenv()
     )
 
 
@@ -85,11 +87,9 @@ async def _try_environment(name: str, data: Path, backend: str | None) -> Findin
         loaded = load_environment(name)
         tasks = loaded.catalog.across_splits()
         if backend is not None:
-            # Installing an extra has fetched its packages once already, and they may be large.
-            fetches = not entry_points(group=ENTRY_POINTS)[name].extras
-            async with open_manager([loaded], data, backend, Limits(), fetch_packages=fetches):
+            async with open_manager([loaded], data, backend, Limits()):
                 pass
-    except SetupError as error:
+    except EnvserverError as error:
         return Finding(False, str(error))
     except Exception as error:  # another package's code, whose failure is the finding
         return Finding(False, f"{type(error).__name__}: {error}")

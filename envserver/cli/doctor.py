@@ -9,7 +9,13 @@ from envserver.cli.diagnosis import Diagnosis, Finding, diagnose
 from envserver.cli.options import DEFAULT_DATA
 from envserver.cli.output import counted, print_json, say
 from envserver.cli.running import run_until_stopped
+from envserver.sandbox.backend import Capability
 from envserver.sandbox.backends import backend_names
+
+DEPENDS_ON_THE_HOST: dict[Capability, str] = {
+    "root": "root inside",
+    "network": "loopback, which the browser and harnesses need",
+}
 
 
 def doctor(
@@ -31,6 +37,10 @@ def doctor(
 def _print_diagnosis(diagnosis: Diagnosis) -> None:
     say(f"envserver {diagnosis.version}, with {counted(diagnosis.cpus, 'CPU')} for grading\n")
     _print_finding("data folder", diagnosis.data)
+    if host := diagnosis.host:
+        say(f"{'weak' if host.losses else 'ok':4}  host: {host.name}.")
+        for loss in host.losses:
+            say(f"no      {loss.what} {loss.remedy}")
     for name, backend in diagnosis.backends.items():
         _print_finding(f"{name} backend", backend)
         if backend.available and not backend.isolates:
@@ -40,8 +50,9 @@ def _print_diagnosis(diagnosis: Diagnosis) -> None:
             say(f"{mark:4}    {limit} limit: {enforcement.how}. {enforcement.shortfall}".rstrip())
         if offered := [capability for capability, found in backend.can.items() if found.available]:
             say(f"ok      offers {', '.join(offered)}.")
-        if "root" in backend.can and not backend.can["root"].available:
-            say(f"no      root inside: {backend.can['root'].reason}")
+        for capability, words in DEPENDS_ON_THE_HOST.items():
+            if (found := backend.can.get(capability)) and not found.available:
+                say(f"no      {words}: {found.reason}")
     for name, environment in diagnosis.environments.items():
         _print_finding(f"{name} environment", environment)
     _print_finding("OpenEnv's library", diagnosis.openenv)

@@ -73,7 +73,8 @@ def test_columns_can_be_mapped_and_a_split_held_out(envserver, tmp_path):
 
 @pytest.mark.slow
 def test_doctor_tries_the_backend_and_reports_each_limit(envserver):
-    backend = json.loads(envserver("doctor", "--json").stdout)["backends"]["namespace"]
+    report = envserver("doctor", "--json", PIP_NO_INDEX="1").stdout
+    backend = json.loads(report)["backends"]["namespace"]
     assert backend["available"]
     assert set(backend["limits"]) == {"memory", "processes", "cpu", "disk"}
 
@@ -83,7 +84,8 @@ def test_doctor_reports_two_openenvs(envserver, tmp_path):
     for name in ("openenv", "openenv_core"):
         (tmp_path / f"{name}-1.dist-info").mkdir()
         (tmp_path / f"{name}-1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1\n")
-    report = envserver("doctor", "--backend=namespace", PYTHONPATH=str(tmp_path)).stdout
+    variables = {"PYTHONPATH": str(tmp_path), "PIP_NO_INDEX": "1"}
+    report = envserver("doctor", "--backend=namespace", **variables).stdout
     assert "overwrite each other" in report
 
 

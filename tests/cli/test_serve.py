@@ -78,7 +78,7 @@ def test_a_killed_server_takes_its_sandboxes_along_and_the_next_clears_their_fil
         server.kill()
     wait_for(lambda: not processes_that_mention(marker))
     assert "It has not ended" in envserver("show").stdout
-    assert envserver("doctor", "--backend=namespace").returncode == 0
+    assert envserver("doctor", "--backend=namespace", PIP_NO_INDEX="1").returncode == 0
     assert list(data.glob("sandboxes/*")) == []
 
 
