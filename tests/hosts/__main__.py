@@ -1,6 +1,7 @@
 """Runs a command on another kind of host. It needs root. Containers and gVisor have no network."""
 
 import argparse
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,4 +17,6 @@ parser.add_argument("command", nargs="+", help="after --")
 options = parser.parse_args()
 changes = {} if options.user is None else {"user": options.user}
 with made(options.name, *map(Path.resolve, options.share), **changes) as host:
-    sys.exit(subprocess.run(host.command(*options.command), cwd=PROJECT).returncode)
+    command = subprocess.Popen(host.command(*options.command), cwd=PROJECT)
+    signal.signal(signal.SIGTERM, lambda *_: command.terminate())
+    sys.exit(command.wait())

@@ -22,17 +22,28 @@ IMAGE = "host-of-the-tests"
 USER = 1000
 HOMES = {0: Path("/root"), USER: Path("/home/user")}
 SYSTEM = [Path(name) for name in ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64")]
+# Few images have these, and the `chroot` backend would copy them in each container.
+UNUSUAL = (
+    *("lib/go-*", "lib/jvm", "lib/libreoffice", "lib/llvm-*", "lib/rustlib", "lib/node_modules"),
+    *("lib/debug", "lib/postgresql", "lib/*/valgrind", "lib/*/dri"),
+    *("share/go-*", "share/alsa", "share/cmake*", "share/maven-repo", "share/vim", "share/qemu"),
+    *("include/node", "include/c++", "include/llvm*"),
+)
 CONDA = Path("/opt/conda")
 WHERE_PACKAGES_GO = "import sysconfig; print(sysconfig.get_path('purelib'))"
 
 
-def container(engine, folder, shared, *, user=0, kernel=None, python=None):
+def container(engine, folder, shared, *, user=0, kernel=None, python=None, options=()):
     """`python` is `system_python` or `conda_python`, or else it is the tests' own."""
     _import_image(engine)
     mounts = {path: path for path in (*SYSTEM, *NEEDED, *shared) if _is_own_folder(path)}
+    (empty := folder / "empty").mkdir()
+    mounts |= {
+        path: empty for name in UNUSUAL for path in Path("/usr").glob(name) if _is_own_folder(path)
+    }
     interpreter = python(folder, mounts) if python else sys.executable
     prefix = [need_program("docker", "docker.io"), "--host", engine, "run", "--rm", "--interactive"]
-    prefix += ["--network=none", "--user", f"{user}:{user}", "--workdir", PROJECT]
+    prefix += ["--network=none", "--user", f"{user}:{user}", "--workdir", PROJECT, *options]
     prefix += [f"--volume={source}:{target}:ro" for target, source in mounts.items()]
     prefix += [IMAGE, *(under_filter(kernel) if kernel else ())]
     return Host(prefix, HOMES[user], str(interpreter))
