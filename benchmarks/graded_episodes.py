@@ -41,7 +41,7 @@ async def beside_subprocesses(
     def run(task: FunctionTask) -> None:
         subprocess.run([folder / "peer/bin/python", "-I", "-c", _program(task)], check=True)
 
-    ours = functools.partial(_play_all, url, tasks, with_bash=with_bash)
+    ours = functools.partial(play_all, url, tasks, with_bash=with_bash)
     return await compare(ours, functools.partial(_run_all, run, tasks), rounds)
 
 
@@ -63,7 +63,7 @@ async def beside_containers(url: str, tasks: Sequence[FunctionTask], rounds: int
                 raise RuntimeError(result.output)
 
         peer = functools.partial(_run_all, run, tasks[:CONTAINERS_A_ROUND])
-        return await compare(functools.partial(_play_all, url, tasks), peer, rounds)
+        return await compare(functools.partial(play_all, url, tasks), peer, rounds)
 
 
 async def beside_trusted(
@@ -78,12 +78,12 @@ async def beside_trusted(
         async def ours() -> int:
             if first_pass:
                 shutil.rmtree(folder / "proving/proofs", ignore_errors=True)
-            return await _play_all(url, tasks)
+            return await play_all(url, tasks)
 
-        return await compare(ours, functools.partial(_play_all, trusting, tasks), rounds)
+        return await compare(ours, functools.partial(play_all, trusting, tasks), rounds)
 
 
-async def _play_all(url: str, tasks: Sequence[FunctionTask], *, with_bash: bool = False) -> int:
+async def play_all(url: str, tasks: Sequence[FunctionTask], *, with_bash: bool = False) -> int:
     waiting = iter(tasks)
 
     async def play() -> None:

@@ -25,7 +25,13 @@ class Server:
 @contextlib.contextmanager
 def running_server(data: Path, *options: str, environment: str = "coding") -> Iterator[Server]:
     command = [sys.executable, "-m", "envserver", "serve", environment, *options]
-    command += [f"--data={data}", "--port=0"]
+    with announced([*command, f"--data={data}", "--port=0"]) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def announced(command: list[str]) -> Iterator[Server]:
+    """Runs a command that serves, and prints its address first."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout is not None
