@@ -102,8 +102,7 @@ class SandboxHandle(ABC):
     """The stream to the guest. The sandbox dies when it closes, so as not to outlive the server."""
     login: Login
     needs_disk_polling = False
-    why_no_terminals = ""
-    """The cause and the remedy, if no command can have a terminal here."""
+    has_terminals = True
     restored_memory = False
     """Whether it came from a snapshot of memory, so that its guest and processes run already."""
 

@@ -11,7 +11,7 @@ import pytest
 from envserver.sandbox import Disk, SandboxError, SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends.launched import features
 from envserver.sandbox.backends.namespace import NamespaceBackend
-from envserver.sandbox.errors import ImageError, LostFilesError
+from envserver.sandbox.errors import ImageError, LostFilesError, is_sandbox_os_error
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.limits import MIB
@@ -114,10 +114,11 @@ async def test_without_network_and_ipc_namespaces_neither_is_shared(
                 await assert_outcomes(sandbox, {share: "EPERM"})
 
 
-async def test_without_terminals_asking_for_one_is_the_hosts_failure(without):
+async def test_without_terminals_asking_for_one_is_an_error_that_the_model_sees(without):
     async with await start_sandbox(without("terminals"), SandboxLimits()) as sandbox:
-        with pytest.raises(SandboxError, match="no terminals"):
+        with pytest.raises(OSError, match="no terminals") as raised:
             await sandbox.spawn("true", tty=True)
+        assert is_sandbox_os_error(raised.value)
         assert await output(sandbox, "ls /dev/pts") == ""
 
 

@@ -90,7 +90,8 @@ class NamespaceBackend(launched.LaunchedBackend):
 
     @property
     def remark(self) -> str:
-        return " ".join(f"{m.loss} {m.remedy}" for m in self.missing_features.values() if m.loss)
+        felt = [each for each in self.missing_features.values() if each.loss]
+        return " ".join([*(each.loss for each in felt), *dict.fromkeys(m.remedy for m in felt)])
 
     async def start(self, request: LaunchRequest) -> SandboxHandle:
         name, limits = self._new_sandbox_name(), request.limits
@@ -119,8 +120,7 @@ class NamespaceBackend(launched.LaunchedBackend):
             )
         events = self._cgroups.memory_events(name)
         handle = LaunchedHandle(launcher, login, storage, events, self._meter)
-        if cause := self.missing_features.get("terminals"):
-            handle.why_no_terminals = f"{cause.loss} {cause.remedy}"
+        handle.has_terminals = "terminals" not in self.missing_features
         return handle
 
     async def _prepare_root(
