@@ -24,7 +24,12 @@ PATIENCE_S = 60
 # Their commands are not processes of the host.
 WITH_OWN_KERNEL = ("gvisor", "microvm", "vm")
 
-root_only = pytest.mark.skipif(os.geteuid() != 0, reason="only root can set this up")
+# It owns the kernel's files. The id 0 of a user namespace may be an ordinary user's.
+HOSTS_ROOT = os.stat("/proc/version").st_uid
+
+root_only = pytest.mark.skipif(
+    os.geteuid() != 0 or HOSTS_ROOT != 0, reason="only root can set this up"
+)
 
 
 class VmOnOwnDisk(VmBackend):

@@ -16,6 +16,7 @@ import pytest
 import envserver
 from envserver.sandbox import SandboxSpec
 from tests.sandbox.support import (
+    HOSTS_ROOT,
     WITH_OWN_KERNEL,
     Sandboxes,
     eventually,
@@ -236,7 +237,7 @@ async def test_on_the_host_a_command_is_not_root(start, backend):
         for pid in pids:
             with contextlib.suppress(FileNotFoundError):
                 status = parse_status(Path(f"/proc/{pid}/status").read_text())
-                assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
+                assert str(HOSTS_ROOT) not in status["Uid"] + status["Gid"] + status["Groups"]
 
 
 async def test_the_home_and_temporary_folders_are_absent(make_backend, tmp_path):
