@@ -55,8 +55,8 @@ async def diagnose(data: Path, names: Sequence[str]) -> Diagnosis:
         host, backends = None, dict.fromkeys(names, untried)
     else:
         folder = Finding(True, f"{data} can be written.")
-        host = find_host_kind(data)
         backends = {name: await _try_backend(name, data) for name in names}
+        host = find_host_kind(data, [name for name in names if not backends[name].available])
     backend = next((name for name, found in backends.items() if found.isolates), None)
     environments = {
         name: await _try_environment(name, data, backend) for name in installed_environments()

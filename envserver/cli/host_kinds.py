@@ -5,6 +5,7 @@ import os
 import platform
 import struct
 import tempfile
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ ALLOW_NAMESPACES = (
     "apparmor=unconfined --security-opt systempaths=unconfined` and --data on a volume."
 )
 _RUN_AS_ROOT = "Run the container as root, with `--user 0` and Docker's default capabilities."
+_NO_SANDBOX = "No sandbox can start, unless through a Docker engine."
 _ONLY_IN_NAMESPACES = "there is no root inside, no UDP and no System V IPC."
 _KINDS: dict[Feature, str] = {
     "overlays": "Linux without overlays in user namespaces, such as RHEL 8",
@@ -44,8 +46,8 @@ class HostKind:
     """Beside a host with every kind of namespace. Each backend reports its own limits."""
 
 
-def find_host_kind(data: Path) -> HostKind:
-    """`data` is a data folder that has been prepared."""
+def find_host_kind(data: Path, failed: Container[str]) -> HostKind:
+    """`data` is a prepared data folder. `failed` are the backends that were tried in vain."""
     try:
         require_launcher()
     except SandboxError as error:
@@ -54,7 +56,7 @@ def find_host_kind(data: Path) -> HostKind:
         with tempfile.TemporaryDirectory(dir=data) as folder:
             missing = missing_features(Path(folder))
     except SandboxError as error:
-        return _without_namespaces(data, str(error))
+        return _without_namespaces(data, str(error), failed)
     losses = [Loss(each.loss, each.remedy) for each in missing.values() if each.loss]
     if _is_gvisor():
         return HostKind("gVisor", losses)
@@ -68,18 +70,20 @@ def find_host_kind(data: Path) -> HostKind:
     return HostKind(names[0] if names else "Linux with user namespaces", losses)
 
 
-def _without_namespaces(data: Path, cause: str) -> HostKind:
+def _without_namespaces(data: Path, cause: str, failed: Container[str]) -> HostKind:
     is_root, in_container = os.geteuid() == 0, _is_container()
     place = "in a container" if in_container else "on Linux, with no namespaces for sandboxes"
     name = f"{'root' if is_root else 'an ordinary user'} {place}"
     allow_namespaces = ALLOW_NAMESPACES if in_container else cause
-    if _can_open("chroot", data):
+    fits_chroot = _can_open("chroot", data)
+    if fits_chroot and "chroot" not in failed:
         losses = [Loss(f"Images are read-only, and {_ONLY_IN_NAMESPACES}", allow_namespaces)]
         return HostKind(name if has_landlock() else f"{name}, without Landlock", losses)
-    remedy = _RUN_AS_ROOT if in_container else cause
+    remedy = _RUN_AS_ROOT if in_container and not fits_chroot else allow_namespaces
     if not has_landlock():
-        lost = "No sandbox can start, unless through a Docker engine."
-        return HostKind(f"{name}, without Landlock", [Loss(lost, remedy)])
+        return HostKind(f"{name}, without Landlock", [Loss(_NO_SANDBOX, remedy)])
+    if "process" in failed:
+        return HostKind(name, [Loss(_NO_SANDBOX, allow_namespaces)])
     losses = [
         Loss("There are no images.", remedy),
         Loss(f"Without namespaces, {_ONLY_IN_NAMESPACES}", allow_namespaces),

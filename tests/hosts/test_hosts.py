@@ -116,11 +116,18 @@ def test_a_space_without_landlock_refuses_and_doctor_says_what_to_change(make):
 
 
 @pytest.mark.exhaustive
+def test_root_in_a_container_on_an_old_kernel_is_told_to_allow_namespaces(make):
+    """It has all that `chroot` asks for in advance, and lacks only seccomp notification."""
+    with make("container", kernel="linux-4.18") as host:
+        examined = host.run("envserver", "doctor", "--backend=chroot")
+    assert examined.returncode == 1
+    assert f"unless through a Docker engine. {ALLOW_NAMESPACES}" in examined.stdout
+
+
+@pytest.mark.exhaustive
 @pytest.mark.timeout(3600)
 def test_the_conformance_suite_passes(name, make):
-    backend = EXPECTED[name][0]
+    kind = f"{EXPECTED[name][0]}-no-cgroups"  # none of these hosts has any to give
     with make(name) as host:
-        ended = host.run(
-            "pytest", "--quiet", "-k", f"[{backend}] or [{backend}-no-cgroups", "tests/sandbox"
-        )
+        ended = host.run("pytest", "--quiet", "-k", kind, "tests/sandbox")
     assert ended.returncode == 0, ended.stdout
