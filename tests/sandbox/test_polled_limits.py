@@ -17,6 +17,8 @@ from tests.sandbox.support import (
 )
 
 HOARD = Path(__file__).with_name("hoard.py").read_text()
+IN_GVISOR = not Path("/proc/self/smaps_rollup").exists()
+not_in_gvisor = pytest.mark.skipif(IN_GVISOR, reason="gVisor does not show it")
 SPARSE_AND_SHARED = """
 import mmap, os, socket, time
 reserved = mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE, 0)
@@ -52,6 +54,15 @@ data = b"x" * (36 << 20)
 libc, stack, CLONE_VM = ctypes.CDLL(None), ctypes.create_string_buffer(1 << 16), 0x100
 assert libc.clone(libc.usleep, ctypes.byref(stack, 1 << 15), CLONE_VM | signal.SIGCHLD, 300000) > 0
 os.wait()
+"""
+MAPS_A_MEMFD = """
+import mmap, os, time
+file, sparse = os.memfd_create("full"), os.memfd_create("sparse")
+os.ftruncate(file, 36 << 20)
+os.ftruncate(sparse, 100 << 20)
+pages = mmap.mmap(file, 0)
+pages[::4096] = bytes(9 << 10)
+time.sleep(0.3)
 """
 MAPS_A_LARGE_FILE = """
 import mmap, os, time
@@ -105,23 +116,29 @@ def on_a_disk(backend):
 @pytest.mark.parametrize(
     "way",
     [
-        *("memfd", "memfd, with no main thread", "page tables"),
-        *("segments", "messages", "semaphores"),
-        *("pipes", "sockets", "sockets with no sender", "connections"),
+        *("page tables", "segments", "messages", "semaphores", "pipes"),
+        *(
+            pytest.param(way, marks=not_in_gvisor)
+            for way in (
+                *("memfd", "memfd, with no main thread"),
+                *("sockets", "sockets with no sender", "connections"),
+            )
+        ),
     ],
 )
 @pytest.mark.usefixtures("polls_memory")
 async def test_memory_that_is_not_resident_counts_and_is_freed(start, way):
-    sandbox = await start(memory_mb=32)
+    sandbox = await start(memory_mb=56)
     result = await sandbox.run(python(HOARD, way, 96), timeout_s=PATIENCE_S)
     if result.kept_stderr == b"refused":
         pytest.skip("the backend refuses it altogether")
     assert result.out_of_memory, result.text
-    after = await sandbox.run(python("import time; data = b'x' * (12 << 20); time.sleep(0.05)"))
+    after = await sandbox.run(python("import time; data = b'x' * (24 << 20); time.sleep(0.05)"))
     assert after.text == ""
 
 
 @pytest.mark.usefixtures("polls_memory")
+@not_in_gvisor
 async def test_files_in_dev_shm_count_with_the_rest(start, backend):
     if backend.name != "namespace":
         pytest.skip("it has no /dev/shm in memory")
@@ -132,18 +149,21 @@ async def test_files_in_dev_shm_count_with_the_rest(start, backend):
 
 
 @pytest.mark.usefixtures("polls_memory")
+@not_in_gvisor
 async def test_reservations_and_idle_buffers_are_free_and_a_shared_file_counts_once(start):
     sandbox = await start(memory_mb=64)
     assert (await sandbox.run(python(SPARSE_AND_SHARED))).text == ""
 
 
+@pytest.mark.parametrize("source", [ONE_ADDRESS_SPACE, MAPS_A_MEMFD], ids=["vfork", "memfd"])
 @pytest.mark.usefixtures("polls_memory")
-async def test_an_address_space_that_two_processes_share_counts_once(start):
+async def test_memory_that_shows_in_two_places_counts_once(start, source):
     sandbox = await start(memory_mb=64)
-    assert (await sandbox.run(python(ONE_ADDRESS_SPACE))).text == ""
+    assert (await sandbox.run(python(source))).text == ""
 
 
 @pytest.mark.usefixtures("polls_memory", "on_a_disk")
+@not_in_gvisor
 async def test_pages_that_the_kernel_can_read_again_are_free(start):
     sandbox = await start(memory_mb=32)
     await output(sandbox, "head -c 40M /dev/zero >large")
@@ -164,6 +184,7 @@ async def test_a_neighbours_use_is_neither_charged_nor_waited_for(start):
 
 @pytest.mark.parametrize("fits", [False, True])
 @pytest.mark.usefixtures("polls_disk", "on_a_disk")
+@not_in_gvisor
 async def test_writers_stand_still_until_the_host_has_measured(start, monkeypatch, fits):
     sandbox = await start(disk_mb=8)
     handle, may_measure = sandbox.connection.handle, asyncio.Event()

@@ -24,7 +24,8 @@ static dev_t device_of_memfds(void) {
     static struct stat file;
     if (file.st_dev) return file.st_dev;
     int fd = syscall(SYS_memfd_create, "", 0);
-    fstat(fd, &file);
+    // gVisor gives a memfd's length as its use. There it counts only as a deleted file.
+    if (ftruncate(fd, BLOCK_BYTES) < 0 || fstat(fd, &file) < 0 || file.st_blocks) file.st_dev = -1;
     close(fd);
     return file.st_dev;
 }

@@ -37,7 +37,7 @@ struct ipc_usage measure_ipc(void) {
 
 // Each `_INFO` gives the last slot in use. `_STAT_ANY` gives a slot's id, whatever its mode is.
 void remove_ipc(void) {
-    enum { ANY_SEGMENT = 15, ANY_QUEUE = 13, ANY_SET = 20 };
+    enum { ANY_SEGMENT = 15, ANY_QUEUE = 13, ANY_SET = 20, MOST_IDS = 32768 };
     union {
         struct shmid_ds segment;
         struct msqid_ds queue;
@@ -50,4 +50,10 @@ void remove_ipc(void) {
         msgctl(msgctl(slot, ANY_QUEUE, &unused.queue), IPC_RMID, NULL);
     for (int slot = semctl(0, 0, SEM_INFO, &unused.set); slot >= 0; slot--)
         semctl(semctl(slot, 0, ANY_SET, &unused.set), 0, IPC_RMID);
+    // gVisor lists none, but gives out its ids in order.
+    for (int id = 0; id < MOST_IDS && measure_ipc().other_bytes; id++) {
+        shmctl(id, IPC_RMID, NULL);
+        msgctl(id, IPC_RMID, NULL);
+        semctl(id, 0, IPC_RMID);
+    }
 }

@@ -101,10 +101,12 @@ static int64_t exact_bytes(struct table table, int64_t in_files) {
         // An older kernel, gVisor, or a process that is not dumpable.
         int64_t whole = *text ? number_after(text, "\nPss:") * 1024 : row->resident_bytes;
         if (!read_proc_file(row->live_thread, "status", text, sizeof text)) continue;
-        int64_t part = MIN((int64_t)number_after(text, "\nRssShmem:") * 1024, whole);
-        int64_t most = number_after(text, strstr(text, "\nRssAnon:") ? "\nRssAnon:" : "\nVmRSS:");
+        // gVisor does not say which pages are shared, so any may be.
+        bool is_divided = strstr(text, "\nRssShmem:");
+        int64_t part = number_after(text, is_divided ? "\nRssShmem:" : "\nVmRSS:") * 1024;
+        part = MIN(part, whole);
         shared += part;
-        private += MIN(whole - part, most * 1024);
+        private += MIN(whole - part, (int64_t)number_after(text, "\nRssAnon:") * 1024);
     }
     return private + MAX(shared, in_files);
 }
