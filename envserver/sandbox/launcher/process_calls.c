@@ -1,6 +1,7 @@
 // Calls that name a process. To a command, the host's other processes do not exist.
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -35,7 +36,8 @@ static long check_target(const struct question *question) {
         if ((int)question->arguments[0] != PRIO_PROCESS) return -EPERM;
         target = question->arguments[1];
     }
-    bool is_group = question->call == SYS_kill && target < 0;
+    if (question->call == SYS_fcntl) target = question->arguments[2];
+    bool is_group = (question->call == SYS_kill || question->call == SYS_fcntl) && target < 0;
     return (is_group ? group_is_inside(-target) : is_inside(target)) ? GO_AHEAD : -ESRCH;
 }
 
@@ -47,7 +49,18 @@ static void unless_about_itself(int number) {
     end_call(call, ASK_SUPERVISOR);
 }
 
+// A file's owner is sent a signal of the caller's choice. The guest refuses the other ways to set one.
+static void if_it_sets_an_owner(int number) {
+    uint16_t call = begin_call(number);
+    load_argument(1);
+    return_unless(IF_EQUAL, F_SETOWN, ALLOW);
+    load_argument(2);
+    return_if(IF_EQUAL, 0, ALLOW);
+    end_call(call, ASK_SUPERVISOR);
+}
+
 static const struct handler HANDLERS[] = {
+    {SYS_fcntl, check_target, if_it_sets_an_owner},
     {SYS_kill, check_target, unless_about_itself},
     {SYS_tkill, check_target, unless_about_itself},
     {SYS_tgkill, check_target, unless_about_itself},

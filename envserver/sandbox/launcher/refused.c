@@ -29,20 +29,22 @@ static const int UNSUPPORTED[] = {
 };
 
 // Before version 3, Landlock lets a file be emptied by opening it with O_TRUNC and not for writing.
-static void truncate_only_to_write(int number, int argument) {
+// Both bits of the mode together ask for no access, so any version allows that on any file. Yet it
+// is enough for ioctls, as on another's terminal.
+static void filter_open_flags(int number, int argument) {
     uint16_t call = begin_call(number);
     load_argument(argument);
-    return_unless(IF_ANY_BIT, O_TRUNC, ALLOW);
+    return_unless(IF_ANY_BIT, O_TRUNC | O_WRONLY | O_RDWR, ALLOW);
     return_unless(IF_ANY_BIT, O_WRONLY | O_RDWR, FAIL_WITH | EACCES);
     return_unless(IF_ANY_BIT, O_WRONLY, ALLOW);
     return_unless(IF_ANY_BIT, O_RDWR, ALLOW);
-    end_call(call, FAIL_WITH | EACCES); // both bits together ask for no access at all
+    end_call(call, FAIL_WITH | EACCES);
 }
 
 static void filter_arguments(void) {
-    truncate_only_to_write(SYS_openat, 2);
+    filter_open_flags(SYS_openat, 2);
 #ifdef SYS_open
-    truncate_only_to_write(SYS_open, 1);
+    filter_open_flags(SYS_open, 1);
 #endif
 
     // Other requests change a file that is only open for reading, as chattr does.

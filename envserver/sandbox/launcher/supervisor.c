@@ -48,8 +48,18 @@ static void allow_socket_diagnostics(void) {
     leave_call(call);
 }
 
+// Linux refuses a second listener only while the first is open. So a command that outlived the
+// supervisor could answer its own calls, since the newest filter's listener is the one asked.
+static void refuse_other_listeners(void) {
+    uint16_t call = begin_call(SYS_seccomp);
+    load_argument(1);
+    return_if(IF_ANY_BIT, NEW_LISTENER, FAIL_WITH | EBUSY);
+    end_call(call, ALLOW);
+}
+
 static int install_with_listener(void) {
     begin_filter();
+    refuse_other_listeners();
     allow_socket_diagnostics();
     EACH_GROUP(group) {
         if ((*group)->rules) (*group)->rules();
