@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,7 +13,6 @@ struct walker {
     visitor *visit;
     void *context;
     bool stopped, incomplete;
-    char path[PATH_MAX];
 };
 
 static void walk_folder(struct walker *walker, int folder_fd, size_t path_length, int depth) {
@@ -33,13 +31,12 @@ static void walk_folder(struct walker *walker, int folder_fd, size_t path_length
             continue;
         }
 
-        size_t room = sizeof walker->path - path_length;
-        size_t added = snprintf(walker->path + path_length, room, depth ? "/%s" : "%s", name);
-        if (added >= room) {
+        size_t added = (depth > 0) + strlen(name);
+        if (path_length + added >= PATH_MAX) {
             walker->incomplete = true;
             continue;
         }
-        enum walk_step step = walker->visit(walker->path, name, &status, walker->context);
+        enum walk_step step = walker->visit(folder_fd, name, &status, walker->context);
         walker->stopped = step == STOP;
         if (step != CONTINUE || !S_ISDIR(status.st_mode)) continue;
 

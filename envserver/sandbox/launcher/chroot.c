@@ -34,20 +34,25 @@ static const int SHARED_IPC[] = {
 
 static uid_t user, first_user;
 
-static enum walk_step give_entry(const char *path, const char *name, const struct stat *status,
-                                 void *folder) {
-    (void)name;
+// A command that has outlived its launcher may be swapping names, so each file is held open.
+static enum walk_step give_entry(int parent, const char *name, const struct stat *listed, void *unused) {
+    (void)listed, (void)unused;
+    int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT) return CONTINUE;
+    struct stat status;
+    check(fstat(check(fd, "giving", name), &status), "giving", name);
     // Where the kernel lets it, an earlier run may have linked a file that all sandboxes share.
-    if (S_ISDIR(status->st_mode) || status->st_nlink == 1 || status->st_uid >= first_user)
-        check(fchownat(*(int *)folder, path, user, user, AT_SYMLINK_NOFOLLOW), "giving", path);
+    if (S_ISDIR(status.st_mode) || status.st_nlink == 1 || status.st_uid >= first_user)
+        check(fchownat(fd, "", user, user, AT_EMPTY_PATH), "giving", name);
+    close(fd);
     return CONTINUE;
 }
 
-// No process is there yet to change it. What is too deep to reach counts as a full disk.
+// Only root can change the folders above `path`. What is too deep to reach counts as a full disk.
 static void give(const char *path) {
     check(lchown(path, user, user), "giving", path);
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder >= 0) walk(folder, give_entry, &folder);
+    if (folder >= 0) walk(folder, give_entry, NULL);
 }
 
 // The kernel counts a user's processes across all containers. With room for only these two, the

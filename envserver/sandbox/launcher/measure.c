@@ -10,9 +10,9 @@
 // An empty file counts as a block, so that the limit bounds inodes too.
 enum { BLOCK_BYTES = 512, SMALLEST_FILE_BYTES = 4096 };
 
-static enum walk_step add_size(const char *path, const char *name, const struct stat *status,
+static enum walk_step add_size(int parent, const char *name, const struct stat *status,
                                void *total) {
-    (void)path;
+    (void)parent;
     (void)name;
     long long bytes = status->st_blocks * BLOCK_BYTES;
     if (S_ISREG(status->st_mode) && status->st_nlink > 1) bytes /= status->st_nlink;

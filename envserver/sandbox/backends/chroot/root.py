@@ -50,6 +50,7 @@ class Root(Storage):
         self.is_vacated = True
         """Whether all of its processes are known to have ended."""
         self._borrowed: list[tuple[Trees, Path]] = []
+        self._has_this_layout = False
 
     @property
     def files(self) -> Path:
@@ -66,11 +67,13 @@ class Root(Storage):
         try:
             if self.files.exists():
                 end_recorded_orphans(self.folder)
+                _require_same_folders(_read_record(self.folder)[0], self.layout.image.writable)
                 self._delete_borrowed()
             elif was_used:
                 raise LostFilesError(f"The sandbox's files in {self.files} have been deleted.")
             else:
                 self._fill(layers)
+            self._has_this_layout = True
             self._borrow()
             os.link(guest, f"{self.files}{GUEST_PATH}")
             self._add_account(user)
@@ -87,7 +90,7 @@ class Root(Storage):
                 trees.give_back(location)
         if not self.kept:
             remove_tree(self.folder)
-        elif self.files.exists():
+        elif self._has_this_layout:
             self._delete_borrowed()
 
     def _fill(self, layers: Sequence[Path]) -> None:
@@ -159,19 +162,23 @@ def copy_own_files(folder: Path, layers: Sequence[Path], layer: Path, max_bytes:
 
 
 def _has_files(layer: Path, writable: Sequence[str]) -> bool:
-    """Under another layout, some would be lost, and a link among them could lead to the host's."""
     try:
         if not os.listdir(layer):  # no sandbox had run
             return False
         saved = json.loads((layer / LAYER_RECORD).read_text())
     except (FileNotFoundError, ValueError):
         raise LostFilesError(f"{layer} is missing or damaged.") from None
-    if saved != sorted(writable):
+    _require_same_folders(saved, writable)
+    return True
+
+
+def _require_same_folders(saved: Sequence[str], writable: Sequence[str]) -> None:
+    """Under another layout, files would be lost, and a link among them could lead to the host's."""
+    if sorted(saved) != sorted(writable):
         raise ImageError(
             "Images are read-only here, so a sandbox's files cannot pass to another image or "
             f"user. {GET_WRITABLE_IMAGES}"
         )
-    return True
 
 
 def _read_record(folder: Path) -> tuple[list[str], int]:
