@@ -32,6 +32,10 @@ Secrets = Annotated[
         "--secret", help="Set a secret; by default to your own variable.", metavar="NAME[=VALUE]"
     ),
 ]
+SystemPackages = Annotated[
+    list[str] | None,
+    typer.Option("--system-package", help="Install a Debian package there.", metavar="NAME"),
+]
 
 
 def push(
@@ -44,6 +48,7 @@ def push(
     out: Out = None,
     variables: Variables = None,
     secrets: Secrets = None,
+    packages: SystemPackages = None,
     token: options.HubToken = None,
     count: Annotated[
         int | None, typer.Option("-n", "--count", help="Check only the first N tasks.", min=1)
@@ -60,6 +65,7 @@ def push(
 ) -> None:
     """Check an environment, publish it as a Hugging Face Space, and play one episode there."""
     # Imported here, so that the other commands start without the Hub's library.
+    from envserver_hub.needs import system_packages
     from envserver_hub.publishing import Publication, publish
     from envserver_hub.space import write_space
 
@@ -85,6 +91,7 @@ def push(
         backend=backend,
         count=count,
         user_model=user,
+        system_packages=system_packages(loaded, packages or ()),
     )
     if out is not None:
         write_space(loaded, out, publication.plan(repository or f"OWNER/{loaded.name}"), warn)

@@ -72,6 +72,8 @@ class Environment(ABC, Generic[TaskT]):
     """Files or folders that `--tasks builtin:NAME` stands for."""
     sandbox_packages: ClassVar[Sequence[str]] = ()
     """Python packages for its sandboxes, as lines of a requirements file."""
+    system_packages: ClassVar[Sequence[str]] = ()
+    """Debian packages with the programs that its sandboxes run. `push` installs them in a Space."""
     shared_files: ClassVar[Sequence[str | Path]] = ()
     """Files that all its sandboxes read without a copy, in the folder that the variable
     SHARED_FILES names there. Paths count from the environment's folder."""

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -25,7 +26,7 @@ from envserver.sandbox.images.wheels import (
 )
 from envserver.tasks.folders import files_in
 from envserver.wrappers.building import LoadedWrapper
-from envserver_hub import contents
+from envserver_hub import contents, needs
 from envserver_hub.descriptions import render, task_counts, write_card, write_client
 from envserver_hub.errors import PushError
 from envserver_hub.own_copy import own_packages, write_own_copy
@@ -43,6 +44,7 @@ class Plan:
     data: Path
     secrets: Sequence[str]
     """Values that no file may hold."""
+    system_packages: Sequence[str] = ()
 
 
 def write_space(
@@ -74,10 +76,12 @@ def _write(
     (space / contents.MARK).write_text("`envserver push` writes this folder anew each time.\n")
     write_own_copy(space / "envserver")
     server_packages: list[str] = []
+    bundled, extras = None, needs.extra_requirements(loaded)
     if isinstance(loaded, LoadedWrapper):
         arguments = [_carry_wrapped(loaded, space, report)]
     elif loaded.folder is None or _is_bundled(loaded):
         arguments = [loaded.name]
+        bundled = loaded.name if loaded.definition.sandbox_packages else None
     else:
         private = [plan.data.expanduser().resolve()]
         contents.copy_folder(loaded.folder, space / ENVIRONMENT, private, report)
@@ -97,6 +101,9 @@ def _write(
         render(
             "Dockerfile",
             python="{}.{}".format(*sys.version_info),
+            system_packages=plan.system_packages,
+            extras=shlex.join(extras),
+            bundled=bundled,
             folders=folders,
             executables=EXECUTABLES if executables else None,
             has_wheels=(space / WHEELS).exists(),
@@ -113,13 +120,7 @@ def _write(
 def _refuse_what_a_space_lacks(loaded: LoadedEnvironment) -> None:
     if loaded.folder is None and not _is_bundled(loaded):
         raise PushError(f"To carry {loaded.name}, a Space needs its folder. Give that instead.")
-    is_generated = loaded.catalog.is_on_demand and loaded.catalog.source is None
-    if is_generated and _is_bundled(loaded):
-        raise PushError(
-            f"{loaded.name} needs an extra and a C compiler, which a Space lacks. Serve it on a "
-            "machine of your own."
-        )
-    for task in () if is_generated else loaded.catalog.across_splits().values():
+    for task in () if needs.is_generated(loaded) else loaded.catalog.across_splits().values():
         for need in filter(vars(task).get, ("image", "root", "allowed_hosts")):
             raise PushError(
                 f"The task {task.id!r} sets `{need}`, which the process backend of a Space does "

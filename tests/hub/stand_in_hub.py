@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import json
 import socket
+import subprocess
 import threading
 from dataclasses import dataclass, field
 
@@ -34,6 +35,11 @@ class Repository:
     @property
     def sha(self):
         return hashlib.sha1(repr(sorted(self.files.items())).encode()).hexdigest()
+
+    def write(self, folder):
+        for path, content in self.files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
 
 
 class Hub:
@@ -62,7 +68,17 @@ class Hub:
             "HF_HUB_CACHE": str(self._folder / "cache"),
             "HF_HUB_OFFLINE": "0",
             "HF_HUB_DISABLE_XET": "1",
+            # Or `push` would build the Space on the machine's own engine.
+            "DOCKER_HOST": f"unix://{self._folder}/no-engine",
         }
+
+    def git_folder(self, repository):
+        if not (folder := self._folder / "git" / repository.sha).exists():
+            repository.write(folder)
+            git = ["git", "-C", folder, "-c", "user.name=me", "-c", "user.email=me@localhost"]
+            for command in (["init", "-q"], ["add", "-f", "."], ["commit", "-qm", "Publish"]):
+                subprocess.run([*git, *command], check=True)
+        return folder
 
     def space(self, name):
         if name not in self.spaces:
@@ -155,6 +171,21 @@ def _app(hub):
         modes = {f["path"]: "lfs" if f["size"] > LARGE_BYTES else "regular" for f in body["files"]}
         rows = [{"path": p, "uploadMode": mode, "shouldIgnore": False} for p, mode in modes.items()]
         return {"files": rows}
+
+    @app.get("/spaces/{owner}/{name}/info/refs")
+    @app.post("/spaces/{owner}/{name}/git-upload-pack")
+    async def clone(request: Request):
+        found = hub.repositories["{owner}/{name}".format(**request.path_params)]
+        log_in = base64.b64decode(request.headers.get("authorization", "")[6:])
+        if found.private and log_in != f"me:{TOKEN}".encode():
+            return Response(status_code=401, headers={"WWW-Authenticate": "Basic"})
+        sending = ["git", "upload-pack", "--stateless-rpc", hub.git_folder(found)]
+        if request.method == "GET":
+            refs = subprocess.check_output([*sending, "--advertise-refs"])
+            kind = "application/x-git-upload-pack-advertisement"
+            return Response(b"001e# service=git-upload-pack\n0000" + refs, media_type=kind)
+        pack = subprocess.run(sending, input=await request.body(), capture_output=True).stdout
+        return Response(pack, media_type="application/x-git-upload-pack-result")
 
     @app.post("/spaces/{owner}/{name}.git/info/lfs/objects/batch")
     async def batch(request: Request):

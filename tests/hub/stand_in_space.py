@@ -20,6 +20,10 @@ class BuildError(Exception):
     """With the log."""
 
 
+class StartError(Exception):
+    """With the log of a server that ended at once."""
+
+
 @contextlib.contextmanager
 def without_docker(folder, variables):
     """Runs the Dockerfile's command with this envserver. Gives the way to connect to it."""
@@ -61,16 +65,15 @@ class RunningSpace:
             self.runtime = {"stage": "BUILDING"}
             self._running.close()
             repository, folder = self._repository, Path(tempfile.mkdtemp(dir=self._folder))
-            for path, content in repository.files.items():
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(content)
+            repository.write(folder)
             try:
                 running = self._build(folder, repository.variables | repository.secrets)
                 self._connect = self._running.enter_context(running)
                 self.runtime = {"stage": "RUNNING", "sha": repository.sha}
             except Exception as error:
                 self.log = str(error)
-                self.runtime = {"stage": "BUILD_ERROR", "sha": repository.sha}
+                stage = "RUNTIME_ERROR" if isinstance(error, StartError) else "BUILD_ERROR"
+                self.runtime = {"stage": stage, "sha": repository.sha}
 
     def _accept(self):
         with contextlib.suppress(OSError):

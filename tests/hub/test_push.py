@@ -182,3 +182,16 @@ def test_a_failed_build_prints_its_log(envserver, push_unproven, folder):
     assert "  Step 3 failed\n  \\x1b[2Jthe cause\n" in result.stderr
     assert (result.returncode, "did not start (BUILD_ERROR)" in result.stderr) == (2, True)
     assert "does not answer (BUILD_ERROR)" in envserver("run", folder, "--url=me/my_env").stderr
+
+
+def test_without_docker_the_check_has_only_the_programs_of_the_space(envserver, hub, folder):
+    command = "git init -q a && echo 1 | awk '{print $1 + 1}'"
+    edit(folder / "environment.py", '"grep -c ^ERROR app.log"', repr(command))
+    assert envserver("check", folder, "-n1", "--backend=process").returncode == 0
+    result = envserver("push", folder, "-n1")
+    assert "add its Debian package" in result.stderr
+    assert (result.returncode, hub.repositories) == (2, {})
+    edit(folder / "environment.py", "sandbox_packages = ()", 'system_packages = ("git",)')
+    result = envserver("push", folder, "-n1")
+    assert result.returncode == 0, result.stderr
+    assert b"--no-install-recommends git " in hub.repositories["me/my_env"].files["Dockerfile"]

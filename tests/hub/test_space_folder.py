@@ -121,3 +121,23 @@ def test_a_list_of_sound_tasks_is_carried_with_its_source(envserver, tmp_path, s
     assert "--tasks=tasks/.sound.json" in (tmp_path / "space/Dockerfile").read_text()
     there = load_environment("coding", TaskChoice(str(tmp_path / "space/tasks/.sound.json")))
     assert list(there.catalog.across_splits()) == [kept]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "present", "absent"),
+    [
+        (["coding", "--system-package=jq"], ["g++ git jq make"], ["rustc", "playwright"]),
+        (["coding", "--tasks=builtin:terminal"], ["git jq less"], ["rustc"]),
+        (["browser"], ["chromium-headless-shell", "'playwright>="], ["git"]),
+        (["reasoning"], ["reasoning-gym==", "bundled_wheels reasoning"], ["chromium"]),
+    ],
+)
+def test_the_build_installs_what_the_tasks_need(envserver, tmp_path, arguments, present, absent):
+    assert envserver("push", *arguments, "--out", tmp_path / "space").returncode == 0
+    build = (tmp_path / "space/Dockerfile").read_text()
+    assert [text for text in (*present, *absent) if text in build] == present
+
+
+def test_only_a_name_is_taken_for_a_system_package(envserver, folder, tmp_path):
+    result = envserver("push", folder, "--out", tmp_path / "s", "--system-package=git; true")
+    assert "cannot name a Debian package" in result.stderr

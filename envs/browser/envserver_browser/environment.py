@@ -30,6 +30,8 @@ class Browser(BrowserTools, Environment[BrowserTask]):
 
     splits = ("train", "validation", "test", MINIWOB)
     cheats = CHEATS
+    # Playwright's own copy of Node needs libatomic.
+    system_packages = ("chromium-headless-shell", "fonts-dejavu-core", "libatomic1")
     restore = "replay"
     shared: "Pool"
 

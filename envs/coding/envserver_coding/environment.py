@@ -29,6 +29,7 @@ class Coding(Functions):
 
     splits = ("train", "validation", "test")
     answer_description = "Code to grade in place of your file. Leave it empty to submit your work."
+    system_packages = ("g++", "git", "make", "patch")
     families = {  # noqa: RUF012
         ProgramTask: Programs,
         RepairTask: Repairs,

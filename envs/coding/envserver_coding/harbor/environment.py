@@ -33,6 +33,7 @@ class Progress(BaseModel):
 class TerminalTasks(CodingFamily[TerminalTask]):
     cheats = CHEATS
     weaknesses = WEAKNESSES
+    system_packages = ("curl", "file", "jq", "less", "unzip", "vim", "xz-utils")
     state: Progress
 
     async def setup(self) -> None:

@@ -18,6 +18,7 @@ from envserver_coding.programs.task import ProgramTask
 
 class Programs(CodingFamily[ProgramTask]):
     cheats = CHEATS
+    system_packages = ("default-jdk-headless", "golang-go", "nodejs", "perl", "rustc")
 
     async def verify(self, answer: str) -> Score:
         try:

@@ -180,7 +180,9 @@ class ProcessBackend(launched.LaunchedBackend):
 
 
 def _login_in(files: Path, packages: Image | None, unpacked: Path | None) -> Login:
-    own = {"PATH": f"{files}/bin:{SYSTEM_PATH}", "TMPDIR": f"{files}/tmp"}
+    # `push` sets it, so that its check finds only the programs that the Space will have.
+    path = os.environ.get("ENVSERVER_SANDBOX_PATH", SYSTEM_PATH)
+    own = {"PATH": f"{files}/bin:{path}", "TMPDIR": f"{files}/tmp"}
     # These programs give up on a file of settings that exists and cannot be read.
     own |= {"GIT_CONFIG_NOSYSTEM": "1", "OPENSSL_CONF": "/dev/null"}
     variables = variables_for("agent", f"{files}/home") | own
