@@ -1,6 +1,7 @@
 """One Space on the Hub. Its methods raise PushError."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Mapping
 
@@ -14,6 +15,12 @@ BUILD_WITHIN_S = 3600
 NOTICED_WITHIN_S = 30
 LONGEST_POLL_S = 5
 LOG_LINES = 200
+NO_BACKEND = re.compile(r"The\s+process\s+backend\s+is\s+unavailable")
+NO_SANDBOX = (
+    "was built, but no sandbox can start on the Hub's machine, and envserver runs nothing without "
+    "one. A Space needs a kernel with Landlock, which only the Hub can give it. Your environment "
+    "is not at fault: serve it on a machine of your own, with `envserver serve`."
+)
 
 
 class HubSpace(HubRepository):
@@ -56,16 +63,22 @@ class HubSpace(HubRepository):
                 if stage in ("RUNNING", "SLEEPING", "STOPPED"):  # playing wakes it
                     return
                 if stage in FAILED_STAGES:
-                    self.print_log(report, build=stage != "RUNTIME_ERROR")
+                    log = self.print_log(report, build=stage != "RUNTIME_ERROR")
                     cause = runtime.raw.get("errorMessage") or "See its log above."
+                    if NO_BACKEND.search(log + cause):
+                        raise PushError(f"{self.name} {NO_SANDBOX}")
                     raise PushError(f"{self.name} did not start ({stage}). {cause}")
             time.sleep(pause_s := min(pause_s * 1.5, LONGEST_POLL_S))
         raise PushError(f"{self.name} is not running after an hour. Look at {self.url}")
 
-    def print_log(self, report: Callable[[str], None], *, build: bool) -> None:
+    def print_log(self, report: Callable[[str], None], *, build: bool) -> str:
+        """Gives its end, if that could be fetched."""
         if not hasattr(self._api, "fetch_space_logs"):  # as beside transformers 4
             report(f"  This huggingface_hub is too old to fetch the log. Read it at {self.url}")
-            return
+            return ""
+        lines = []
         with contextlib.suppress(PushError), self._explaining("Reading its log"):
-            for line in list(self._api.fetch_space_logs(self.name, build=build))[-LOG_LINES:]:
-                report(f"  {line.rstrip()}")
+            lines = list(self._api.fetch_space_logs(self.name, build=build))[-LOG_LINES:]
+        for line in lines:
+            report(f"  {line.rstrip()}")
+        return "\n".join(lines)

@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-from tests.command_line import served, variables
+from tests.command_line import ENVSERVER, served, variables
+from tests.hub.containers import WITHOUT_LANDLOCK
 from tests.hub.stand_in_hub import TOKEN, Repository
-from tests.hub.stand_in_space import BuildError
+from tests.hub.stand_in_space import BuildError, StartError
 from tests.scaffolds import edit
 
 pytestmark = pytest.mark.slow  # `push` runs OpenEnv's validator
@@ -182,6 +183,27 @@ def test_a_failed_build_prints_its_log(envserver, push_unproven, folder):
     assert "  Step 3 failed\n  \\x1b[2Jthe cause\n" in result.stderr
     assert (result.returncode, "did not start (BUILD_ERROR)" in result.stderr) == (2, True)
     assert "does not answer (BUILD_ERROR)" in envserver("run", folder, "--url=me/my_env").stderr
+
+
+@contextlib.contextmanager
+def without_landlock(folder, _):
+    serve = [*ENVSERVER, "serve", "./environment", "--port=0", "--backend=process"]
+    ended = subprocess.run(
+        [sys.executable, "-c", WITHOUT_LANDLOCK, *serve],
+        cwd=folder,
+        env=variables(folder.with_suffix(".data")),
+        capture_output=True,
+        text=True,
+    )
+    raise StartError(ended.stderr)
+    yield
+
+
+@pytest.mark.parametrize("build", [without_landlock])
+def test_a_hub_on_which_no_sandbox_starts_is_named_as_the_cause(push_unproven):
+    result = push_unproven()
+    assert "no sandbox can start on the Hub's machine" in result.stderr
+    assert (result.returncode, "It needs Landlock" in result.stderr) == (2, True)
 
 
 def test_without_docker_the_check_has_only_the_programs_of_the_space(envserver, hub, folder):
