@@ -1,6 +1,8 @@
 """A Space's card and its client package, both made from the environment."""
 
 import re
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -37,7 +39,14 @@ def task_counts(loaded: LoadedEnvironment) -> dict[str, int]:
     return {split: len(loaded.catalog.tasks(split)) for split in loaded.catalog.splits}
 
 
-def write_card(loaded: LoadedEnvironment, space: Path, repository: str, *, public: bool) -> None:
+def write_card(
+    loaded: LoadedEnvironment,
+    space: Path,
+    repository: str,
+    system_packages: Sequence[str],
+    *,
+    public: bool,
+) -> None:
     summary = loaded.description
     if len(summary) > SHORT_DESCRIPTION:
         summary = summary[: SHORT_DESCRIPTION - 1].rsplit(" ", 1)[0] + "…"
@@ -62,13 +71,31 @@ def write_card(loaded: LoadedEnvironment, space: Path, repository: str, *, publi
         reward=loaded.definition.verify.__doc__,
         can_submit=SUBMIT in loaded.tools,
         public=public,
+        system_packages=system_packages,
         **_names(loaded, repository),
     )
     (space / "README.md").write_text(card, encoding="utf-8")
 
 
-def write_client(loaded: LoadedEnvironment, space: Path, repository: str) -> None:
+def write_client(
+    loaded: LoadedEnvironment,
+    space: Path,
+    repository: str,
+    arguments: Sequence[str],
+    requirements: Sequence[str],
+) -> None:
+    """It can also start the server, with those arguments of `serve` and those packages."""
     names = _names(loaded, repository)
+    carried = [line for line in requirements if line.startswith("./")]
+    is_compiled = any(not wheel.stem.endswith("-any") for wheel in space.rglob("*.whl"))
+    server = {
+        "arguments": arguments,
+        "by_name": [line for line in requirements if line not in carried],
+        "wheels": {Path(line).name.partition("-")[0]: line for line in carried},
+        "pythons": "=={}.{}.*".format(*sys.version_info) if is_compiled else ">=3.11",
+    }
+    (app := space / "local/server/app.py").parent.mkdir(parents=True)
+    (app.parent / "__init__.py").touch()
     package = space / "client" / names["module"]
     package.mkdir(parents=True)
     tools = [
@@ -77,8 +104,9 @@ def write_client(loaded: LoadedEnvironment, space: Path, repository: str) -> Non
         # The others would hide a method of `EnvClient`. `call` reaches them.
         if tool.name not in ("call", "connect", "disconnect", "new_session", "sync", "base_url")
     ]
-    for file in (space / "pyproject.toml", package / "__init__.py", package / "client.py"):
-        file.write_text(render(file.name, loaded=loaded, tools=tools, **names), encoding="utf-8")
+    for file in (space / "pyproject.toml", package / "__init__.py", package / "client.py", app):
+        text = render(file.name, loaded=loaded, tools=tools, **names, **server)
+        file.write_text(text, encoding="utf-8")
     (package / MANIFEST).write_bytes((space / MANIFEST).read_bytes())
 
 

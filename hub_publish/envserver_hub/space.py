@@ -29,12 +29,12 @@ from envserver.wrappers.building import LoadedWrapper
 from envserver_hub import contents, needs
 from envserver_hub.descriptions import render, task_counts, write_card, write_client
 from envserver_hub.errors import PushError
+from envserver_hub.local_server import EXECUTABLES
 from envserver_hub.own_copy import own_packages, write_own_copy
 from envserver_protocol.addresses import BUILTIN_PREFIX, MANIFEST
 
 ENVIRONMENT, TASKS, WHEELS = "environment", "tasks", "wheels"
 TASK_LIST = ".sound.json"
-EXECUTABLES = "executables.txt"
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ def _write(
         encoding="utf-8",
     )
     _write_manifest(loaded, space)
-    write_card(loaded, space, plan.repository, public=plan.public)
-    write_client(loaded, space, plan.repository)
+    write_card(loaded, space, plan.repository, plan.system_packages, public=plan.public)
+    write_client(loaded, space, plan.repository, serving, [*extras, *server_packages])
     return arguments
 
 
