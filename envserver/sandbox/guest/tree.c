@@ -11,7 +11,7 @@
 
 #include "frames.h"
 
-enum { MAX_KILL_PASSES = 2000, PAUSE_BETWEEN_PASSES_US = 500 };
+enum { MAX_CHASES = 100, MAX_KILL_PASSES = 2000, PAUSE_BETWEEN_PASSES_US = 500 };
 
 int hosts_root = -1;
 
@@ -117,8 +117,9 @@ static struct table search_all_of_proc(pid_t root) {
     return found;
 }
 
+static char pids[1 << 18];
+
 static void add_children(struct table *table, pid_t parent) {
-    static char pids[1 << 18];
     DIR *threads = open_proc_folder(parent, "task");
     if (!threads) return;
     for (struct dirent *entry; (entry = readdir(threads));) {
@@ -180,11 +181,34 @@ bool is_alive(const struct process *process) {
     return process->state != 'Z' || process->threads > 1;
 }
 
+static pid_t newest_child(pid_t parent) {
+    char name[32];
+    snprintf(name, sizeof name, "task/%d/children", parent);
+    if (!read_proc_file(parent, name, pids, sizeof pids)) return 0;
+    pid_t newest = 0;
+    // A full buffer ends in a part of a number, with no space after it.
+    char *next = pids;
+    for (pid_t pid; (pid = strtol(next, &next, 10)) && *next == ' ';) newest = pid;
+    return newest;
+}
+
+// A process that keeps forking and ending has moved on by the time that a whole table is read.
+static void chase_newest(pid_t root) {
+    pid_t last = 0;
+    for (int chase = 0; chase < MAX_CHASES; chase++) {
+        pid_t newest = newest_child(root);
+        if (newest == last) return;
+        last = newest;
+        for (pid_t pid = newest; pid > 0; pid = newest_child(pid)) kill(pid, SIGKILL);
+    }
+}
+
 uint64_t kill_descendants(pid_t root) {
     struct process top;
     uint64_t cpu_us = read_process(root, "stat", &top) ? top.cpu_us : 0;
     uint64_t last_seen = 0;
     for (int pass = 0; pass < MAX_KILL_PASSES; pass++) {
+        if (pass > 0) chase_newest(root); // not before the first has counted their CPU time
         struct table table = descendants(root);
         bool any_alive = false;
         uint64_t seen = 0;
