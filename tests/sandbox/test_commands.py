@@ -207,7 +207,7 @@ async def test_kill_outruns_processes_that_keep_moving(sandbox):
     hop = """
 import os
 hops = os.open("hops", os.O_WRONLY | os.O_CREAT)
-for number in range(10**5):
+for number in range(10**4):  # far fewer than the host has pids, should none be reaped
     if os.fork(): os._exit(0)
     os.setsid()
     os.write(hops, b"x")
