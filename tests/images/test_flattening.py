@@ -7,6 +7,7 @@ import pytest
 
 from envserver.sandbox.errors import ImageError
 from envserver.sandbox.images.flattening import flattened
+from envserver.sandbox.images.tree import Tree
 from tests.images.making import entry, layer
 
 
@@ -30,6 +31,21 @@ def test_later_layers_replace_and_delete(store, add, tmp_path):
     assert [os.listdir(tree / name) for name in ("a", "b", "way")] == [[], ["new"], ["through"]]
     assert [(tree / name).read_text() for name in ("first", "second")] == ["replaced", "shared"]
     assert os.listdir(outside) == []
+
+
+def test_no_file_is_written_through_a_link_on_a_disk_that_ignores_case(
+    store, add, tmp_path, monkeypatch
+):
+    def as_that_disk_names_them(tree, folder):
+        return [(path.lower(), *rest) for path, *rest in children(tree, folder)]
+
+    (canary := tmp_path / "canary").write_text("kept")
+    files = layer(entry("NAME", "symlink", to=str(canary)), entry("name", content=b"changed"))
+    image, children = add("image", files), Tree.children
+    monkeypatch.setattr(Tree, "children", as_that_disk_names_them)
+    with pytest.raises(ImageError, match="File exists"):
+        flattened(image, store, read_only=False)
+    assert canary.read_text() == "kept"
 
 
 def test_it_has_what_the_user_may_read_and_nothing_to_share_or_gain(store, add):

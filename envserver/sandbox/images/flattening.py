@@ -173,6 +173,7 @@ def _write_tree(tree: Tree, top: Path, reader: Ids) -> None:
             return
         if layer not in archives:
             archives[layer] = stack.enter_context(Archive(layer))
+        Path(location).touch(exist_ok=False)  # where case is ignored, a link may have this name
         archives[layer].makefile(entry, location)
         written[entry] = location
 
