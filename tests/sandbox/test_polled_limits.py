@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from envserver.sandbox import SandboxSpec
 from envserver.sandbox.limits import MIB
 from tests.sandbox.support import (
     PATIENCE_S,
@@ -54,6 +55,29 @@ data = b"x" * (36 << 20)
 libc, stack, CLONE_VM = ctypes.CDLL(None), ctypes.create_string_buffer(1 << 16), 0x100
 assert libc.clone(libc.usleep, ctypes.byref(stack, 1 << 15), CLONE_VM | signal.SIGCHLD, 300000) > 0
 os.wait()
+"""
+# Both main threads end first, so that the kernel finds the same memory in them: none.
+CHILD_WITH_NO_MAIN_THREADS = """
+import ctypes, os, threading, time
+parent, child = os.getpid(), os.fork()
+def go_on():
+    if child:
+        os.wait()
+        os._exit(0)
+    while any(") Z " not in open(f"/proc/{pid}/stat").read() for pid in (parent, os.getpid())):
+        time.sleep(0.01)
+    data = b"x" * (96 << 20)
+    time.sleep(100)
+threading.Thread(target=go_on).start()
+ctypes.CDLL(None).pthread_exit(None)
+"""
+# In /proc/PID/status the groups come before the sizes, which are all that such a process shows.
+IN_MANY_GROUPS = """
+import ctypes, os, time
+os.setgroups(range(1, 2000))
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+data = b"x" * (96 << 20)
+time.sleep(100)
 """
 MAPS_A_MEMFD = """
 import mmap, os, time
@@ -135,6 +159,23 @@ async def test_memory_that_is_not_resident_counts_and_is_freed(start, way):
     assert result.out_of_memory, result.text
     after = await sandbox.run(python("import time; data = b'x' * (24 << 20); time.sleep(0.05)"))
     assert after.text == ""
+
+
+@pytest.mark.usefixtures("polls_memory")
+@not_in_gvisor
+async def test_a_child_counts_though_it_and_its_parent_have_no_main_thread(start):
+    sandbox = await start(memory_mb=56)
+    result = await sandbox.run(python(CHILD_WITH_NO_MAIN_THREADS), timeout_s=PATIENCE_S)
+    assert result.out_of_memory, result.text
+
+
+@pytest.mark.usefixtures("polls_memory")
+@not_in_gvisor
+async def test_a_process_in_many_groups_counts(start, needs):
+    needs("root")
+    sandbox = await start(spec=SandboxSpec(root=True), memory_mb=56)
+    result = await sandbox.run(python(IN_MANY_GROUPS), timeout_s=PATIENCE_S)
+    assert result.out_of_memory, result.text
 
 
 @pytest.mark.usefixtures("polls_memory")

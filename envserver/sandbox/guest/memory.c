@@ -33,11 +33,15 @@ static int64_t charge_holders(struct files files, uint64_t each) {
     return total_bytes(files) + files.count * each;
 }
 
+// Empty if it has ended. The sizes come after its groups, of which it can have 65,536.
+static const char *status_of(const struct process *process) {
+    static char text[1 << 20];
+    return read_proc_file(process->live_thread, "status", text, sizeof text) ? text : "";
+}
+
 // Reading a large mapping sparsely fills these, and nothing else.
 static int64_t page_table_bytes(const struct process *process) {
-    char text[2048];
-    if (!read_proc_file(process->live_thread, "status", text, sizeof text)) return 0;
-    return number_after(text, "\nVmPTE:") * 1024;
+    return number_after(status_of(process), "\nVmPTE:") * 1024;
 }
 
 static void survey(struct table table) {
@@ -76,7 +80,8 @@ static uint64_t resident_now(pid_t pid) {
 // tell. They could be made to match, so only a few are believed.
 static bool uses_parents_memory(const struct process *child, int *lookalikes) {
     if (child->parent == getpid()) return false;
-    long order = syscall(SYS_kcmp, child->parent, child->pid, KCMP_VM, 0, 0);
+    // Main threads that have ended have no memory, and so would compare as equal.
+    long order = syscall(SYS_kcmp, child->parent, child->live_thread, KCMP_VM, 0, 0);
     if (order >= 0) return order == 0;
     uint64_t before = resident_now(child->parent), own = resident_now(child->pid);
     uint64_t after = resident_now(child->parent);
@@ -100,13 +105,13 @@ static int64_t exact_bytes(struct table table, int64_t in_files) {
         }
         // An older kernel, gVisor, or a process that is not dumpable.
         int64_t whole = *text ? number_after(text, "\nPss:") * 1024 : row->resident_bytes;
-        if (!read_proc_file(row->live_thread, "status", text, sizeof text)) continue;
+        const char *status = status_of(row);
         // gVisor does not say which pages are shared, so any may be.
-        bool is_divided = strstr(text, "\nRssShmem:");
-        int64_t part = number_after(text, is_divided ? "\nRssShmem:" : "\nVmRSS:") * 1024;
+        bool is_divided = strstr(status, "\nRssShmem:");
+        int64_t part = number_after(status, is_divided ? "\nRssShmem:" : "\nVmRSS:") * 1024;
         part = MIN(part, whole);
         shared += part;
-        private += MIN(whole - part, (int64_t)number_after(text, "\nRssAnon:") * 1024);
+        private += MIN(whole - part, (int64_t)number_after(status, "\nRssAnon:") * 1024);
     }
     return private + MAX(shared, in_files);
 }
