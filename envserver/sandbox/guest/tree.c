@@ -1,19 +1,23 @@
 #include "tree.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "frames.h"
 
 enum { MAX_CHASES = 100, MAX_KILL_PASSES = 2000, PAUSE_BETWEEN_PASSES_US = 500 };
+enum { PIDFD_SEND_SIGNAL = 424 };
 
 int hosts_root = -1;
+bool can_signal_strangers;
 
 int open_system_file(const char *path, int flags) {
     return openat(hosts_root, hosts_root < 0 ? path : path + 1, flags | O_CLOEXEC);
@@ -63,9 +67,10 @@ bool read_process(pid_t pid, const char *stat_file, struct process *process) {
     *process = (struct process){.pid = pid, .live_thread = pid};
     if (!fields || sscanf(fields,
                           ") %c %d %d %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %" SCNu64
-                          " %" SCNu64 " %" SCNu64 " %*s %*s %ld %*s %*s %*s %" SCNu64,
+                          " %" SCNu64 " %" SCNu64 " %*s %*s %ld %*s %" SCNu64 " %*s %" SCNu64,
                           &process->state, &process->parent, &process->group, &ticks[0], &ticks[1],
-                          &ticks[2], &ticks[3], &process->threads, &pages) != 9)
+                          &ticks[2], &ticks[3], &process->threads, &process->start_ticks,
+                          &pages) != 10)
         return false;
     process->cpu_us = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 1000000 / sysconf(_SC_CLK_TCK);
     process->system_us = (ticks[1] + ticks[3]) * 1000000 / sysconf(_SC_CLK_TCK);
@@ -117,11 +122,26 @@ static struct table search_all_of_proc(pid_t root) {
     return found;
 }
 
+static bool is_replaced(const struct process *process) {
+    struct process now;
+    return read_process(process->pid, "stat", &now) && now.start_ticks != process->start_ticks;
+}
+
+// Since it was listed, its id may have passed to a stranger.
+static void add_descendant(struct table *table, pid_t root, pid_t pid) {
+    size_t known = table->count;
+    add_process(table, pid);
+    if (table->count == known) return;
+    pid_t parent = table->rows[known].parent;
+    if (parent != root && !find_process(*table, parent)) table->count = known;
+}
+
 static char pids[1 << 18];
 
-static void add_children(struct table *table, pid_t parent) {
+static void add_children(struct table *table, pid_t root, pid_t parent) {
     DIR *threads = open_proc_folder(parent, "task");
     if (!threads) return;
+    size_t known = table->count;
     for (struct dirent *entry; (entry = readdir(threads));) {
         char name[32];
         snprintf(name, sizeof name, "task/%d/children", atoi(entry->d_name));
@@ -129,9 +149,11 @@ static void add_children(struct table *table, pid_t parent) {
         char *next = pids;
         // One whose parent ends meanwhile is listed again, under the next.
         for (pid_t pid; (pid = strtol(next, &next, 10));)
-            if (!find_process(*table, pid)) add_process(table, pid);
+            if (!find_process(*table, pid)) add_descendant(table, root, pid);
     }
     closedir(threads);
+    const struct process *row = table->count > known ? find_process(*table, parent) : NULL;
+    if (row && is_replaced(row)) table->count = known;
 }
 
 static bool lists_children(void) {
@@ -146,8 +168,8 @@ static struct table find_descendants(pid_t root) {
     if (root == getpid() && !has_children()) return found;
     // Without a pid namespace, /proc holds all of the host's processes.
     if (getpid() == 1 || !lists_children()) return search_all_of_proc(root);
-    add_children(&found, root);
-    for (size_t i = 0; i < found.count; i++) add_children(&found, found.rows[i].pid);
+    add_children(&found, root, root);
+    for (size_t i = 0; i < found.count; i++) add_children(&found, root, found.rows[i].pid);
     return found;
 }
 
@@ -199,8 +221,19 @@ static void chase_newest(pid_t root) {
         pid_t newest = newest_child(root);
         if (newest == last) return;
         last = newest;
-        for (pid_t pid = newest; pid > 0; pid = newest_child(pid)) kill(pid, SIGKILL);
+        for (pid_t pid = newest; pid > 0; pid = can_signal_strangers ? 0 : newest_child(pid))
+            kill(pid, SIGKILL);
     }
+}
+
+// A folder in /proc stays with its process. Where that cannot be signalled, a short race is left.
+static void kill_unless_replaced(const struct process *process) {
+    DIR *folder = open_proc_folder(process->pid, ".");
+    if (!folder) return;
+    if (!is_replaced(process) && syscall(PIDFD_SEND_SIGNAL, dirfd(folder), SIGKILL, NULL, 0) < 0 &&
+        errno != ESRCH)
+        kill(process->pid, SIGKILL);
+    closedir(folder);
 }
 
 uint64_t kill_descendants(pid_t root) {
@@ -216,7 +249,11 @@ uint64_t kill_descendants(pid_t root) {
             if (pass == 0) cpu_us += row->cpu_us;
             seen += row->pid;
             if (!is_alive(row)) continue;
-            kill(row->pid, SIGKILL);
+            // A child's id cannot be reused until we have waited for it.
+            if (can_signal_strangers && row->parent != getpid())
+                kill_unless_replaced(row);
+            else
+                kill(row->pid, SIGKILL);
             any_alive = true;
         }
         free(table.rows);

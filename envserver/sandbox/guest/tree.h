@@ -12,6 +12,7 @@ struct process {
     char state;
     long threads;
     uint64_t cpu_us, system_us; // with those of the children that it has waited for
+    uint64_t start_ticks;       // tells it from a later process with the same id
     uint64_t resident_bytes;
     uint64_t held_bytes; // beside those, once memory.c has looked
 };
@@ -23,6 +24,8 @@ struct table {
 
 // A chroot has no /proc and no terminals, so its guest finds them through this descriptor.
 extern int hosts_root;
+// True of the launcher, which may be root. A guest has a pid namespace, an id or a supervisor.
+extern bool can_signal_strangers;
 // For a path in /proc or /dev that no command has chosen. It closes on exec.
 int open_system_file(const char *path, int flags);
 

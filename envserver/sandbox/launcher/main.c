@@ -63,6 +63,7 @@ static void clean_up(void) {
         kill(child, SIGKILL);
         waitpid(child, NULL, 0); // a process 1 is the last of its namespace to go
     }
+    can_signal_strangers = true;
     kill_all_children(reap);
     remove_stage();
     EACH_OPTION(option)
