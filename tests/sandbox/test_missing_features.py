@@ -5,6 +5,8 @@ import re
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,8 @@ from envserver.sandbox.backends.launched import features
 from envserver.sandbox.backends.namespace import NamespaceBackend
 from envserver.sandbox.errors import ImageError, LostFilesError, is_sandbox_os_error
 from envserver.sandbox.folders import remove_tree
+from envserver.sandbox.images import host
+from envserver.sandbox.images.host_mounts import Mount
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.limits import MIB
 from tests.images.making import busybox_layer, entry, layer, write_layout
@@ -86,6 +90,45 @@ async def test_files_go_on_only_in_the_form_that_they_have(with_overlays, withou
             assert await run_on(own, each, "cat a") == "kept\n"
 
 
+@pytest.mark.parametrize("workdir", ["/app/link/canary", "/app/link/new/new", "/app/link", "/srv"])
+async def test_copies_do_not_pass_to_an_image_with_other_folders(
+    without, images, tmp_path, workdir
+):
+    def working_in(folder, name):
+        layout = write_layout(tmp_path / name, busybox_layer(), WorkingDir=folder)
+        return SandboxSpec(import_image(images, str(layout), name))
+
+    (tmp_path / "host/canary").mkdir(parents=True)
+    backend, disk = without("overlays"), Disk(tmp_path / "disk")
+    async with Sandboxes(backend, tmp_path) as sandboxes:
+        sandbox = await sandboxes.start(spec=working_in("/app", "first"), disk=disk)
+        await output(sandbox, f"ln -s {tmp_path}/host link")
+        await snapshot(backend, disk, tmp_path / "layer", sandbox=sandbox)
+        fork = Disk(tmp_path / "fork", [tmp_path / "layer"])
+        with pytest.raises(ImageError, match="cannot pass to another image or user"):
+            await sandboxes.start(spec=working_in(workdir, "second"), disk=fork)
+    assert list((tmp_path / "host").rglob("*")) == [tmp_path / "host/canary"]
+
+
+async def test_a_link_cannot_take_the_place_of_a_mount_in_a_copy(
+    without, images, tmp_path, monkeypatch
+):
+    """At the next start the mount would cover that link, and what it hides would not be found."""
+    without("overlays")
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as top:
+        (secret := Path(top, "above/packages/secret")).mkdir(parents=True)
+        (secret / "canary").write_text("the canary sings")
+        Path(top).chmod(0o755)
+        mounts = [Mount(secret.parent, True, None), Mount(secret, False, secret.parent)]
+        plan = host.plan_mounts
+        monkeypatch.setattr(host, "plan_mounts", lambda secrets: [*plan(secrets), *mounts])
+        backend, disk = without("overlays"), Disk(tmp_path / "disk")
+        await run_on(
+            backend, disk, f"cd {top}; mv above moved; mkdir above; ln -s . above/packages"
+        )
+        assert await run_on(backend, disk, f"find {top} -name canary") == ""
+
+
 async def test_files_go_on_whatever_else_is_missing(without, tmp_path):
     first, second = without(), without("IPC namespaces", "UTS namespaces", "cgroup namespaces")
     await run_on(first, Disk(tmp_path / "disk"), "echo kept >a")
@@ -128,6 +171,8 @@ async def test_without_terminals_asking_for_one_is_an_error_that_the_model_sees(
         ("pid namespaces", "taken away", "max_pid_namespaces"),
         ("proc", "taken away", "systempaths=unconfined"),
         ("upper layers", "mounting: No space left on device", "No space left"),
+        ("mount namespaces", "making namespaces: No space left on device", "No space left"),
+        ("network namespaces", "making namespaces: Cannot allocate memory", "Cannot allocate"),
     ],
 )
 def test_what_cannot_be_made_up_for_is_refused(without, tmp_path, name, reason, said):

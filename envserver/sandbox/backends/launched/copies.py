@@ -16,11 +16,16 @@ from envserver.sandbox.backends.launched.copying import copy_folder
 from envserver.sandbox.backends.launched.handle import Storage
 from envserver.sandbox.backends.launched.measuring import DiskMeter
 from envserver.sandbox.backends.launched.roots import Roots
-from envserver.sandbox.errors import LostFilesError
+from envserver.sandbox.errors import ImageError, LostFilesError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images import host
-from envserver.sandbox.images.flattening import FlatImage, flattened, flattened_packages
+from envserver.sandbox.images.flattening import (
+    GET_WRITABLE_IMAGES,
+    FlatImage,
+    flattened,
+    flattened_packages,
+)
 from envserver.sandbox.images.image import AGENT_HOME, SYSTEM_PATH, WORKDIR, Login
 from envserver.sandbox.images.packages import variables_with_packages
 from envserver.sandbox.images.store import ImageStore
@@ -60,6 +65,8 @@ class CopiedRoot:
     def _fill(self, files: Path, layers: Sequence[Path]) -> None:
         if layers and not files.exists():
             _copy(layers[-1], files, files.with_name("unfinished"))
+        if files.exists():
+            _require_layout(files, [MARK, *(Path(path[1:]) for path in self.writable)])
         _make_folder(files / MARK)
         # No command can remove one, but a working directory may have been written on its own.
         for path in self.writable:
@@ -124,13 +131,21 @@ class CopiedRoots:
         filled = [path for path in flat.writable if not _is_empty_folder(flat.tree / path[1:])]
         folders = filter(Path.is_dir, (flat.tree / path[1:] for path in filled))
         sizes = [await self._meter.measure(folder) for folder in folders]
+        mounted = [*flat.writable, *self._folders_above_mounts(flat)]
         options = [
             *("--tree", flat.tree),
-            *(word for path in flat.writable for word in ("--writable", path)),
+            *(word for path in mounted for word in ("--writable", path)),
             *mounts,
             *self._roots.login_options(flat.login, all_ids=False),
         ]
         return CopiedRoot(flat.login, options, flat.tree, flat.writable, filled, sum(sizes))
+
+    def _folders_above_mounts(self, flat: FlatImage) -> list[str]:
+        """Those in a copy. As mount points, they cannot be moved away to make room for a link."""
+        mounts = self._roots.host.mounts if flat is self._default else ()
+        above = {folder for mount in mounts if not mount.inside for folder in mount.path.parents}
+        writable = set(map(Path, flat.writable))
+        return [str(folder) for folder in sorted(above) if writable.intersection(folder.parents)]
 
 
 def require_form(disk: Disk, *, copies: bool) -> None:
@@ -139,6 +154,20 @@ def require_form(disk: Disk, *, copies: bool) -> None:
         if files.exists() and os.path.lexists(files / MARK) != copies:
             had = "had" if copies else "had no"
             raise LostFilesError(f"The sandbox's files were made on a host that {had} overlays.")
+
+
+def _require_layout(folder: Path, copies: Sequence[Path]) -> None:
+    """Under another, files would be lost, and a sandbox's link could lead to the host's."""
+    for entry in list(os.scandir(folder)):
+        below = [copy.relative_to(entry.name) for copy in copies if copy.parts[0] == entry.name]
+        if below == [Path()] and not entry.is_symlink():
+            continue
+        if not below or not entry.is_dir(follow_symlinks=False):
+            raise ImageError(
+                "Images are read-only here, so a sandbox's files cannot pass to another image or "
+                f"user. {GET_WRITABLE_IMAGES}"
+            )
+        _require_layout(Path(entry), below)
 
 
 def _is_empty_folder(path: Path) -> bool:

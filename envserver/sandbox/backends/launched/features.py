@@ -101,7 +101,9 @@ _NEEDED = {
     ),
 }
 # They say how busy the host is just now, and nothing of what it can do.
-_SHORTAGES = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN)))
+_SHORTAGES = tuple(map(os.strerror, (errno.EDQUOT, errno.ENOMEM, errno.EAGAIN)))
+# For the rest, this error can be a sysctl that allows no namespace of the kind.
+_SHORT_OF_SPACE = ("overlays", "upper layers", "mount namespaces")
 
 
 def missing_features(folder: Path) -> dict[Feature, MissingFeature]:
@@ -109,9 +111,10 @@ def missing_features(folder: Path) -> dict[Feature, MissingFeature]:
     reasons = _probe(folder / "probe")
     for name in filter(reasons.__contains__, _NEEDED):
         raise SandboxError(f"{_NEEDED[name]} It failed at {reasons[name]}.")
-    for name in ("overlays", "upper layers"):
-        if reasons.get(name, "").endswith(_SHORTAGES):
-            raise SandboxError(f"It failed at {reasons[name]}.")
+    for name, reason in reasons.items():
+        is_full = name in _SHORT_OF_SPACE and reason.endswith(os.strerror(errno.ENOSPC))
+        if is_full or reason.endswith(_SHORTAGES):
+            raise SandboxError(f"It failed at {reason}.")
     if "mount namespaces" in reasons and os.geteuid() != 0:
         raise SandboxError(
             f"There are no mount namespaces here, so it must run as root. {_NEWER_GVISOR}"
