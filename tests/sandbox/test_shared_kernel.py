@@ -62,6 +62,31 @@ except OSError:
 else:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 7, 7, 0, 0))
 """
+ASK_ABOUT_INTERFACES = """
+import fcntl, socket
+SIOCGIFCONF, SIOCGIFADDR = 0x8912, 0x8915
+for end in (socket.socket(), socket.socketpair()[0]):
+    for request, argument in ((SIOCGIFCONF, b""), (SIOCGIFADDR, b"lo")):
+        try:
+            print(fcntl.ioctl(end, request, argument.ljust(40, bytes(1))))
+        except OSError:
+            print("refused")
+"""
+FILL_BACKLOGS = """
+import socket
+def room_of(server):
+    for count in range(2000):
+        with socket.socket() as client:
+            client.setblocking(False)
+            if client.connect_ex(server.getsockname()):
+                return count
+def listen():
+    return socket.create_server(("127.0.0.1", 0))
+servers = [listen() for _ in range(200)]
+print(*(room_of(servers[at]) for at in (0, 100, -1)))
+del servers
+print(room_of(listen()))
+"""
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
 
@@ -121,6 +146,16 @@ async def test_a_terminal_outside_cannot_be_opened_for_ioctls_alone(sandbox):
     finally:
         os.close(master)
         os.close(terminal)
+
+
+async def test_a_socket_tells_nothing_of_the_hosts_interfaces(sandbox):
+    """netdevice(7) has these requests work on a socket of any family."""
+    assert await output(sandbox, python(ASK_ABOUT_INTERFACES)) == "refused\n" * 4
+
+
+async def test_many_listeners_get_shorter_backlogs(sandbox):
+    """The supervisor makes the connections, so a cgroup does not count their memory."""
+    assert (await output(sandbox, python(FILL_BACKLOGS))).split() == ["1025", "129", "2", "1025"]
 
 
 @pytest.fixture

@@ -15,6 +15,16 @@
 
 // Whatever a server asks for. TCP tries again when a backlog is full, and a Unix socket fails.
 enum { BACKLOG = 1024, FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
+enum { MANY_LISTENERS = 16, BACKLOG_OF_MANY = 128, TOO_MANY_LISTENERS = 128 };
+
+// A connection that waits takes about 3 KiB, which a cgroup charges to the supervisor and not to
+// the sandbox. With a full backlog for each listener, that would come to gigabytes.
+static int next_backlog(void) {
+    int count = 0;
+    EACH_SOCKET(socket)
+        if (count < TOO_MANY_LISTENERS && socket->listens) count += still_has_its_name(socket);
+    return count < MANY_LISTENERS ? BACKLOG : count < TOO_MANY_LISTENERS ? BACKLOG_OF_MANY : 1;
+}
 
 static long start_listening(const struct question *question, struct socket *socket) {
     if (socket->file < 0) {
@@ -24,7 +34,8 @@ static long start_listening(const struct question *question, struct socket *sock
         long result = bind_name(question, socket, &any);
         if (result < 0) return result;
     }
-    if (listen(socket->copy, BACKLOG) < 0) return -errno;
+    int backlog = next_backlog(); // first, since it may give up a copy
+    if (listen(socket->copy, backlog) < 0) return -errno;
     socket->listens = true;
     return 0;
 }
@@ -166,8 +177,23 @@ static void refuse_datagram_pairs(void) {
     end_call(call, ALLOW);
 }
 
-static void refuse_sockets(void) {
+// A socket of any family answers these for the host's interfaces.
+static void refuse_interface_requests(void) {
+    enum { FIRST_REQUEST = 0x8910, AFTER_REQUESTS = 0x8c00 }; // with those for wireless ones
+    uint16_t call = begin_call(SYS_ioctl);
+    load_argument(1);
+    return_unless(IF_AT_LEAST, FIRST_REQUEST, ALLOW);
+    return_if(IF_AT_LEAST, AFTER_REQUESTS, ALLOW);
+    end_call(call, FAIL_WITH | ENOTTY);
+}
+
+static void refuse_ways_around(void) {
     refuse_datagram_pairs();
+    refuse_interface_requests();
+}
+
+static void refuse_sockets(void) {
+    refuse_ways_around();
     const int refused[] = {SYS_socket, SYS_bind, SYS_connect, SYS_listen};
     return_if_among(refused, COUNT(refused), FAIL_WITH | EACCES);
 }
@@ -188,7 +214,7 @@ static const struct handler HANDLERS[] = {
 
 const struct call_group SOCKET_CALLS = {
     .handlers = HANDLERS,
-    .rules = refuse_datagram_pairs,
+    .rules = refuse_ways_around,
     .rules_without_supervisor = refuse_sockets,
     .tend = tend_sockets,
 };
