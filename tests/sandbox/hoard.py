@@ -22,7 +22,7 @@ kept = []
 
 
 def memfd():
-    fd = os.memfd_create("hoard")
+    fd = libc.memfd_create(b"hoard", 0)  # conda's Python has no os.memfd_create
     os.write(fd, BLOCK)
     return fd
 

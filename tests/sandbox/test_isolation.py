@@ -122,7 +122,7 @@ for number in (0, signal.SIGKILL, signal.SIGSTOP):
     fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
     os.write(writer, b"x")
 """
-    by_descriptor = "import signal; signal.pidfd_send_signal(os.open(f'/proc/{guest}', 0), 9)"
+    by_descriptor = "syscall(424, os.open(f'/proc/{guest}', 0), 9, 0, 0)"  # pidfd_send_signal
     await attempts(sandbox, by_file_owner, by_descriptor)
     assert await output(sandbox, "echo alive") == "alive\n"
 
@@ -155,7 +155,7 @@ async def test_the_channel_is_out_of_reach(sandbox, backend):
         sandbox,
         "os.open(f'/proc/{guest}/fd/0', os.O_RDONLY)",
         "os.open(f'/proc/{guest}/fd/1', os.O_WRONLY)",
-        "syscall(438, os.pidfd_open(guest), 0, 0)",  # pidfd_getfd
+        "syscall(438, syscall(434, guest, 0), 0, 0)",  # pidfd_getfd and pidfd_open
     )
 
 

@@ -21,11 +21,12 @@ HOARD = Path(__file__).with_name("hoard.py").read_text()
 IN_GVISOR = not Path("/proc/self/smaps_rollup").exists()
 not_in_gvisor = pytest.mark.skipif(IN_GVISOR, reason="gVisor does not show it")
 SPARSE_AND_SHARED = """
-import mmap, os, socket, time
+import ctypes, mmap, os, socket, time
+libc = ctypes.CDLL(None)
 reserved = mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE, 0)
 sparse = mmap.mmap(-1, 1 << 30)
 sparse[0] = 1
-file = os.memfd_create("shared")
+file = libc.memfd_create(b"shared", 0)
 os.ftruncate(file, 36 << 20)
 shared = mmap.mmap(file, 0)
 shared[::4096] = bytes(9 << 10)
@@ -80,8 +81,9 @@ data = b"x" * (96 << 20)
 time.sleep(100)
 """
 MAPS_A_MEMFD = """
-import mmap, os, time
-file, sparse = os.memfd_create("full"), os.memfd_create("sparse")
+import ctypes, mmap, os, time
+libc = ctypes.CDLL(None)
+file, sparse = libc.memfd_create(b"full", 0), libc.memfd_create(b"sparse", 0)
 os.ftruncate(file, 36 << 20)
 os.ftruncate(sparse, 100 << 20)
 pages = mmap.mmap(file, 0)
