@@ -17,7 +17,7 @@ from envserver.sandbox.starting import take_layer
 from tests.command_line import run_envserver
 from tests.programs import need_program
 
-OURS = ["namespace", "process", "docker", "gvisor", "microvm", "vm"]
+OURS = ["namespace", "chroot", "process", "docker", "gvisor", "microvm", "vm"]
 # `auto` meets the faulty ones first, since their names come before "unshare".
 ENTRY_POINTS = """
 [envserver.backends]
@@ -63,7 +63,7 @@ def without_ours(monkeypatch):
     def refuse(*_):
         raise SandboxError("Taken away.")
 
-    for name in ("namespace", "process", "docker"):
+    for name in ("namespace", "chroot", "process", "docker"):
         monkeypatch.setattr(backend_class(name), "__init__", refuse)
 
 
@@ -90,8 +90,8 @@ async def test_a_plugin_is_asked_for_no_capability_that_it_does_not_declare(site
 
 
 def test_plugins_come_after_ours_and_cannot_take_their_names(site):
-    assert backend_names()[:6] == OURS
-    assert {"absent", "unshare"} <= set(backend_names()[6:])
+    assert backend_names()[: len(OURS)] == OURS
+    assert {"absent", "unshare"} <= set(backend_names()[len(OURS) :])
     assert backend_class("namespace") is NamespaceBackend
 
 
