@@ -67,5 +67,12 @@ def s3_files(s3_endpoint, monkeypatch):
 
 @pytest.fixture
 def bucket(s3_files, tmp_path):
+    def takes_data():
+        with contextlib.suppress(OSError):
+            with s3_files.open_output_stream("bucket/ready") as file:
+                file.write(bytes(100_000))
+            return True
+
     s3_files.create_dir("bucket")
+    wait_for(takes_data, within_s=120)  # for its first ten seconds, it refuses some writes
     return f"s3://bucket/{tmp_path.name}"
