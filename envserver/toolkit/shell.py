@@ -30,11 +30,12 @@ def _list_variables(kind: str, array: str, but: str = "") -> str:
 # Functions come before the aliases and options that would change how they are read. A limit is
 # kept as a soft one, which a later command can lift. `set -e` is not kept: it would have ended
 # the shell that had it. The file is overwritten in place, since truncating makes ext4 flush it,
-# and `return` hides its old end.
+# and `return` hides its old end. Another `return` at its start is commented out last, so a file
+# that a kill or a full disk has cut short is not read: it could unset PATH.
 _SAVE_STATE = rf"""
     __shell_options=$SHELLOPTS __shell_shopts=$BASHOPTS; builtin set +aeuvx; builtin unset -f exit;
-    [[ $BASHPID != "$$" ]] || {{
-        builtin echo builtin shopt -s extglob;
+    [[ $BASHPID == "$$" ]] && {{
+        builtin printf 'builtin return\nbuiltin shopt -s extglob\n';
         builtin declare -f;
         builtin echo builtin unset -v "${{__shell_given[@]}}";
         {_list_variables("v", "__shell_names", but=_NOT_SAVED)}
@@ -51,7 +52,7 @@ _SAVE_STATE = rf"""
         done;
         builtin printf 'builtin umask '; builtin umask;
         builtin echo builtin return;
-    }} 1<>"$__shell_state";
+    }} 1<>"$__shell_state" && builtin printf '#' 1<>"$__shell_state";
     __shell_saved=yes;
 """
 

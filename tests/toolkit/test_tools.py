@@ -175,6 +175,12 @@ async def test_writing_stops_at_the_disk_limit_and_a_neighbour_is_unharmed(start
     assert (await player.bash("echo fine > small; cat small")).text == "fine\n"
 
 
+@pytest.mark.parametrize("signal", ["", "trap '' XFSZ;"], ids=["killed", "refused"])
+async def test_a_shell_whose_state_is_half_saved_keeps_its_programs(player, signal):
+    await player.bash(f"{signal} A=$(printf %5000s); ulimit -Sf 2")
+    assert (await player.bash("echo fine | cat")).text == "fine\n"
+
+
 async def test_files_round_trip_and_paths_start_at_the_working_directory(player):
     await player.bash("cd /tmp")
     await player.call("write_file", path="a/$(b) c.txt", content="é\r\n\x00")
