@@ -33,6 +33,7 @@ _PIECE = re.compile(r"[\x03\x04\x1a\x1c]|[^\x03\x04\x1a\x1c\n]*\n|[^\x03\x04\x1a
 _ARROW = re.compile(r"\x1b\[(?=[A-DFH])")
 _ENDS_IN_SPECIAL_KEY = re.compile(r"\x1b(\[[\d;]{0,9}[A-Z~]|O[A-Z])\Z")
 _LONG_LINE = 1000
+_END_OF_FILE = "\x04"  # it is lost if the terminal's mode changes before it is read
 _ECHO_WITHIN_S, _READY_WITHIN_S, _CAREFUL_FOR_S = 0.02, 2.0, 3.0
 
 # Of the event loop's time: in one call, more for each key's echo, and without a break.
@@ -134,6 +135,10 @@ class _Session:
             is_careful = number and (not is_plain or time.monotonic() < hurry_at)
             if is_careful and not await self._comes_to_rest(patience_s):
                 patience_s = _ECHO_WITHIN_S  # something there stays busy
+            elif is_careful and piece == _END_OF_FILE:
+                # A program seems at rest while the kernel still has its last line on the way.
+                await asyncio.sleep(_ECHO_WITHIN_S)
+                await self._comes_to_rest(patience_s)
             # Enter is a carriage return. Typed ahead of `cat`, though, one could end up in a file.
             if self.screen.is_full_screen or not number:
                 piece = piece.replace("\n", "\r")
