@@ -1,6 +1,7 @@
 """Episodes that move between nodes through a store."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -180,7 +181,8 @@ async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(nodes,
                 ("submitted", 1),
                 ("abandoned", None),
             }
-        await until(lambda: not any(path.is_file() for path in store.rglob("*")))
+        # Not rglob, which fails if a folder is deleted under it.
+        await until(lambda: not any(files for _, _, files in os.walk(store)))
     await until(lambda: live(nodes) == [0, 0])
 
 

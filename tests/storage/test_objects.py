@@ -74,7 +74,9 @@ def refusing_service(monkeypatch):
 
 
 async def test_of_several_that_create_an_object_at_once_one_succeeds(store):
-    created = await asyncio.gather(*(store.create("a/b", bytes([n])) for n in range(8)))
+    # SeaweedFS makes each rival wait longer than the last, and an eighth past our time limit.
+    rivals = range(8 if store.is_local else 4)
+    created = await asyncio.gather(*(store.create("a/b", bytes([n])) for n in rivals))
     assert created.count(True) == 1
     assert store.read("a/b") == bytes([created.index(True)])
 
