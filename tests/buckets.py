@@ -24,8 +24,13 @@ def free_ports(count):
 
 
 @pytest.fixture(scope="session")
-def s3_endpoint(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("seaweed")
+def s3_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("seaweed")
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(s3_folder):
+    folder = s3_folder
     user = {"name": "tester", "credentials": [KEYS], "actions": ["Admin"]}
     (folder / "users.json").write_text(json.dumps({"identities": [user]}))
     names = [f"-{service}.port{kind}" for service in SERVICES for kind in ("", ".grpc")]
@@ -66,13 +71,19 @@ def s3_files(s3_endpoint, monkeypatch):
 
 
 @pytest.fixture
-def bucket(s3_files, tmp_path):
+def bucket(s3_files, s3_folder, tmp_path):
     def takes_data():
         with contextlib.suppress(OSError):
             with s3_files.open_output_stream("bucket/ready") as file:
                 file.write(bytes(100_000))
             return True
 
+    def has_its_volumes():
+        log = (s3_folder / "log").read_text()
+        return "join back" not in log.rpartition("Created Volume")[2]
+
+    # The first write makes it add volumes. For those 15 seconds, it delays or refuses others.
     s3_files.create_dir("bucket")
-    wait_for(takes_data, within_s=120)  # for its first ten seconds, it refuses some writes
+    wait_for(takes_data, within_s=120)
+    wait_for(has_its_volumes, within_s=120)
     return f"s3://bucket/{tmp_path.name}"

@@ -74,7 +74,7 @@ def refusing_service(monkeypatch):
 
 
 async def test_of_several_that_create_an_object_at_once_one_succeeds(store):
-    # SeaweedFS makes each rival wait longer than the last, and an eighth past our time limit.
+    # SeaweedFS makes each rival wait longer than the last, so eight come near our time limit.
     rivals = range(8 if store.is_local else 4)
     created = await asyncio.gather(*(store.create("a/b", bytes([n])) for n in rivals))
     assert created.count(True) == 1
