@@ -13,7 +13,7 @@ from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images.importing import import_image
 from envserver.sandbox.images.store import ImageStore
-from tests.buckets import bucket, s3_endpoint, s3_files  # noqa: F401
+from tests.buckets import bucket, s3_endpoint, s3_files, s3_folder  # noqa: F401
 from tests.engine import docker_engine
 from tests.lake.planted import copy_of_planted
 from tests.own_disk import write_disk
