@@ -158,6 +158,16 @@ async def test_what_cannot_be_given_is_refused_at_the_reset(start_manager):
     assert manager.stats()["episodes"] == manager.stats()["sandboxes"] == 0
 
 
+async def leave_an_episode(manager, loaded):
+    """Gives its snapshot and its id, once the manager has closed."""
+    episode = await manager.open_episode(loaded, Reset())
+    manager.make_resumable(episode, "key")
+    await bash(episode, "echo kept >a")
+    snapshot, name = await episode.snapshot(60), episode.start.trajectory_id
+    await manager.close()
+    return snapshot, name
+
+
 async def test_a_host_with_overlays_refuses_an_episode_from_one_without(start_manager, monkeypatch):
     async def without_overlays():
         with monkeypatch.context() as patch:
@@ -166,11 +176,7 @@ async def test_a_host_with_overlays_refuses_an_episode_from_one_without(start_ma
             return await start_manager(backend="namespace")
 
     loaded, first = serving(TASK), await without_overlays()
-    episode = await first.open_episode(loaded, Reset())
-    first.make_resumable(episode, "key")
-    await bash(episode, "echo kept >a")
-    snapshot, name = await episode.snapshot(60), episode.start.trajectory_id
-    await first.close()
+    snapshot, name = await leave_an_episode(first, loaded)
 
     other = await start_manager(backend="namespace")
     if other.backend.has_read_only_images:
@@ -187,11 +193,7 @@ async def test_a_host_with_overlays_refuses_an_episode_from_one_without(start_ma
 
 async def test_another_backend_refuses_an_episode_and_leaves_it_whole(start_manager):
     loaded, first = serving(TASK), await start_manager(backend="process")
-    episode = await first.open_episode(loaded, Reset())
-    first.make_resumable(episode, "key")
-    await bash(episode, "echo kept >a")
-    snapshot, name = await episode.snapshot(60), episode.start.trajectory_id
-    await first.close()
+    snapshot, name = await leave_an_episode(first, loaded)
 
     other = await start_manager(backend="namespace")
     for attempt in (

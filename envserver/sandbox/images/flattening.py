@@ -36,6 +36,10 @@ MOST_COPIED_BYTES, SMALLEST_FILE_BYTES = 16 * MIB, 16 * 1024
 # The backend makes or mounts these.
 RESERVED = ("/dev", "/proc", "/opt/envserver")
 GET_WRITABLE_IMAGES = "Use a backend with writable images, such as namespace with overlays."
+OTHER_LAYOUT = (
+    "Images are read-only here, so a sandbox's files cannot pass to another image or "
+    f"user. {GET_WRITABLE_IMAGES}"
+)
 READ, WRITE, EXECUTE = 4, 2, 1
 
 Ids = tuple[int, int]

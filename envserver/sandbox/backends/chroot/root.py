@@ -14,7 +14,7 @@ from envserver.sandbox.backends.launched.copying import copy_folder
 from envserver.sandbox.backends.launched.handle import Storage
 from envserver.sandbox.errors import ImageError, LostFilesError, SandboxError
 from envserver.sandbox.folders import lock_folder, remove_tree
-from envserver.sandbox.images.flattening import GET_WRITABLE_IMAGES, FlatImage
+from envserver.sandbox.images.flattening import OTHER_LAYOUT, FlatImage
 from envserver.sandbox.images.image import Login
 from envserver.sandbox.programs import GUEST_PATH, LAUNCHER, run_program
 
@@ -175,10 +175,7 @@ def _has_files(layer: Path, writable: Sequence[str]) -> bool:
 def _require_same_folders(saved: Sequence[str], writable: Sequence[str]) -> None:
     """Under another layout, files would be lost, and a link among them could lead to the host's."""
     if sorted(saved) != sorted(writable):
-        raise ImageError(
-            "Images are read-only here, so a sandbox's files cannot pass to another image or "
-            f"user. {GET_WRITABLE_IMAGES}"
-        )
+        raise ImageError(OTHER_LAYOUT)
 
 
 def _read_record(folder: Path) -> tuple[list[str], int]:

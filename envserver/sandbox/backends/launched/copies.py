@@ -21,7 +21,7 @@ from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.ids import host_ids
 from envserver.sandbox.images import host
 from envserver.sandbox.images.flattening import (
-    GET_WRITABLE_IMAGES,
+    OTHER_LAYOUT,
     FlatImage,
     flattened,
     flattened_packages,
@@ -163,10 +163,7 @@ def _require_layout(folder: Path, copies: Sequence[Path]) -> None:
         if below == [Path()] and not entry.is_symlink():
             continue
         if not below or not entry.is_dir(follow_symlinks=False):
-            raise ImageError(
-                "Images are read-only here, so a sandbox's files cannot pass to another image or "
-                f"user. {GET_WRITABLE_IMAGES}"
-            )
+            raise ImageError(OTHER_LAYOUT)
         _require_layout(Path(entry), below)
 
 
