@@ -11,7 +11,7 @@ else
 endif
 C_SOURCES := $(shell find envserver -name '*.[ch]')
 
-.PHONY: setup run test lint format clients benchmark pins
+.PHONY: setup run test test-trainers lint format clients benchmark pins
 
 setup: .venv/installed-$(EXTRAS)
 
@@ -20,6 +20,10 @@ run: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal $(TEST_OPTIONS) $(ARGS)
+
+# Each trainer is installed in an environment of its own, in `.trainers_cache`.
+test-trainers: setup
+	$(BIN)/pytest --trainers -m trainers tests/trainers $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check

@@ -23,6 +23,7 @@ from tests.programs import missing, need_program
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--exhaustive", action="store_true", help="also run what CI has no time for")
+    parser.addoption("--trainers", action="store_true", help="also run the tests marked trainers")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,6 +32,8 @@ def pytest_runtest_setup(item):
         pytest.skip("slow; `make test ALL=1` runs it")
     if item.get_closest_marker("exhaustive") and not item.config.getoption("--exhaustive"):
         pytest.skip("exhaustive; `make test ALL=1 ARGS=--exhaustive` runs it")
+    if item.get_closest_marker("trainers") and not item.config.getoption("--trainers"):
+        pytest.skip("installs a trainer; `make test-trainers` runs it")
 
 
 @pytest.fixture
