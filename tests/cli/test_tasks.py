@@ -100,7 +100,7 @@ def test_a_large_source_is_served_run_and_trained_on(tmp_path, large):
         pytest.importorskip("datasets")
         from envserver_client import trl
         from envserver_client.background import blocking
-        from envserver_client.trl.tasks import TaskIndex
+        from envserver_client.training.tasks import TaskIndex
 
         dataset, on_another_rank = (trl.dataset("coding", server.url) for _ in range(2))
         known = blocking(TaskIndex.of("coding", Target.of("coding", server.url, None)))

@@ -18,9 +18,9 @@ from envserver.environment.loading import load_environment
 from envserver.lake import Filter, Lake
 from envserver_client import CapacityError, Env, EpisodeLostError, RequestError, ToolCallError, trl
 from envserver_client.private import _as_file
+from envserver_client.training.tasks import digest_of
 from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import ending_of
-from envserver_client.trl.tasks import digest_of
 from tests.command_line import served
 from tests.leftovers import private_servers
 

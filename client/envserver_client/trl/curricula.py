@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from envserver_client.background import blocking
 from envserver_client.errors import RequestError
 from envserver_client.results import Fields
-from envserver_client.trl.messages import TaskPrompt
-from envserver_client.trl.on_demand import Fetching
-from envserver_client.trl.playing import Ending
-from envserver_client.trl.targets import name_in
-from envserver_client.trl.tasks import digest_of
+from envserver_client.training.messages import TaskPrompt
+from envserver_client.training.on_demand import Fetching
+from envserver_client.training.playing import Ending
+from envserver_client.training.targets import name_in
+from envserver_client.training.tasks import digest_of
 from envserver_client.trl.trainer import Caller
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ from envserver_client.background import blocking
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.results import Fields
 from envserver_client.target import Target
+from envserver_client.training.observations import OBSERVATION_BYTES
+from envserver_client.training.targets import TaskSets, Urls, key_of, targets_of
+from envserver_client.training.tasks import TaskIndex
 from envserver_client.trl.async_grpo import grade_rollouts_of
 from envserver_client.trl.methods import rollout_class
-from envserver_client.trl.observations import OBSERVATION_BYTES
 from envserver_client.trl.rollout import Rollout, Shared
-from envserver_client.trl.targets import TaskSets, Urls, key_of, targets_of
-from envserver_client.trl.tasks import TaskIndex
 from envserver_client.trl.trainer import Caller, calling_trainer
 from envserver_protocol.speech import is_plain_chat
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from envserver_client.background import awaiting, blocking
 from envserver_client.schemas import argument_descriptions, signature_of
-from envserver_client.trl.observations import Content
+from envserver_client.training.observations import Content
 from envserver_client.trl.rollout import Rollout
 
 

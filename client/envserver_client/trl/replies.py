@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from envserver_client.trl.messages import as_messages, text_of
+from envserver_client.training.messages import as_messages, text_of
 
 # Enough to hold a tag, however the tokenizer splits it.
 _TOKENS_OF_A_TAG = 16

@@ -1,42 +1,10 @@
-"""What becomes of a batch's endings: TRL's logs, and the decision to stop training."""
+"""What TRL's logs say of a batch's endings."""
 
 import json
-import logging
-from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from envserver_client.errors import EpisodeLostError
-from envserver_client.trl.playing import Ending
-
-RECENT_EPISODES = 256
-FEWEST_FAILURES_TO_STOP = 16
-HIGHEST_FAILURE_SHARE = 0.25
-
-logger = logging.getLogger("envserver_client.trl")
-
-
-class FailureWatch:
-    """Training on with few rewards would waste the run in silence."""
-
-    def __init__(self) -> None:
-        self._failed: deque[bool] = deque(maxlen=RECENT_EPISODES)
-
-    def record(self, endings: Sequence[Ending]) -> None:
-        for cause in dict.fromkeys(each.explanation for each in endings if each.broken_task):
-            logger.warning("%s Its episodes have no reward.", cause)
-        endings = [ending for ending in endings if not ending.broken_task]
-        self._failed.extend(ending.reward is None for ending in endings)
-        causes = [ending.explanation for ending in endings if ending.reward is None]
-        if not causes:
-            return
-        logger.warning("%d of %d episodes have no reward. %s", len(causes), len(endings), causes[0])
-        failures, seen = sum(self._failed), len(self._failed)
-        if failures >= FEWEST_FAILURES_TO_STOP and failures > HIGHEST_FAILURE_SHARE * seen:
-            raise EpisodeLostError(
-                f"Training stops, since {failures} of the last {seen} episodes have no reward. "
-                f"The last cause: {causes[-1]}"
-            )
+from envserver_client.training.playing import Ending
 
 
 def log_to_trl(batch: Mapping[str, Any], endings: Sequence[tuple[str, Ending] | None]) -> None:

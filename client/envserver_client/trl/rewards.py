@@ -12,16 +12,17 @@ from envserver_client.background import blocking
 from envserver_client.connection import Connection
 from envserver_client.errors import RequestError
 from envserver_client.target import Target, Tasks
+from envserver_client.training.failures import FailureWatch
+from envserver_client.training.messages import as_messages
+from envserver_client.training.playing import Ending, Play
+from envserver_client.training.targets import name_in
+from envserver_client.training.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.async_grpo import environments_in
 from envserver_client.trl.curricula import Played, teach_curricula
-from envserver_client.trl.messages import as_messages
-from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.replies import last_reply
-from envserver_client.trl.reporting import FailureWatch, log_to_trl
+from envserver_client.trl.reporting import log_to_trl
 from envserver_client.trl.restarts import training_labels
 from envserver_client.trl.rollout import Rollout, ending_of
-from envserver_client.trl.targets import name_in
-from envserver_client.trl.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.trainer import calling_trainer, last_turns
 
 # More would only wait on the server, which grades one for each of its CPUs.

@@ -11,16 +11,17 @@ from envserver_client.background import begin, blocking
 from envserver_client.connection import Connection, close_when_dropped
 from envserver_client.errors import CapacityError, RequestError, ToolCallError
 from envserver_client.target import Target
+from envserver_client.training.failures import FailureWatch
+from envserver_client.training.messages import as_messages, text_of
+from envserver_client.training.observations import ENDED, OBSERVATION_BYTES, Content, content_of
+from envserver_client.training.playing import Ending, Play
+from envserver_client.training.targets import key_of
+from envserver_client.training.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.curricula import Played, teach_curricula
 from envserver_client.trl.groups import seed_of_group
-from envserver_client.trl.messages import as_messages, text_of
-from envserver_client.trl.observations import ENDED, OBSERVATION_BYTES, Content, content_of
-from envserver_client.trl.playing import Ending, Play
 from envserver_client.trl.replies import Turn, last_reply
-from envserver_client.trl.reporting import FailureWatch, log_to_trl
+from envserver_client.trl.reporting import log_to_trl
 from envserver_client.trl.restarts import training_labels
-from envserver_client.trl.targets import key_of
-from envserver_client.trl.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.trainer import calling_batch, calling_trainer, last_turns
 from envserver_protocol.text import head_and_tail, without_pixels
 

@@ -34,7 +34,7 @@ from envserver.rollout.harness.playing import Played, install, play
 from envserver.rollout.harness.settings import SessionSettings
 from envserver.wrappers.loading import load_any
 from envserver_client.background import begin, blocking
-from envserver_client.trl.messages import TaskPrompt, as_messages, text_of
+from envserver_client.training.messages import TaskPrompt, as_messages, text_of
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.replies import StepObservation
 from envserver_protocol.requests import CallTool, Reset

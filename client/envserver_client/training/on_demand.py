@@ -10,8 +10,8 @@ from envserver_client.background import blocking
 from envserver_client.errors import RequestError
 from envserver_client.large_splits import MOST_DRAWS, NONE_USABLE, LargeSplit
 from envserver_client.results import Fields
-from envserver_client.trl.messages import TaskPrompt
-from envserver_client.trl.tasks import digest_of, keep_newest
+from envserver_client.training.messages import TaskPrompt
+from envserver_client.training.tasks import digest_of, keep_newest
 
 _PLACEHOLDER = re.compile(r"<task (\d+) of (.+), not yet fetched>")
 
