@@ -2,9 +2,15 @@ import asyncio
 
 
 async def eventually(condition, within_s=30):
-    """Waits for what happens in the background. The bound only turns a hang into a failure."""
+    """Waits until `condition`, which may be asynchronous, gives something true.
+
+    The bound only turns a hang into a failure.
+    """
     async with asyncio.timeout(within_s):
-        while not condition():
+        while True:
+            value = condition()
+            if value := await value if asyncio.iscoroutine(value) else value:
+                return value
             await asyncio.sleep(0.01)
 
 

@@ -8,6 +8,7 @@ import pytest
 from envserver import Score, tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import OutOfTurnError, StartError
+from envserver.episodes.lifecycle import State
 from envserver_protocol.requests import CallTool, Reset
 from tests.sums import SECRET, SUMS, Sums
 from tests.waiting import eventually, nothing_left
@@ -189,7 +190,7 @@ async def test_abandoning_interrupts_the_step_and_tears_down(playing):
 
 async def test_abandoning_interrupts_a_verifier(playing):
     step = asyncio.create_task(playing.call("submit", answer="hang"))
-    await asyncio.sleep(0.2)
+    await eventually(lambda: playing.episode.state is State.GRADING)
     await playing.episode.abandon("Gone.")
     assert (await step).metadata.status == "abandoned"
     await nothing_left(playing.manager)

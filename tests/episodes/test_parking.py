@@ -36,6 +36,9 @@ class Client:
     async def text(self, tool, **arguments):
         return (await self.call(tool, **arguments)).observation.result.text
 
+    async def parked(self):
+        await eventually(lambda: self.manager.stats()["parked"] == 1)
+
     def another(self):
         return Client(self.sessions)
 
@@ -55,11 +58,11 @@ async def test_an_idle_episode_gives_its_slot_back_and_wakes_with_files_and_stat
     client = await (await connect(park_s=0.1, max_episodes=1)).reset(task_id="sum-3")
     await client.call("count", by=5)
     await client.call("bash", command="echo 6 > total")
-    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
-    assert client.manager.stats()["parked"] == 1
+    await client.parked()
+    assert client.manager.stats()["sandboxes"] == 0
     await (await client.another().reset()).call("submit")
     assert await client.text("count") == "6 100"
-    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
+    await client.parked()
     assert (await client.session.finish()).reward == 1
     end = client.manager.journal.read(client.start.metadata.trajectory_id).end
     assert set(end.submitted_files) == {"total"}
@@ -108,7 +111,7 @@ async def test_parking_neither_loses_shared_memory_nor_cries_wolf(connect):
     assert (
         await client.text("bash", command="cat /dev/shm/a; rm /dev/shm/a; sleep 0.2 &") == "kept\n"
     )
-    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
+    await client.parked()
     assert await client.text("bash", command="echo quiet") == "quiet\n"
 
 
@@ -116,7 +119,7 @@ async def test_an_episode_that_timed_out_on_a_full_server_is_graded_once_there_i
     limits = {"max_episodes": 1, "wait_s": 0.05, "park_s": 0.1, "episode_s": 2, "lease_s": 2.5}
     client = await (await connect(**limits)).reset(task_id="sum-3")
     await client.call("bash", command="echo 6 > total")
-    await eventually(lambda: client.manager.stats()["sandboxes"] == 0)
+    await client.parked()
     capacity = client.manager.services.capacity
     await capacity.take()
     await asyncio.sleep(2.7)
@@ -172,7 +175,7 @@ async def test_an_expired_snapshot_says_so_and_its_files_go_with_its_last_fork(
     connect, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(snapshots, "GRACE_S", 0)
-    parent = await (await connect(snapshot_s=1.5, park_s=0.1)).reset(task_id="sum-3")
+    parent = await (await connect(snapshot_s=3, park_s=0.1)).reset(task_id="sum-3")
     await parent.call("bash", command="echo 6 > total")
     snapshot = await parent.session.snapshot()
     fork = await parent.another().reset(snapshot=snapshot)
@@ -250,7 +253,7 @@ async def test_what_state_cannot_hold_comes_back_by_replay(connect, definition):
 
 
 async def test_a_frozen_sandbox_is_ended_and_its_files_are_graded(connect, tmp_path):
-    client = await (await connect(frozen_s=1, command_s=0.5)).reset(task_id="sum-3")
+    client = await (await connect(frozen_s=1, command_s=2)).reset(task_id="sum-3")
     await client.call("bash", command="echo 6 > total")
     (launcher,) = processes_that_mention(tmp_path / "data" / "episodes")
     guest = int(Path(f"/proc/{launcher}/task/{launcher}/children").read_text())
@@ -312,7 +315,7 @@ async def test_files_survive_parking_and_a_fork_though_no_sandbox_had_started(co
     client = await (await connect(park_s=0.05)).reset(task_id="sum-3")
     await client.call("count")
     assert client.manager.stats()["sandboxes"] == 0
-    await eventually(lambda: client.manager.stats()["parked"] == 1)
+    await client.parked()
     fork = await client.another().reset(snapshot=await client.session.snapshot())
     for each in (client, fork):
         assert await each.text("bash", command="echo more >> notes.txt; cat *") == "first\nmore\n"

@@ -16,6 +16,7 @@ from envserver.server.serving import listen, serving, url_of
 from envserver_client import AsyncEnv
 from envserver_protocol.fleet import MemberStatus
 from tests.sums import SUMS
+from tests.waiting import eventually
 
 TOKEN = "a-token"
 
@@ -29,6 +30,7 @@ class Node:
 class Nodes:
     def __init__(self, stack, folder):
         self.all, self._stack, self._folder = [], stack, folder
+        self._polls = 0
         self.http = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False, timeout=60
         )
@@ -77,7 +79,17 @@ class Nodes:
         while (await self.http.get(f"{self.url}/place/{node.id}")).json()["present"] != answers:
             await asyncio.sleep(REFRESH_S / 5)
 
+    async def counts(self, **expected):
+        stats = (await self.http.get(f"{self.url}/stats")).json()
+        return expected.items() <= stats.items()
+
+    async def refreshed(self):
+        """The one gateway has heard how things now stand, once it has begun a second new poll."""
+        before = self._polls
+        await eventually(lambda: self._polls >= before + 2)
+
     async def _members(self):
+        self._polls += 1
         answering = [each for each in self.all if each.answers]
         poll = {"sites": [each.manager.member.folder_id for each in answering]}
         found = []

@@ -13,18 +13,13 @@ from envserver.fleet.routing import Router
 from envserver.fleet.transport import Transport
 from envserver_client import EpisodeLostError, RequestError, placing
 from tests.sums import Sums
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
 
 def bash(command, **more):
     return {"tool_name": "bash", "arguments": {"command": command}, **more}
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 def live(nodes):
@@ -49,9 +44,7 @@ async def test_http_steps_resumes_and_forks_find_their_server_through_any_gatewa
     assert (await nodes.post("/step", action=bash("ls"), session_id="x"))["code"] == "SESSION_ERROR"
     assert (await nodes.post("/reset", seed="x"))["code"] == "VALIDATION_ERROR"
     assert (await nodes.post("/member/drain"))["code"] == "FORBIDDEN"
-    await asyncio.sleep(0.6)
-    stats = (await nodes.http.get(f"{nodes.url}/stats")).json()
-    assert (stats["episodes"], stats["servers"]) == (12, 3)
+    await eventually(lambda: nodes.counts(episodes=12, servers=3))
     assert "envserver_episodes 12.0" in (await nodes.http.get(f"{nodes.url}/metrics")).text
     for path in ("/", "/web/"):
         page = await nodes.http.get(nodes.url + path, follow_redirects=True)
@@ -74,7 +67,7 @@ async def test_a_stock_clients_episodes_spread_and_end_with_its_socket(nodes, st
     assert (await client.send("state"))["status"] == "running"
     await client.socket.send(json.dumps({"type": "step", "data": bash("sleep 25")}))
     await client.socket.close()
-    await until(lambda: live(nodes) == [0, 0])
+    await eventually(lambda: live(nodes) == [0, 0])
 
 
 async def test_a_relayed_step_runs_once_however_often_its_reply_is_lost(nodes, stock, monkeypatch):
@@ -142,15 +135,14 @@ async def test_a_full_fleet_queues_and_a_task_follows_its_image(nodes):
     await nodes.start(3, loaded=LoadedEnvironment("sums", Heavy), max_episodes=1)
     holder = nodes.all[1]
     await holder.manager.services.sandbox_specs.image_for(Heavy.tasks(None)[0])
-    await asyncio.sleep(0.6)
+    await nodes.refreshed()
     assert (await nodes.post("/place", task_id="sum-0"))["member"] == holder.id
 
     envs = [await nodes.client() for _ in range(4)]
     for env in envs[:3]:
         await env.reset(seed=1)
     waiting = asyncio.ensure_future(envs[3].reset(seed=1))
-    await asyncio.sleep(0.6)
-    assert (await nodes.http.get(f"{nodes.url}/stats")).json()["queued"] == 1
+    await eventually(lambda: nodes.counts(queued=1))
     await envs[0].finish()
     assert not (await waiting).done
 
@@ -189,7 +181,7 @@ async def test_with_no_store_a_drained_node_finishes_its_episodes(nodes):
         assert nodes.holder((await nodes.post("/reset"))["metadata"]) is not node
     assert not node.manager.is_drained
     assert (await env.call("submit", answer="2")).reward == 1
-    await until(lambda: node.manager.is_drained)
+    await eventually(lambda: node.manager.is_drained)
 
 
 async def test_episodes_that_nobody_plays_make_room_for_a_reset(nodes):
@@ -197,5 +189,5 @@ async def test_episodes_that_nobody_plays_make_room_for_a_reset(nodes):
     left = await nodes.client()
     await left.reset(resume_key="left")
     await left.close()
-    await asyncio.sleep(0.6)
+    await nodes.refreshed()
     assert (await nodes.post("/reset"))["metadata"]["status"] == "running"

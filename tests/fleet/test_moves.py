@@ -9,7 +9,8 @@ from envserver.lake import Lake
 from envserver.replication import replica
 from envserver_client import AsyncEnv, EpisodeLostError
 from tests.fleet.nodes import TOKEN
-from tests.fleet.test_gateway import bash, live, until
+from tests.fleet.test_gateway import bash, live
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -121,7 +122,7 @@ async def test_a_node_that_returns_cannot_write_to_what_has_moved(nodes, store, 
     refusal = await nodes.http.post(f"{old.url}/step", json={"action": submit, **session})
     assert (ending["reward"], refusal.json()["code"]) == (0, "UNAVAILABLE")
     assert old.manager.journal.files_that_count() == []
-    await until(lambda: not list(old.manager.data.glob("episodes/*")))
+    await eventually(lambda: not list(old.manager.data.glob("episodes/*")))
     await old.manager.sweep()
     assert old.manager.journal.files() == []
     with Lake(new.manager.data) as lake:
@@ -141,7 +142,7 @@ async def test_a_drained_node_hands_over_with_nothing_lost(nodes, stock, store):
     await asyncio.sleep(0.2)
     await nodes.http.post(f"{old.url}/member/drain")
     assert (await stepping).observation.result.exit_code == 0
-    await until(lambda: old.manager.is_drained)
+    await eventually(lambda: old.manager.is_drained)
     ours, theirs = await env.finish(), await client.call("submit")
     assert (ours.reward, theirs["reward"]) == (1, 1)
     assert "lost_steps" not in {**ours.metadata, **theirs["metadata"]}
@@ -174,7 +175,7 @@ async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(nodes,
         await env.reset(task_id="sum-2")
         await nodes.set_answering(alive, True)
         await nodes.set_answering(dead, False)
-        await until(lambda: len(alive.manager.journal.confirmed.older_than(0)) == 2)
+        await eventually(lambda: len(alive.manager.journal.confirmed.older_than(0)) == 2)
         with Lake(alive.manager.data) as lake:
             lake.compact()
             assert {(row["status"], row["reward"]) for row in lake.episodes()} == {
@@ -182,8 +183,8 @@ async def test_a_dead_nodes_episodes_reach_the_lake_and_the_store_empties(nodes,
                 ("abandoned", None),
             }
         # Not rglob, which fails if a folder is deleted under it.
-        await until(lambda: not any(files for _, _, files in os.walk(store)))
-    await until(lambda: live(nodes) == [0, 0])
+        await eventually(lambda: not any(files for _, _, files in os.walk(store)))
+    await eventually(lambda: live(nodes) == [0, 0])
 
 
 async def test_no_score_is_given_that_the_store_has_not_taken(nodes, store, monkeypatch):
