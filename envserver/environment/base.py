@@ -184,6 +184,15 @@ class Environment(ABC, Generic[TaskT]):
         raise NotImplementedError
 
     @classmethod
+    def solution_tokens(cls, task: TaskT) -> int | None:
+        """Enough tokens for the calls and results of a good solution, such as `solve`'s.
+
+        A trainer learns from it how long a rollout must be allowed to get. It is called whenever
+        a task is listed, so it must be quick.
+        """
+        return None
+
+    @classmethod
     def stand_in(cls, tool: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
         """Another call with the same effect, for a tool of `solve` that a tool set lacks."""
         raise NotImplementedError(f"its solution calls `{tool}`, for which it has no `stand_in`")

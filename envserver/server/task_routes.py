@@ -1,17 +1,23 @@
-"""OpenEnv's routes for listing tasks. Only a task's id, level, prompt and files leave here."""
+"""OpenEnv's routes for listing tasks. Nothing that grades or solves a task leaves here."""
 
+import contextlib
+import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, model_validator
 
+from envserver.environment.errors import DefinitionError
 from envserver.environment.listing import levels_by_id
 from envserver.environment.loading import LoadedEnvironment
 from envserver.environment.task import Task, files_for_json, former_prompt
 from envserver.episodes.proving.proofs import Proofs
 from envserver.server.messages import JsonRoute
 from envserver_protocol.requests import MAX_TASK_ID, Name, Request
+
+# The exact length of a solution could give a short answer away.
+_TOKENS_ROUNDED_TO = 512
 
 
 class SplitRequest(Request):
@@ -50,6 +56,10 @@ class PublicTask(BaseModel):
     """Those that are not UTF-8, in Base64."""
     broken: bool = Field(default=False, exclude_if=lambda broken: not broken)
     """It has failed its proof. It is still listed, so that no other task's index changes."""
+    tools: list[str] | None = Field(default=None, exclude_if=lambda tools: tools is None)
+    """Their names, unless it offers just those of its environment."""
+    solution_tokens: int | None = Field(default=None, exclude_if=lambda size: size is None)
+    """Enough for the calls and results of a good solution, if that is known to be over 512."""
 
 
 class TaskList(BaseModel):
@@ -62,6 +72,16 @@ class Levels(BaseModel):
     """By task id."""
 
 
+def _needs_of(loaded: LoadedEnvironment, task: Task) -> dict[str, Any]:
+    needs: dict[str, Any] = {}
+    with contextlib.suppress(DefinitionError):  # its reset says what is wrong
+        if (tools := loaded.tools_for(task)).keys() != loaded.tools.keys():
+            needs["tools"] = list(tools)
+        if (size := loaded.class_for(task).solution_tokens(task) or 0) > _TOKENS_ROUNDED_TO:
+            needs["solution_tokens"] = math.ceil(size / _TOKENS_ROUNDED_TO) * _TOKENS_ROUNDED_TO
+    return needs
+
+
 def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
@@ -69,6 +89,7 @@ def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
     def public(task: Task, former_wording: bool) -> PublicTask:
         prompt = former_prompt(task) if former_wording else task.prompt
         shown = {"level": task.level, "prompt": prompt, **files_for_json(task)}
+        shown |= _needs_of(loaded, task)
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     async def listed(chosen: Sequence[Task], former_wording: bool = False) -> TaskList:

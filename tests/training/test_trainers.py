@@ -136,7 +136,8 @@ def test_the_callback_supplies_a_trainer_that_is_not_on_the_stack(grpo, data, tm
     assert calling_trainer().trainer is None
 
 
-def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks):
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks, is_wrapped):
     from datasets import concatenate_datasets
 
     def constant(completions, **_):
@@ -148,7 +149,7 @@ def test_unscored_rollouts_stay_out_of_the_reward(grpo, tasks):
         {"max_steps": 1, "num_generations": 4, "max_tool_calling_iterations": 0},
         environment_factory=trl.environment("coding", **source, **SMALL),
         train_dataset=concatenate_datasets(rows),
-        reward_funcs=trl.mask_unscored(constant),
+        reward_funcs=trl.mask_unscored(constant) if is_wrapped else constant,
     )
     seen = []
     calculate = trainer._calculate_rewards

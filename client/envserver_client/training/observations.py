@@ -7,15 +7,12 @@ from envserver_client.results import StepResult
 from envserver_protocol.text import head_and_tail
 
 ENDED = "The episode has ended. No more tools can be used."
-OBSERVATION_BYTES = 2048
 
 Content = str | list[dict[str, Any]]
 
 
 def content_of(step: StepResult[Any], limit_bytes: int | None, *, vision: bool) -> Content:
-    text = step.text
-    if limit_bytes is not None or not _comes_in_parts(step):
-        text = head_and_tail(text, limit_bytes or OBSERVATION_BYTES)
+    text = within(step.text, limit_bytes)
     if not vision or not step.images:
         return text
     from PIL import Image  # whoever has a vision model has this
@@ -24,7 +21,6 @@ def content_of(step: StepResult[Any], limit_bytes: int | None, *, vision: bool) 
     return [*({"type": "image", "image": each} for each in images), {"type": "text", "text": text}]
 
 
-def _comes_in_parts(step: StepResult[Any]) -> bool:
-    """Its tool has bounded it already, and could not show again what was cut from the middle."""
-    result = step.observation.get("result")
-    return isinstance(result, dict) and "parts" in result
+def within(text: str, limit_bytes: int | None) -> str:
+    """With no limit it stays as the server has bounded it."""
+    return text if limit_bytes is None else head_and_tail(text, limit_bytes)

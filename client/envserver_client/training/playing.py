@@ -34,6 +34,8 @@ class Play:
 
     def __init__(self, connection: Connection, turn: asyncio.Lock) -> None:
         self.ending: Ending | None = None
+        self.tools: Sequence[str] | None = None
+        """The names of its task's, once it has started."""
         self._connection = connection
         self._turn = turn
         self._trajectory_id: str | None = None
@@ -50,6 +52,7 @@ class Play:
                 self._mistake = error
                 raise
             self._trajectory_id = start.metadata.get("trajectory_id")
+            self.tools = start.metadata.get("tools")
             return start.text
         return None
 
@@ -85,6 +88,14 @@ class Play:
                     await self._connection.annotate(messages=messages, tools=tools)
         self.raise_mistake()
         assert self.ending is not None
+        return self.ending
+
+    async def give_up(self, reason: str) -> Ending:
+        """Leaves the episode unscored."""
+        async with self._turn, self._failure_as_ending():
+            await self._connection.close(abandon=True)
+        self.raise_mistake()
+        self.ending = self.ending or Ending(None, "error", self._trajectory_id, reason)
         return self.ending
 
     def raise_mistake(self) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -13,6 +13,7 @@ from envserver_client.target import Target
 
 # Of the tasks of a large source. It is more than any batch has.
 MOST_KEPT = 10_000
+SAMPLED = 50
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -22,6 +23,13 @@ V = TypeVar("V")
 class KnownTask:
     split: str
     prompt: str
+    tools: Sequence[str] | None = None
+    """Their names. None for all of its environment's."""
+    solution_tokens: int = 0
+
+    @classmethod
+    def of(cls, split: str, task: Mapping[str, Any]) -> Self:
+        return cls(split, task["prompt"], task.get("tools"), task.get("solution_tokens", 0))
 
 
 def digest_of(task: Mapping[str, Any]) -> str:
@@ -52,12 +60,20 @@ class TaskIndex:
         for split in splits:
             for task in await server.tasks(split):
                 alike = index._tasks.setdefault(task["task_id"], {})
-                alike.setdefault(digest_of(task), KnownTask(split, task["prompt"]))
+                alike.setdefault(digest_of(task), KnownTask.of(split, task))
         return index
 
     def prompts(self) -> Iterator[str]:
         """Those that it knows so far."""
         return (task.prompt for alike in self._tasks.values() for task in alike.values())
+
+    async def solution_tokens(self, ids: Collection[str] | None) -> int:
+        """The most that one of those tasks needs, or of all. A large source is sampled."""
+        for split in self._unlisted_splits[:1]:
+            sample = await ask_patiently(self._target, "task_range", split, None, 0, SAMPLED)
+            return max((KnownTask.of(split, each).solution_tokens for each in sample), default=0)
+        chosen = (alike for name, alike in self._tasks.items() if ids is None or name in ids)
+        return max((task.solution_tokens for alike in chosen for task in alike.values()), default=0)
 
     def find(self, row: Mapping[str, Any]) -> KnownTask:
         return self._known(row) or blocking(self.look_up(row))
@@ -69,12 +85,12 @@ class TaskIndex:
             if task_id in self._tasks:
                 break
             if task := await ask_patiently(self._target, "task", task_id, split):
-                keep_newest(self._tasks, task_id, {digest_of(task): KnownTask(split, task.prompt)})
+                keep_newest(self._tasks, task_id, {digest_of(task): KnownTask.of(split, task)})
         alike = self._tasks.get(task_id, {})
         # A data set that an earlier release made has the prompts as they were worded then.
         for split in () if self._known(row) else {known.split for known in alike.values()}:
             if task := await ask_patiently(self._target, "task", task_id, split, True):
-                alike.setdefault(digest_of(task), KnownTask(split, task.prompt))
+                alike.setdefault(digest_of(task), KnownTask.of(split, task))
         if known := self._known(row):
             return known
         problem = "another task with the id" if alike else "no task"

@@ -1,7 +1,6 @@
 """TRL's `environment_factory`."""
 
 import contextlib
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,17 +9,16 @@ from envserver_client.background import blocking
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.results import Fields
 from envserver_client.target import Target
-from envserver_client.training.observations import OBSERVATION_BYTES
 from envserver_client.training.targets import TaskSets, Urls, key_of, targets_of
 from envserver_client.training.tasks import TaskIndex
-from envserver_client.trl.async_grpo import grade_rollouts_of
+from envserver_client.trl.async_grpo import join_loop
+from envserver_client.trl.lengths import fit_length, tokens_for_tools
+from envserver_client.trl.masking import mask_in
 from envserver_client.trl.methods import rollout_class
-from envserver_client.trl.rollout import Rollout, Shared
+from envserver_client.trl.rollout import Rollout, Shared, unscored_rollouts
 from envserver_client.trl.trainer import Caller, calling_trainer
 from envserver_protocol.speech import is_plain_chat
 
-# Code and command output take more tokens than prose does.
-BYTES_A_TOKEN = 3
 SMALLEST_OBSERVATION = 200
 
 
@@ -42,16 +40,22 @@ class Factory:
         caller = calling_trainer()
         if self._prepared is None:
             self._prepared = self._prepare(caller)
-        if caller.is_async_loop:
-            grade_rollouts_of(caller.trainer)
         rollout_type, shared = self._prepared
+        if caller.constructor_arguments:
+            self._join(caller, shared)
         return rollout_type(shared)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, _prepared=None))
 
     def _prepare(self, caller: Caller) -> tuple[type[Rollout], Shared]:
-        tools, tasks, max_episodes = blocking(_describe(self.name, self.target, self.variety))
+        own, speech, tasks, max_episodes = blocking(_describe(self.name, self.target, self.variety))
+        tools = own + speech
+        # The other trainers find a rollout by its tools, or parse its replies only if it has some.
+        is_grpo = caller.trainer and not (caller.is_async_loop or caller.refuses_async_tools)
+        names = (tool["name"] for tool in tools)
+        if is_grpo and self.grade_last_message and is_plain_chat(names, tasks.prompts()):
+            tools = []
         shared = Shared(
             self.name,
             self.target,
@@ -62,37 +66,34 @@ class Factory:
             tasks,
             max_episodes,
             self.variety,
+            tools=frozenset(tool["name"] for tool in tools),
+            speaks=bool(speech),
         )
-        shared.require_room(caller.setting("generation_batch_size") or 1)
-        self._warn_if_cramped(caller.setting("max_completion_length"))
-        # The other trainers find a rollout by its tools, or parse its replies only if it has some.
-        is_grpo = caller.trainer and not (caller.is_async_loop or caller.refuses_async_tools)
-        names = (tool["name"] for tool in tools)
-        if is_grpo and self.grade_last_message and is_plain_chat(names, tasks.prompts()):
-            tools = []
         sync = caller.refuses_async_tools if self.sync is None else self.sync
         return rollout_class(self.name, tools, sync=sync), shared
 
-    def _warn_if_cramped(self, completion_tokens: int | None) -> None:
-        needed = 2 * (self.max_observation_bytes or OBSERVATION_BYTES) // BYTES_A_TOKEN
-        if completion_tokens is not None and completion_tokens < needed:
-            warnings.warn(
-                f"max_completion_length={completion_tokens} counts tool results too, and TRL ends "
-                f"a rollout whose result does not fit. One result may take {needed // 2} tokens. "
-                f"Raise it to at least {needed}, or lower max_observation_bytes.",
-                stacklevel=4,
-            )
+    def _join(self, caller: Caller, shared: Shared) -> None:
+        """Once for each trainer, as it is made."""
+        shared.require_room(caller.setting("generation_batch_size") or 1)
+        shared.schemas.clear()
+        needed = blocking(shared.tasks.solution_tokens(caller.task_ids()))
+        if shared.tools - {"submit"}:
+            needed = max(needed, tokens_for_tools(self.max_observation_bytes))
+        fit_length(caller, self.name, needed)
+        mask_in(caller.trainer, unscored_rollouts)
+        if caller.is_async_loop:
+            join_loop(caller.trainer, self.name, needed)
 
 
 async def _describe(
     name: str, target: Target, variety: int | None
-) -> tuple[list[Fields], TaskIndex, int | None]:
+) -> tuple[list[Fields], list[Fields], TaskIndex, int | None]:
     server = await target.server()
     max_episodes = None
     with contextlib.suppress(UnreachableError):  # other OpenEnv servers have no such route
         max_episodes = (await server.get("/stats")).get("max_episodes")
-    tools = await server.tools(variety) + await server.speech_tools()
-    return tools, await TaskIndex.of(name, target), max_episodes
+    own, speech = await server.tools(variety), await server.speech_tools()
+    return own, speech, await TaskIndex.of(name, target), max_episodes
 
 
 def environment(
@@ -123,8 +124,8 @@ def environment(
         columns: For each field that `tasks` calls something else, the name of its column.
         holdout: The share of `tasks` to put in the test split.
         trust_tasks: Whether to skip the proof of each of `tasks` at its first reset.
-        max_observation_bytes: A longer result is cut to its head and tail. By default that is 2048,
-            and a result that comes in parts, such as a web page, is not cut.
+        max_observation_bytes: A longer result is cut to its head and tail. By default the
+            model sees all that the server sends.
         vision: Whether the model is shown a result's images. By default, if the trainer has a
             processor for them.
         grade_last_message: If a rollout ends in plain text without `submit`, that text is its

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import inspect
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -17,13 +18,15 @@ from envserver_client.training.messages import as_messages
 from envserver_client.training.playing import Ending, Play
 from envserver_client.training.targets import name_in
 from envserver_client.training.tasks import TaskIndex, reset_arguments
-from envserver_client.trl.async_grpo import environments_in
+from envserver_client.trl.async_grpo import environments_in, join_loop
 from envserver_client.trl.curricula import Played, teach_curricula
+from envserver_client.trl.lengths import fit_length
+from envserver_client.trl.masking import is_masked_in, mask_in
 from envserver_client.trl.replies import last_reply
 from envserver_client.trl.reporting import log_to_trl
 from envserver_client.trl.restarts import training_labels
 from envserver_client.trl.rollout import Rollout, ending_of
-from envserver_client.trl.trainer import calling_trainer, last_turns
+from envserver_client.trl.trainer import calling_trainer, last_turns, trainer_being_made
 
 # More would only wait on the server, which grades one for each of its CPUs.
 GRADED_AT_ONCE = 64
@@ -37,7 +40,7 @@ Rewards = list[float | None]
 
 class Reward:
     def __init__(self, name: str, target: Target, labels: Mapping[str, object]) -> None:
-        self.__name__ = name
+        self._name = name
         self._target = target
         self._labels = labels
         self._failures = FailureWatch()
@@ -47,9 +50,23 @@ class Reward:
             maxlen=REMEMBERED_BATCHES
         )
         """`mask_unscored` asks about the same batch again, and must hear of the same episodes."""
+        self._last_unscored: tuple[object, list[int]] = (None, [])
+        """The last batch's completions, and the positions of those whose episodes had no reward."""
+
+    @property
+    def __name__(self) -> str:
+        """A trainer's constructor reads it, which is our only chance before the first batch."""
+        if (caller := trainer_being_made()).trainer is not None:
+            self._tasks = self._tasks or blocking(TaskIndex.of(self._name, self._target))
+            needed = blocking(self._tasks.solution_tokens(caller.task_ids()))
+            fit_length(caller, self._name, needed)
+            mask_in(caller.trainer, self._unscored_among)
+            if caller.is_async_loop:
+                join_loop(caller.trainer, self._name, needed)
+        return self._name
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Reward, (self.__name__, self._target, self._labels)
+        return Reward, (self._name, self._target, self._labels)
 
     def __call__(self, completions: Sequence[Any], **batch: Any) -> Rewards:
         if "task_id" not in batch:
@@ -67,11 +84,15 @@ class Reward:
     def graded_in(self, batch: Mapping[str, Any]) -> list[bool]:
         """Not another environment's row, nor a reply that its rollout's episode grades already."""
         size = len(batch["completions"])
-        names = batch.get("environment") or [self.__name__] * size
+        names = batch.get("environment") or [self._name] * size
         return [
-            self.__name__ in (name, name_in(str(name))) and not self._is_answered_by(member)
+            self._name in (name, name_in(str(name))) and not self._is_answered_by(member)
             for name, member in zip(names, environments_in(batch) or [None] * size, strict=True)
         ]
+
+    def _unscored_among(self, completions: object, _: object) -> list[int]:
+        last, positions = self._last_unscored
+        return positions if last is completions else []
 
     def _is_answered_by(self, member: object) -> bool:
         if not isinstance(member, Rollout):
@@ -90,20 +111,24 @@ class Reward:
             )
         ]
         tools: list[object] | None = None if getattr(caller.trainer, "tools", None) else []
-        if self.__name__ in NEED_THEIR_TOOLS and tools == [] and any(self.graded_in(batch)):
+        if self._name in NEED_THEIR_TOOLS and tools == [] and any(self.graded_in(batch)):
             raise RequestError(
-                f"The tasks of {self.__name__} are solved with tools, and `trl.reward` gives none. "
-                f'Pass environment_factory=trl.environment("{self.__name__}") instead.'
+                f"The tasks of {self._name} are solved with tools, and `trl.reward` gives none. "
+                f'Pass environment_factory=trl.environment("{self._name}") instead.'
             )
         endings = blocking(self._grade(replies, batch, found, tools))
         if not environments_in(batch) or any(endings):  # or else the rollouts fill the columns
-            log_to_trl(batch, [(self.__name__, ending) if ending else None for ending in endings])
+            log_to_trl(batch, [(self._name, ending) if ending else None for ending in endings])
+        unscored = [n for n, ending in enumerate(endings) if ending and ending.reward is None]
+        self._last_unscored = completions, unscored
+        if unscored and not is_masked_in(caller.trainer, self._unscored_among):
+            _warn_if_counted_as_zero(getattr(caller.trainer, "reward_funcs", ()))
         self._failures.record([ending for ending in endings if ending])
         starts = [
             {key: batch[key][n] for key in ROW_COLUMNS if key in batch} for n in range(len(endings))
         ]
         pairs = zip(starts, endings, strict=True)
-        teach_curricula(caller, [Played(self.__name__, start, end) for start, end in pairs if end])
+        teach_curricula(caller, [Played(self._name, start, end) for start, end in pairs if end])
         return [ending.reward if ending else None for ending in endings]
 
     async def _grade(
@@ -113,12 +138,14 @@ class Reward:
         found: Mapping[str, object],
         tools: Sequence[object] | None,
     ) -> list[Ending | None]:
-        self._tasks = tasks = self._tasks or await TaskIndex.of(self.__name__, self._target)
+        self._tasks = tasks = self._tasks or await TaskIndex.of(self._name, self._target)
         places = asyncio.Semaphore(GRADED_AT_ONCE)
 
         async def grade(number: int) -> Ending | None:
             if (reply := replies[number]) is None:
                 return None
+            if reason := getattr(batch["completions"][number], "no_room", None):
+                return Ending(None, "error", None, reason)
             row = {key: batch[key][number] for key in (*ROW_COLUMNS, "prompts") if key in batch}
             arguments = reset_arguments(row, await tasks.look_up(row), self._labels, found)
             messages = as_messages(row.get("prompts"), "user")
@@ -133,6 +160,16 @@ class Reward:
                     await connection.close()
 
         return await asyncio.gather(*map(grade, range(len(replies))))
+
+
+def _warn_if_counted_as_zero(functions: Sequence[object]) -> None:
+    if sum(not isinstance(each, _Masked) for each in functions) > 1:
+        warnings.warn(
+            "An episode has no reward, and TRL will count that as 0 beside your other reward "
+            "functions. Put `trl.reward` itself in reward_funcs, or wrap each of the others in "
+            "`trl.mask_unscored`.",
+            stacklevel=4,
+        )
 
 
 def reward(
@@ -190,7 +227,8 @@ class _AsyncMasked(_Masked):
 def mask_unscored(function: Callable[..., Any], source: Reward | None = None) -> Callable[..., Any]:
     """Wrap another reward function, so that it also gives None where an episode has no reward.
 
-    TRL leaves a rollout out only if every function gives None. Otherwise it counts ours as 0.
+    The trainer leaves such a rollout out without this, unless it was given a function of your own
+    that calls `reward`. Then TRL counts our None as 0 if another function gives a number.
 
     Args:
         source: The `reward` function, if that does the grading and not an `environment`.

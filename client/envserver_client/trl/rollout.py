@@ -13,17 +13,18 @@ from envserver_client.errors import CapacityError, RequestError, ToolCallError
 from envserver_client.target import Target
 from envserver_client.training.failures import FailureWatch
 from envserver_client.training.messages import as_messages, text_of
-from envserver_client.training.observations import ENDED, OBSERVATION_BYTES, Content, content_of
+from envserver_client.training.observations import ENDED, Content, content_of, within
 from envserver_client.training.playing import Ending, Play
-from envserver_client.training.targets import key_of
 from envserver_client.training.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.curricula import Played, teach_curricula
 from envserver_client.trl.groups import seed_of_group
 from envserver_client.trl.replies import Turn, last_reply
 from envserver_client.trl.reporting import log_to_trl
 from envserver_client.trl.restarts import training_labels
-from envserver_client.trl.trainer import calling_batch, calling_trainer, last_turns
-from envserver_protocol.text import head_and_tail, without_pixels
+from envserver_client.trl.showing import hide_from_row
+from envserver_client.trl.trainer import calling_batch, calling_trainer, last_turns, schemas_of
+from envserver_protocol.speech import SAY
+from envserver_protocol.text import without_pixels
 
 
 @dataclass(eq=False)
@@ -39,7 +40,12 @@ class Shared:
     tasks: TaskIndex
     max_episodes: int | None
     variety: int | None
-    tools_shown: list[dict[str, Any]] | None = None
+    tools: frozenset[str]
+    """The names of all that any of its tasks may offer."""
+    speaks: bool
+    """Whether one of them stands for a plain reply, in the tasks that are conversations."""
+    schemas: dict[frozenset[str], list[dict[str, Any]]] = field(default_factory=dict)
+    """As TRL derives them anew, with the user's own tools. By the tools that were hidden."""
     unscored: "weakref.WeakSet[Rollout]" = field(default_factory=weakref.WeakSet)
     failures: FailureWatch = field(default_factory=FailureWatch)
 
@@ -60,6 +66,7 @@ class Rollout:
         self._play: Play | None = None
         self._ending: Ending | None = None
         self._start: Mapping[str, object] = {}
+        self._hidden: frozenset[str] = frozenset()
         close_when_dropped(self, self._connection)
 
     def reset(self, /, **row: Any) -> str | None:
@@ -75,9 +82,6 @@ class Rollout:
         shared.unscored.add(self)
         shared.require_room(len(shared.unscored))
         caller = calling_trainer()
-        shared.tools_shown = shared.tools_shown or caller.tools_shown(
-            key_of(shared.name, shared.variety)
-        )
         if task is None and row.get("seed") is None:
             row["seed"] = seed_of_group(caller, self)
         found = caller.labels()
@@ -88,13 +92,16 @@ class Rollout:
         self._start = arguments
         self._play, self._ending = Play(self._connection, self._turn), None
         starting = begin(self._play.start(arguments))
-        prompt = task.prompt if task else starting.result()
+        # The listing lacks a variety's names for the tools, and the note that it may add on them.
+        is_listed = task is not None and shared.variety is None
+        started = None if is_listed else starting.result()
         if task is None:
             self._play.raise_mistake()
-        if prompt is None:
+        self._hide_all_but(task.tools if task and is_listed else self._play.tools)
+        self._note_shown(hide_from_row(caller.trainer, self, self._hidden))
+        if (prompt := task.prompt if task else started) is None:
             return None
-        # A variety may add a note on the tools' names, which is worth waiting for.
-        shown = prompt if shared.variety is None else starting.result() or prompt
+        shown = started or prompt
         if any(prompt.strip() in text for text in given):
             return (shown.removeprefix(prompt) or None) if shown.startswith(prompt) else None
         return f"\n\n{shown}" if given and given[-1] else shown
@@ -108,8 +115,18 @@ class Rollout:
         try:
             step = await self._current().call(tool, arguments)
         except ToolCallError as error:
-            raise ToolCallError(head_and_tail(str(error), limit or OBSERVATION_BYTES)) from None
+            raise ToolCallError(within(str(error), limit)) from None
         return content_of(step, limit, vision=self._shared.vision) if step else ENDED
+
+    def _hide_all_but(self, offered: Sequence[str] | None) -> None:
+        shared = self._shared
+        names = shared.tools - ({SAY} if shared.speaks else set()) if offered is None else offered
+        is_conversation = shared.speaks and "submit" not in names
+        self._hidden = shared.tools - {*names, *([SAY] if is_conversation else ())}
+
+    def _note_shown(self, tools: Sequence[Any] | None) -> None:
+        if tools and self._hidden not in self._shared.schemas:
+            self._shared.schemas[self._hidden] = schemas_of(tools)
 
     def _current(self) -> Play:
         if self._play is None:
@@ -120,7 +137,15 @@ class Rollout:
         answer = last_reply(completion, turn) if self._shared.grade_last_message else ""
         messages = as_messages(prompt, "user") + as_messages(completion, "assistant")
         messages = list(map(without_pixels, messages))
-        return await self._current().finish(answer, messages, self._shared.tools_shown)
+        return await self._current().finish(
+            answer, messages, self._shared.schemas.get(self._hidden)
+        )
+
+
+def unscored_rollouts(_: object, environments: Sequence[object]) -> list[int]:
+    """Their positions, once the batch has been graded."""
+    endings = (each._ending if isinstance(each, Rollout) else None for each in environments)
+    return [n for n, ending in enumerate(endings) if ending and ending.reward is None]
 
 
 def ending_of(rollout: Rollout, batch: Mapping[str, Any]) -> Ending:

@@ -11,7 +11,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -30,6 +30,8 @@ class Caller:
 
     trainer: Any = None
     config: Any = None
+    constructor_arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Empty once the trainer has been made."""
 
     def setting(self, name: str) -> Any:
         return getattr(self.config, name, None)
@@ -53,11 +55,23 @@ class Caller:
         settings = getattr(dataset, "format", {})
         return settings.get("format_kwargs", {}).get("transform")
 
-    def tools_shown(self, environment: str) -> list[dict[str, Any]] | None:
-        """TRL derives their schemas anew from the methods, and adds the user's own tools."""
-        by_environment = getattr(self.trainer, "_env_tools", {})
-        tools = by_environment.get(environment) or by_environment.get(None)
-        return schemas_of(tools) if tools else None
+    @property
+    def context_length(self) -> int | None:
+        """In the constructor."""
+        config = getattr(self.constructor_arguments.get("model"), "config", None)
+        own = getattr(getattr(config, "text_config", config), "max_position_embeddings", None)
+        return min(filter(None, (own, self.setting("vllm_max_model_length"))), default=None)
+
+    def task_ids(self) -> set[str] | None:
+        """In the constructor: those of its rows. None if they may be of any task."""
+        given = map(self.constructor_arguments.get, ("train_dataset", "eval_dataset", "dataset"))
+        datasets = [each for each in given if each is not None]
+        for each in datasets:
+            is_fixed = getattr(each, "format", {}).get("type", "custom") != "custom"
+            if not is_fixed or "task_id" not in each.column_names:
+                return None
+        columns = (each.select_columns("task_id")[:]["task_id"] for each in datasets)
+        return {str(name) for column in columns for name in column} or None
 
     def labels(self, state: Any = None) -> dict[str, object]:
         """Where in a training run an episode is played. `state` is a reward function's argument."""
@@ -109,12 +123,31 @@ def calling_trainer() -> Caller:
         names = frame.f_locals
         trainer = names.get("self")
         if hasattr(trainer, "environment_factories"):
-            # In its constructor, a trainer does not hold its config yet.
-            return Caller(trainer, getattr(trainer, "args", None) or names.get("args"))
+            if frame.f_code.co_name == "__init__":
+                return _in_constructor(names)
+            return Caller(
+                trainer, getattr(trainer, "args", None) or getattr(trainer, "config", None)
+            )
     if (loop := _running_loop()).trainer is not None:
         return loop
     trainer = _in_training and _in_training()
     return Caller(trainer, getattr(trainer, "args", None))
+
+
+def trainer_being_made() -> Caller:
+    """One whose constructor has not come to its environments yet, or that has none."""
+    for frame in _callers():
+        is_trls = frame.f_globals.get("__name__", "").startswith("trl.")
+        is_constructor = is_trls and frame.f_code.co_name == "__init__"
+        if is_constructor and hasattr(frame.f_locals["self"], "_calculate_rewards"):
+            return _in_constructor(frame.f_locals)
+    return Caller()
+
+
+def _in_constructor(names: Mapping[str, Any]) -> Caller:
+    """A trainer does not hold its config yet."""
+    trainer = names["self"]
+    return Caller(trainer, names.get("args") or getattr(trainer, "config", None), dict(names))
 
 
 def calling_batch() -> Mapping[str, Any]:

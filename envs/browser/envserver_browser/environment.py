@@ -78,5 +78,10 @@ class Browser(BrowserTools, Environment[BrowserTask]):
         await self._stack.aclose()
 
     @classmethod
+    def solution_tokens(cls, task: BrowserTask) -> int:
+        """Each step shows a page."""
+        return {1: 6144, 2: 12288}.get(task.level or 2, 32768)
+
+    @classmethod
     async def solve(cls, task: BrowserTask, agent: Agent) -> None:
         await task.solve(await Pilot.start(agent))

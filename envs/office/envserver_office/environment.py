@@ -53,6 +53,11 @@ class Office(
         return await self._scenario.score(outcome, self.state.starting_files)
 
     @classmethod
+    def solution_tokens(cls, task: OfficeTask) -> int:
+        """For a whole reading too, which a reference has no need of."""
+        return 8192
+
+    @classmethod
     async def solve(cls, task: OfficeTask, agent: Agent) -> None:
         await play(task.scenario(agent.seed).solution, agent)
 

@@ -86,6 +86,11 @@ class Reasoning(Environment[Puzzle]):
         return Score(1, explanation="The answer is right.")
 
     @classmethod
+    def solution_tokens(cls, task: Puzzle) -> int:
+        """An answer may be a large grid, with a token for each character."""
+        return len(task.reference) + 16
+
+    @classmethod
     async def solve(cls, task: Puzzle, agent: Agent) -> None:
         await agent.say(f"<answer>{task.reference}</answer>")
 

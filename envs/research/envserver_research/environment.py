@@ -95,6 +95,10 @@ class Research(Environment[ResearchTask]):
         return score_answer(self._case, self.state.opened, answer, self.task.question.text)
 
     @classmethod
+    def solution_tokens(cls, task: ResearchTask) -> int:
+        return 6144
+
+    @classmethod
     async def solve(cls, task: ResearchTask, agent: Agent) -> None:
         case = task.question.case(agent.seed)
         await _read_evidence(case, agent)

@@ -13,6 +13,7 @@ from envserver_coding.functions.one_process.cheats import WEAKNESSES
 from envserver_coding.functions.one_process.choosing import needs_one_process
 from envserver_coding.functions.one_process.grading import grade_in_one_process
 from envserver_coding.functions.task import SOLUTION_FILE, FunctionTask
+from envserver_coding.lengths import tokens_to_write
 from envserver_coding.reading.functions import functions_in, is_module
 
 
@@ -29,6 +30,10 @@ class Functions(CodingFamily[FunctionTask]):
         if await needs_one_process(self.task, self.fresh_call, self.fresh_sandbox):
             return await grade_in_one_process(self.task, submission, self.fresh_sandbox)
         return await grade(self.task, submission, self.fresh_call)
+
+    @classmethod
+    def solution_tokens(cls, task: FunctionTask) -> int:
+        return tokens_to_write(task.solution)
 
     @classmethod
     async def solve(cls, task: FunctionTask, agent: Agent) -> None:

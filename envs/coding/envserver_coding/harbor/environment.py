@@ -16,6 +16,7 @@ from envserver_coding.harbor.rewards import Rewards, joined, may_go_on
 from envserver_coding.harbor.solving import solve_step
 from envserver_coding.harbor.task import TerminalTask
 from envserver_coding.harbor.verifying import Verification, require_verifiers_that_can_run
+from envserver_coding.lengths import TOKENS_TO_EXPLORE
 
 OUTPUT_OF_A_STEP = 4096
 
@@ -75,6 +76,12 @@ class TerminalTasks(CodingFamily[TerminalTask]):
         reward, parts = joined(self.task, self.state.results)
         explanation = " ".join([f"The task's tests give {reward:g}.", *self.state.notes])
         return Score(reward, parts, explanation, _integrity_of(self.task), self.state.output)
+
+    @classmethod
+    def solution_tokens(cls, task: TerminalTask) -> int:
+        scripts = [step.solution / "solve.sh" for step in task.steps if step.solution]
+        size = sum(script.stat().st_size for script in scripts if script.is_file())
+        return TOKENS_TO_EXPLORE + size // 2
 
     @classmethod
     async def solve(cls, task: TerminalTask, agent: Agent) -> None:

@@ -11,6 +11,7 @@ from envserver_coding.kernels.cheats import CHEATS
 from envserver_coding.kernels.measuring import measure
 from envserver_coding.kernels.reading import kernel_in
 from envserver_coding.kernels.task import KernelTask
+from envserver_coding.lengths import tokens_to_write
 
 
 class Kernels(CodingFamily[KernelTask]):
@@ -24,6 +25,10 @@ class Kernels(CodingFamily[KernelTask]):
             return Score(0, explanation=str(error))
         async with self.fresh_sandbox() as sandbox:
             return await measure(sandbox, task, code, self.seed)
+
+    @classmethod
+    def solution_tokens(cls, task: KernelTask) -> int:
+        return tokens_to_write(task.reference) + tokens_to_write(task.solution or task.reference)
 
     @classmethod
     async def solve(cls, task: KernelTask, agent: Agent) -> None:

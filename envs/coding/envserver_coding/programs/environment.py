@@ -7,6 +7,7 @@ from envserver import Agent, Score, SetupError
 from envserver_coding.answers import UnusableSubmissionError
 from envserver_coding.fakes import first_half
 from envserver_coding.family import CodingFamily
+from envserver_coding.lengths import tokens_to_write
 from envserver_coding.programs.cheats import CHEATS
 from envserver_coding.programs.checkers import RunningChecker
 from envserver_coding.programs.judging import judge
@@ -43,6 +44,10 @@ class Programs(CodingFamily[ProgramTask]):
         }
         explanation = judgement.fault or "All cases passed."
         return Score(float(judgement.fault is None), parts, explanation, output=judgement.output)
+
+    @classmethod
+    def solution_tokens(cls, task: ProgramTask) -> int:
+        return tokens_to_write(task.solution)
 
     @classmethod
     async def solve(cls, task: ProgramTask, agent: Agent) -> None:

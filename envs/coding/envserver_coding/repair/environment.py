@@ -11,6 +11,7 @@ from envserver import Agent, GradingError, Score, SetupError
 from envserver.toolkit import run_in_shell
 from envserver_coding.answers import UnusableSubmissionError, checked_answer
 from envserver_coding.family import CodingFamily
+from envserver_coding.lengths import TOKENS_TO_EXPLORE, tokens_to_write
 from envserver_coding.read_only import GET_WRITABLE_IMAGES, has_read_only_image
 from envserver_coding.reading.diffs import diff_in
 from envserver_coding.repair.cheats import CHEATS, WEAKNESSES
@@ -54,6 +55,10 @@ class Repairs(CodingFamily[RepairTask]):
         if not results.any_ran and self.task.patch:
             await self._require_tests_that_run()
         return _score(self.task, results)
+
+    @classmethod
+    def solution_tokens(cls, task: RepairTask) -> int:
+        return TOKENS_TO_EXPLORE + tokens_to_write(task.patch)
 
     @classmethod
     async def solve(cls, task: RepairTask, agent: Agent) -> None:

@@ -37,6 +37,11 @@ class Dependencies(StandardTools[DependencyTask]):
             return await _install_and_run(sandbox, project)
 
     @classmethod
+    def solution_tokens(cls, task: DependencyTask) -> int:
+        """For finding the faults too, which a reference knows."""
+        return 8192
+
+    @classmethod
     async def solve(cls, task: DependencyTask, agent: Agent) -> None:
         await repair(task, agent, task.faults)
 

@@ -35,6 +35,11 @@ class Pipelines(StandardTools[PipelineTask]):
             return await _grade(sandbox, hidden)
 
     @classmethod
+    def solution_tokens(cls, task: PipelineTask) -> int:
+        """For finding the faults too, which a reference knows."""
+        return 8192
+
+    @classmethod
     async def solve(cls, task: PipelineTask, agent: Agent) -> None:
         await repair(task, agent, task.faults)
 

@@ -46,6 +46,10 @@ class Release(Environment[ReleaseTask]):
         return all_tasks()
 
     @classmethod
+    def solution_tokens(cls, task: ReleaseTask) -> int:
+        return 2048 * (task.level + 1)
+
+    @classmethod
     async def solve(cls, task: ReleaseTask, agent: Agent) -> None:
         await scripts.solve(task, agent)
 

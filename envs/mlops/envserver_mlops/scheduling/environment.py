@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BaseModel, Field
 
 from envserver import Agent, Environment, Score, TaskQuery, ToolError, tool
+from envserver_mlops.scheduling.generation import LEVELS
 from envserver_mlops.scheduling.moves import (
     ImpossibleMoveError,
     Migrate,
@@ -142,6 +143,15 @@ class Scheduling(Environment[SchedulingTask]):
         from envserver_mlops.scheduling.scoring import final_score
 
         return await asyncio.to_thread(final_score, self._console.cluster)
+
+    @classmethod
+    def solution_tokens(cls, task: SchedulingTask) -> int:
+        """A job takes about two steps, and a wait shows every node."""
+        if task.world:
+            jobs, nodes = len(task.world.jobs), len(task.world.nodes)
+        else:
+            jobs, nodes = LEVELS[task.level or 1].jobs, LEVELS[task.level or 1].nodes
+        return jobs * (100 + 70 * nodes)
 
     @classmethod
     async def solve(cls, task: SchedulingTask, agent: Agent) -> None:
