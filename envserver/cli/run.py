@@ -105,6 +105,8 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Play episodes, and sum up their rewards. Exits with 1 if any is left unscored."""
+    if run_name is not None and not run_name.strip():
+        raise EnvserverError("--name is empty. Give a name, or leave it out for a random one.")
     limits = options.read_limits([f"lease_s={KEPT_FOR_S}", *(limit or ())] if model else limit)
     host = Host(data, backend, image, images, limits)
     load = functools.cache(

@@ -34,12 +34,15 @@ class _Line:
     episodes_b: int
     unscored_a: int
     unscored_b: int
+    edited: int
+    """Paired tasks that were played in more than one version, under the same id."""
 
 
 def compare(tables: Tables, a: str, b: str, condition: str) -> list[Row]:
     """The whole comparison, and then each task that changed, from the worst loss on."""
     tasks = tables.rows(f"""
-        SELECT environment, task_id, level, {_columns_of("a", a)}, {_columns_of("b", b)}
+        SELECT environment, task_id, level, {_columns_of("a", a)}, {_columns_of("b", b)},
+            (count(DISTINCT task_version) FILTER (reward IS NOT NULL) > 1)::INTEGER AS edited
         FROM episodes WHERE {condition} AND run IN ({literal(a)}, {literal(b)})
         GROUP BY environment, task_id, level ORDER BY environment, task_id, level
     """)
@@ -88,6 +91,7 @@ def _whole(tasks: list[Row], pairs: list[_Line]) -> _Line:
         episodes_b=sum(pair.episodes_b for pair in pairs),
         unscored_a=sum(task["unscored_a"] for task in tasks),
         unscored_b=sum(task["unscored_b"] for task in tasks),
+        edited=sum(pair.edited for pair in pairs),
     )
 
 

@@ -43,12 +43,13 @@ def pass_at(k: int, tries_and_passes: Iterable[tuple[int, int]]) -> PassRate | N
 def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
     """Of their mean, by Bonett and Price's method: one more task gains, and one more loses.
 
-    Without those two, a few tasks that all agree would seem to leave no doubt. They differ by as
-    much as any real task does, which is 1 where rewards are 0 or 1.
+    Without those two, a few tasks that all agree would seem to leave no doubt. They differ by a
+    whole reward, or by more if a real task does. Small differences, such as a length penalty's, say
+    nothing of how often a task that was not sampled goes from a pass to a failure.
     """
-    largest = max(map(abs, differences)) or 1.0
+    largest = max(1.0, *map(abs, differences))
     padded = [*differences, largest, -largest]
     middle = statistics.fmean(padded)
     variance = statistics.fmean((each - middle) ** 2 for each in padded)
-    spread, bound = Z_95 * math.sqrt(variance / len(padded)), max(largest, 1.0)
-    return max(-bound, middle - spread), min(bound, middle + spread)
+    spread = Z_95 * math.sqrt(variance / len(padded))
+    return max(-largest, middle - spread), min(largest, middle + spread)

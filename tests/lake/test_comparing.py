@@ -61,3 +61,20 @@ def test_two_named_runs_from_the_command_line(tmp_path):
     assert "0.000 in =idle, 1.000 in oracle" in text
     assert "2 tasks that only oracle has scored" in text
     assert json.loads(compare(unnamed["run"], unnamed["run"], "--json"))[0]["episodes_a"] == 2
+
+
+@pytest.mark.slow
+def test_other_tasks_under_the_same_ids_are_pointed_out(tmp_path):
+    same = {"id": "same", "prompt": "Set x.", "tests": "assert x == 1", "solution": "x = 1"}
+    for name in ("before", "after"):
+        rows = [same, same | {"id": "other", "prompt": name}]
+        (tasks := tmp_path / "tasks.json").write_text(json.dumps(rows))
+        run_envserver(tmp_path, "run", "coding", "--tasks", tasks, "--name", name)
+    text = run_envserver(tmp_path, "lake", "compare", "before", "after").stdout
+    assert "on 2 tasks" in text
+    assert "Not alike: 1 task " in text
+
+
+def test_an_empty_name_is_refused(tmp_path):
+    result = run_envserver(tmp_path, "run", "math", "--name=")
+    assert (result.returncode, "--name is empty" in result.stderr) == (2, True)

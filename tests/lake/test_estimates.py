@@ -37,9 +37,20 @@ def test_the_interval_covers_the_true_gain_and_holds_the_measured_one(tasks, tri
     assert covered >= 500 * 0.92
 
 
+@pytest.mark.parametrize("tasks", [5, 20, 50, 200])
+def test_small_gains_do_not_hide_rare_failures(tasks):
+    """B saves 0.02 of a length penalty on each task, and fails one in fifty: it gains nothing."""
+    dice, covered = random.Random(0), 0
+    for _ in range(300):
+        differences = [dice.gauss(0.02, 0.005) - (dice.random() < 0.02) for _ in range(tasks)]
+        low, high = paired_interval(differences)
+        covered += low <= 0 <= high
+    assert covered >= 300 * 0.92
+
+
 def test_a_few_tasks_prove_nothing_and_a_small_gain_on_many_does():
     for differences in ([1], [1, 1], [0.1] * 3, [0] * 50):
         low, high = paired_interval(differences)
         assert low < 0 < high
-    low, high = paired_interval([0.1] * 20)
-    assert 0.07 < low < 0.1 < high < 0.11
+    low, high = paired_interval([0.1] * 100)
+    assert 0.06 < low < 0.1 < high < 0.13

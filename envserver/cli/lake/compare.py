@@ -55,6 +55,9 @@ def _print_whole(a: str, b: str, whole: dict[str, Any]) -> None:
         f"(95% interval {whole['low']:+.3f} to {whole['high']:+.3f}{doubt})."
     )
     say(f"{b} is better on {counted(whole['better'], 'task')}, and worse on {whole['worse']}.")
+    say(f"Episodes: {whole['episodes_a']} of {a}, {whole['episodes_b']} of {b}.")
+    if edited := whole["edited"]:
+        say(f"Not alike: {counted(edited, 'task')} with other prompts or tests under one id.")
     for side, run in (("a", a), ("b", b)):
         if alone := whole[f"only_{side}"]:
             say(f"Left out: {counted(alone, 'task')} that only {run} has scored.")
