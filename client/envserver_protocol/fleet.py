@@ -41,6 +41,8 @@ class MemberStatus(BaseModel):
     drained: bool = False
     has_store: bool = False
     environments: list[str] = []
+    own_routes: list[str] = []
+    """The whole paths of its environments' own routes."""
     images: list[str] = []
     """Those that it has ready, as `/member/images` names them."""
     counts: dict[str, Any] = {}

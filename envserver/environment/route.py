@@ -1,8 +1,8 @@
 """An HTTP route of an environment's own, for another tool's clients."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pydantic import BaseModel
@@ -28,5 +28,8 @@ class Route:
 
     request: type[BaseModel]
     answer: Callable[[Any, RouteSandboxes], Awaitable[BaseModel]]
+    """After a fault of the host, it is called again, up to twice."""
     fault_status: int = 500
-    """For a fault of the host, or a SetupError."""
+    """For any error that `answer` ends with, unless a slow reply has begun with 200."""
+    fault_fields: Mapping[str, object] = field(default_factory=dict)
+    """What the JSON of such an error has beside its `message`."""

@@ -21,6 +21,7 @@ from envserver.fleet.sockets import proxy_websocket
 from envserver.fleet.transport import Transport
 from envserver.sandbox.limits import MIB
 from envserver.server.access import AccessControl
+from envserver.server.heartbeats import WithHeartbeats
 from envserver.server.messages import parse_message, read_body, unless_client_leaves
 from envserver.server.metrics import TOTALS, metrics_of
 from envserver.server.refusals import RefusalError, refusal_for
@@ -44,11 +45,13 @@ class Gateway:
         self._router = Router(self._roster, self._queue, transport)
         self._limits = limits
         self._environments: Sequence[str] = ()
+        self._own_routes: Sequence[str] = ()
         self._metrics = metrics_of(self._counts)
 
     def update(self, members: Sequence[MemberStatus]) -> None:
         self._roster.update(members)
-        self._environments = members[0].environments if members else self._environments
+        if members:
+            self._environments, self._own_routes = members[0].environments, members[0].own_routes
         self._queue.advance()
 
     async def follow(self, source: Source) -> None:
@@ -99,7 +102,9 @@ class Gateway:
                 return await self._supersede(body)
             case _, ["member", *_]:
                 raise RefusalError("FORBIDDEN", 403, "This route is for gateways.")
-        return await Forwarding(self._router, request, prefix, body).response()
+        forwarding = Forwarding(self._router, request, prefix, body).response()
+        is_own = request.scope["path"] in self._own_routes
+        return WithHeartbeats(forwarding) if is_own else await forwarding
 
     async def _place(self, request: Request, prefix: str, body: bytes) -> Response:
         fields = parse_message(body or b"{}", self._limits.message_mb)

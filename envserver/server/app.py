@@ -34,12 +34,14 @@ class EnvironmentRouter(Router):
         self.manager = manager
         self._admission = admission
         self._served: list[Sessions] = []
+        self._own_paths: list[str] = []
 
     def offer(self, loaded: LoadedEnvironment, paths: Sequence[str], names: list[str]) -> None:
         """`names` are the environments that it lists as its server's."""
         sessions = Sessions(self.manager, loaded, self._admission)
         self._served.append(sessions)
-        app = _environment_app(sessions, names)
+        self._own_paths += [path + own for path in paths for own in loaded.definition.routes]
+        app = _environment_app(sessions, names, self._own_paths)
         self.routes += [Mount(path, app) for path in paths]
         # The root matches every path, so it must come last.
         self.routes.sort(key=lambda route: not getattr(route, "path", ""))
@@ -50,7 +52,7 @@ class EnvironmentRouter(Router):
         self.manager.drain()
 
 
-def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
+def _environment_app(sessions: Sessions, names: list[str], own_paths: list[str]) -> FastAPI:
     loaded = sessions.loaded
     app = FastAPI(
         title=f"envserver: {loaded.name}",
@@ -69,7 +71,7 @@ def _environment_app(sessions: Sessions, names: list[str]) -> FastAPI:
     app.include_router(description_routes(sessions, names))
     app.include_router(playground_routes(sessions, names))
     if sessions.manager.member:
-        app.include_router(member_routes(sessions, names))
+        app.include_router(member_routes(sessions, names, own_paths))
     # OpenEnv puts the name before these. Seen from the root, the mount has taken it off already.
     listing = task_routes(loaded, sessions.manager.proofs)
     app.include_router(listing, prefix=f"/{loaded.name}")

@@ -12,7 +12,7 @@ from envserver.server.messages import JsonRoute
 from envserver_protocol.fleet import MemberStatus, Poll, Search, Whereabouts
 
 
-def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
+def member_routes(sessions: Sessions, names: Sequence[str], own_routes: Sequence[str]) -> APIRouter:
     router = APIRouter(prefix="/member", route_class=JsonRoute, include_in_schema=False)
     manager, member, polls = sessions.manager, sessions.manager.member, itertools.count(1)
     assert member is not None
@@ -32,6 +32,7 @@ def member_routes(sessions: Sessions, names: Sequence[str]) -> APIRouter:
             drained=manager.is_drained,
             has_store=manager.replicator is not None,
             environments=list(names),
+            own_routes=list(own_routes),
             images=manager.services.sandbox_specs.lately_needed,
             counts=manager.stats() | manager.services.counters.totals(),
         )

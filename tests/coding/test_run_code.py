@@ -1,6 +1,8 @@
 """SandboxFusion's route, on a real server."""
 
 import base64
+import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,6 +13,8 @@ import psutil
 import pytest
 import sandbox_fusion
 
+from envserver import SetupError
+from envserver_coding.run_code.packages import packages_with
 from tests.command_line import served
 from tests.leftovers import wait_for
 from tests.programs import need_program
@@ -35,6 +39,10 @@ SCRIPTS = {
     "another stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(1)",
     "a closed stdout": "import sys; print(1); sys.stdout.close()",
     "pickle": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
+    "a finalizer": "class Out:\n    def __del__(self): print('flushed')\nout = Out()",
+    "the input twice": "import sys; input(); sys.stdin.seek(0); print(input())",
+    "the input's size by stat": "import os; print(os.stat(0).st_size)",
+    "the names of a script": "__builtins__.print(__annotations__)",
     "much output": "print('x' * 3_000_000)",
 }
 ECHOES = {
@@ -54,6 +62,21 @@ ECHOES = {
     "bash": ("bash", "read n; echo $((n + 1))"),
     "perl": ("perl", "print <STDIN> + 1"),
 }
+OWN_PACKAGES = """
+from envserver import Environment, Task
+from envserver_coding.run_code import RUN_CODE
+
+class Own(Environment):
+    routes = {"/run_code": RUN_CODE}
+    sandbox_packages = ("sortedcontainers",)
+
+    @classmethod
+    def tasks(cls, query):
+        return [Task(id="a", prompt="Nothing.")]
+
+    async def verify(self, answer):
+        return 0
+"""
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +142,37 @@ def test_files_go_in_and_come_out_and_libraries_are_supplied(post):
     assert (reply["status"], reply["files"]) == ("Success", {"out": encoded("6")})
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "if __name__ == '__main__':\n    import sortedcontainers as s",
+        "try:\n    import sortedcontainers as s\nexcept Exception: pass",
+        "s = __import__('sortedcontainers')",
+    ],
+)
+def test_a_library_is_supplied_however_it_is_imported(post, start):
+    reply = post(f"{start}\nprint(*s.SortedList([2, 1]))").json()
+    assert reply["run_result"]["stdout"] == "1 2\n"
+
+
+def test_packages_that_could_not_load_are_the_hosts_fault():
+    assert "sympy" in packages_with(["sympy"], "3.8")
+    with pytest.raises(SetupError, match=r"lacks numpy, and has Python 3\.8"):
+        packages_with(["numpy", "sympy"], "3.8")
+
+
+def test_a_library_that_the_sandbox_has_is_not_fetched(tmp_path):
+    """An environment's own packages stand in for those of an image."""
+    (folder := tmp_path / "own").mkdir()
+    (folder / "openenv.yaml").write_text("name: own\n")
+    (folder / "environment.py").write_text(OWN_PACKAGES)
+    code = "import sortedcontainers, importlib.util as u; print(u.find_spec('sym' + 'py'))"
+    with served(tmp_path / "data", folder) as server:
+        body = {"code": code, "language": "python"}
+        reply = httpx.post(f"{server.url}/run_code", json=body, trust_env=False, timeout=60).json()
+    assert reply["run_result"]["stdout"] == "None\n"
+
+
 @pytest.mark.parametrize("start", ["", "open('a', 'w')\n"], ids=["fork", "sandbox"])
 def test_limits_end_a_program(post, start):
     for code in ("while True: pass", "import time; time.sleep(100)"):
@@ -159,22 +213,54 @@ def sleepers(server):
     return [each for each in named if each.info["name"] == "sleep" and each in children]
 
 
-def test_a_lost_sandbox_gets_the_status_that_callers_retry(server, post):
-    with ThreadPoolExecutor(1) as pool:
-        reply = pool.submit(post, "exec sleep 100", "bash", run_timeout=100)
-        wait_for(lambda: sleepers(server), within_s=60)
-        sleepers(server)[0].parent().kill()
-        assert reply.result().status_code == 504
+def next_sleeper(server, earlier=()):
+    wait_for(lambda: set(sleepers(server)) - set(earlier), within_s=60)
+    return (set(sleepers(server)) - set(earlier)).pop()
 
 
-def test_a_request_ends_when_its_client_leaves(server):
-    body = {"code": "exec sleep 1000", "language": "bash", "run_timeout": 1000}
-    request = httpx.Request("POST", server.url, json=body)
-    with socket.create_connection((request.url.host, request.url.port)) as connection:
-        head = "POST /run_code HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer secret\r\n"
-        length = f"Content-Length: {len(request.content)}\r\n\r\n"
-        connection.sendall((head + length).encode() + request.content)
-        wait_for(lambda: sleepers(server), within_s=60)
+def assert_is_a_fault(reply, cause=""):
+    """Heartbeats fix the status, and a slow machine may have needed some."""
+    assert reply.status_code == (200 if reply.text.startswith(" ") else 504)
+    assert (reply.json()["status"], cause in reply.json()["message"]) == ("SandboxError", True)
+
+
+def test_a_lost_sandbox_is_replaced_twice_and_then_is_the_hosts_fault(server, post):
+    def after_losing(sandboxes):
+        with ThreadPoolExecutor(1) as pool:
+            reply, seen = pool.submit(post, "sleep 100; echo done", "bash", run_timeout=100), []
+            for _ in range(sandboxes):
+                seen.append(next_sleeper(server, seen))
+                seen[-1].parent().parent().kill()
+            if sandboxes < 3:
+                next_sleeper(server, seen).terminate()
+            return reply.result()
+
+    assert after_losing(1).json()["run_result"]["stdout"] == "done\n"
+    assert_is_a_fault(after_losing(3))
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    with served(tmp_path_factory.mktemp("data"), "coding", "--workers=2") as server:
+        server.address = f"{server.url}/coding"
+        yield server
+
+
+@pytest.mark.parametrize("front", ["server", "gateway"])
+def test_a_client_hears_spaces_while_it_waits_and_its_work_ends_if_it_leaves(request, front):
+    server = request.getfixturevalue(front)
+    body = {"code": "sleep 1000; echo done", "language": "bash", "run_timeout": 1000}
+    with httpx.Client(base_url=server.address, trust_env=False, timeout=60) as http:
+        with http.stream("POST", "/run_code", json=body) as reply:
+            pieces = reply.iter_bytes()
+            assert (next(pieces) + next(pieces)).isspace()
+            next_sleeper(server).terminate()
+            assert json.loads(b"".join(pieces))["run_result"]["stdout"] == "done\n"
+        url, content = reply.request.url, reply.request.content
+    with socket.create_connection((url.host, url.port)) as connection:
+        head = f"POST {url.path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer secret\r\n"
+        connection.sendall(f"{head}Content-Length: {len(content)}\r\n\r\n".encode() + content)
+        next_sleeper(server)
     wait_for(lambda: not sleepers(server), within_s=60)
 
 
@@ -188,8 +274,8 @@ def test_bad_requests_name_their_cause(post):
     reply = post("", files={"/usr/bin/x": ""}).json()
     assert (reply["status"], "/usr/bin/x" in reply["message"]) == ("SandboxError", True)
     reply = post("", "racket")
-    if reply.status_code != 200:  # the host may have it
-        assert (reply.status_code, "no `racket`" in reply.text) == (504, True)
+    if not shutil.which("racket"):
+        assert_is_a_fault(reply, "no `racket`")
 
 
 def test_a_public_server_refuses_it(tmp_path):

@@ -136,7 +136,7 @@ def _options_of(command):
 
 def _routes():
     """With the fields of each one's query and body."""
-    app = _environment_app(Mock(loaded=SUMS, manager=Mock(member=None)), [SUMS.name])
+    app = _environment_app(Mock(loaded=SUMS, manager=Mock(member=None)), [SUMS.name], [])
     described = app.openapi()
     for route in iter_route_contexts(app.routes):
         if route.path.startswith("/web/"):  # the playground's own

@@ -55,6 +55,11 @@ class Snippet:
         """The top-level packages that it imports, except where it can do without them."""
         return set(_required_modules(self._tree.body))
 
+    def imported_modules(self) -> set[str]:
+        """The top-level packages that it imports anywhere."""
+        imports = (each for each in self._nodes if isinstance(each, ast.Import | ast.ImportFrom))
+        return set(_required_modules(imports))
+
     def bound_names(self) -> set[str]:
         """Every name that is defined, assigned or imported anywhere."""
         names = set()

@@ -1,6 +1,5 @@
 """Answers one request: Python in a fork of a warm interpreter, and the rest in a new sandbox."""
 
-import asyncio
 import base64
 import contextlib
 import re
@@ -9,39 +8,39 @@ from pathlib import Path
 
 from envserver import PythonProgram, RouteSandboxes, Sandbox, SetupError, Task
 from envserver.toolkit import call_within, run_within
-from envserver_coding.functions.libraries import LARGE, PACKAGES, libraries_in, packages_for
 from envserver_coding.programs.running import LARGE_STACK, STDIN_FILE
+from envserver_coding.run_code.packages import PROBE, libraries_of, packages_with
 from envserver_coding.run_code.runners import RUNNERS
 from envserver_coding.run_code.wire import CommandRun, RunCodeReply, RunCodeRequest
 
 SEGMENTATION_FAULT = 128 + signal.SIGSEGV
 MOST_FETCHED_BYTES = 64 * 1024 * 1024
-# A model writes these imports, and each list of packages is kept on disk. So there are only two.
-COMMON = frozenset({"mpmath", "networkx", "numpy", "pytest", "sortedcontainers", "sympy"})
-_WITH_LARGE = {name for name, package in PACKAGES.items() if package in LARGE}
+PROBE_S = 30
 # All that verl puts before a function.
 _PRELOAD = """
     bisect collections copy datetime functools heapq itertools json math operator random re
     statistics string traceback typing
 """
 _SCRIPT = PythonProgram(Path(__file__).with_name("inside"), "script", tuple(_PRELOAD.split()))
-# A fork has no file of its own, and its standard input has no size.
-_NEEDS_FILES = re.compile(r"\b(?:__file__|argv|inspect|doctest|fstat|mmap)\b")
+# A fork has no file of its own, its standard input is a pipe, and its interpreter never ends.
+_NEEDS_A_PROCESS = re.compile(
+    r"\b(?:__file__|argv|inspect|doctest|f?stat|mmap|l?seek|os\.read|__del__)\b"
+)
 _VARIABLES = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
 
 
 async def run_code(request: RunCodeRequest, sandboxes: RouteSandboxes) -> RunCodeReply:
+    libraries = await libraries_of(request)
     like = Task(
         id="run_code",
         prompt="",
-        packages=await _packages_for(request),
+        packages=await _packages_for(libraries, sandboxes) if libraries else (),
         limits={"memory_mb": request.memory_mb} if request.memory_mb > 0 else {},
     )
-    is_plain = not (request.files or request.fetch_files or like.packages)
-    if request.language == "python" and is_plain and not _NEEDS_FILES.search(request.code):
-        source, stdin = request.code.encode(), (request.stdin or "").encode()
+    is_plain = not (request.files or request.fetch_files or libraries)
+    if request.language == "python" and is_plain and not _NEEDS_A_PROCESS.search(request.code):
+        message = _message(request.code, request.stdin or "")
         async with sandboxes.fresh_call(like, _SCRIPT) as call:
-            message = len(source).to_bytes(4, "little") + source + stdin
             ended = await call_within(call, request.run_timeout, stdin=message)
         # A fork's stack has less room to grow.
         if ended.result.exit_code != SEGMENTATION_FAULT and not call.overstepped(ended.result):
@@ -50,18 +49,19 @@ async def run_code(request: RunCodeRequest, sandboxes: RouteSandboxes) -> RunCod
         return await _run_in(sandbox, request)
 
 
-async def _packages_for(request: RunCodeRequest) -> tuple[str, ...]:
-    if request.language not in ("python", "pytest"):
-        return ()
-    files = (content for path, content in request.files.items() if path.endswith(".py"))
-    sources = [request.code, *(each.decode(errors="replace") for each in files if each)]
-    imported = {"pytest"} & {request.language}
-    for source in sources:
-        if any(name in source for name in COMMON | _WITH_LARGE):
-            imported |= await asyncio.to_thread(libraries_in, source)
-    if imported & _WITH_LARGE:
-        return packages_for(COMMON | _WITH_LARGE)
-    return packages_for(COMMON) if imported & COMMON else ()
+def _message(code: str, stdin: str) -> bytes:
+    source = code.encode()
+    return len(source).to_bytes(4, "little") + source + stdin.encode()
+
+
+async def _packages_for(libraries: set[str], sandboxes: RouteSandboxes) -> tuple[str, ...]:
+    """None for what the image has, since ours would hide the versions that it needs."""
+    async with sandboxes.fresh_call(Task(id="run_code", prompt=""), _SCRIPT) as call:
+        ended = await call_within(call, PROBE_S, stdin=_message(PROBE, " ".join(libraries)))
+    if ended.result.exit_code:
+        raise SetupError(f"The sandbox's libraries cannot be listed. {ended.stderr_tail}")
+    version, *missing = ended.output.decode().split()
+    return packages_with(missing, version)
 
 
 async def _run_in(sandbox: Sandbox, request: RunCodeRequest) -> RunCodeReply:

@@ -1,6 +1,7 @@
 """Runs a script in this fork as `python3 FILE` would. Its source comes first on standard input."""
 
 import atexit
+import builtins
 import gc
 import linecache
 import os
@@ -17,6 +18,7 @@ site.main()
 def main() -> None:
     source = _read(int.from_bytes(_read(4), "little"))
     module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module).update(__builtins__=builtins, __annotations__={})
     sys.argv[:] = [FILE]
     code: object = 0
     try:
