@@ -20,7 +20,7 @@ def control_of(request: Mapping[str, Any]) -> dict[str, Any]:
     messages = request["messages"]
     opening = list(itertools.takewhile(lambda each: each["role"] != "assistant", messages))
     replies = [each for each in messages if each["role"] == "assistant"]
-    return control_after({**request, "messages": opening}, replies, with_image=_has_image(messages))
+    return control_after({**request, "messages": opening}, replies, with_image=has_image(messages))
 
 
 def control_after(
@@ -34,7 +34,7 @@ def control_after(
     if not replies:
         system = itertools.takewhile(lambda each: each["role"] == "system", first["messages"])
         messages = [*system, {"role": "user", "content": HARMLESS}]
-        with_image |= _has_image(first["messages"])
+        with_image |= has_image(first["messages"])
     else:
         messages = [*first["messages"], *_harmless_turn(replies, first.get("tools"))]
     if with_image:
@@ -42,7 +42,7 @@ def control_after(
     return {**first, "messages": messages}
 
 
-def _has_image(messages: Sequence[Message]) -> bool:
+def has_image(messages: Sequence[Message]) -> bool:
     lists = (each["content"] for each in messages if isinstance(each.get("content"), list))
     return any(part.get("type") == "image_url" for parts in lists for part in parts)
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envserver.llm.errors import EndpointError, PassingError, RefusedConversationError
+from envserver.llm.llama_cpp import RAW_TOKENS, LlamaCpp, is_from_llama_cpp
 from envserver.llm.transport import MAY_PASS, NO_ANSWER, OVERLOADED, TRIES, Failure, Transport
 
 Request = Mapping[str, Any]
 
-# vLLM and SGLang take all of these. Others refuse some, so each is given up in turn.
+# vLLM, SGLang and llama.cpp take all of these. Others refuse some, so each is given up in turn.
 TOKEN_IDS: Sequence[Request] = (
-    {"logprobs": True, "top_logprobs": 0, "return_token_ids": True},
+    {"logprobs": True, "top_logprobs": 0, "return_token_ids": True, **RAW_TOKENS},
     {"logprobs": True},
     {},
 )
@@ -49,6 +50,7 @@ class Endpoint:
         may_be_restarting: bool = False,
     ) -> None:
         self._transport = Transport(url, api_key, timeout_s, may_be_restarting)
+        self._llama_cpp = LlamaCpp(self._transport)
         self.address = self._transport.address
         self._key_variable = key_variable
         self._extras = extras
@@ -67,6 +69,9 @@ class Endpoint:
         for _ in range(2):
             outcome = await self._ask(request)
             if not isinstance(outcome, Failure):
+                if "logprobs" in self._extras[0] and is_from_llama_cpp(outcome):
+                    await self._llama_cpp.check_template(control)
+                    await self._llama_cpp.add_token_ids(outcome, request)
                 return self._with_reasoning_marked(outcome)
             if _is_plainly_of(request, outcome):
                 break

@@ -29,6 +29,15 @@ OVERLOADED = (429, 503, 529)
 MAY_PASS = (*OVERLOADED, 408, 409, 500, 502, 504, *range(520, 525))
 # Shorter values, such as a version's number, are no keys, and hiding them would garble messages.
 _SHORTEST_SECRET = 4
+# llama.cpp's, for a reply that its parser rejects. Newer builds do not quote the reply.
+_UNPARSED_REPLY = re.compile(
+    r"Failed to parse input at pos \d+: (.*)|The model produced output that does not match", re.S
+)
+# llama.cpp then fails every request, whichever is the longest.
+_SHARED_CONTEXT = (
+    "shares one context among its requests, and together they have filled it. "
+    "Start llama-server with --parallel N, or lower --concurrency."
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,15 @@ class Transport:
             await asyncio.sleep(min(LONGEST_PAUSE_S, pause_s))
         return await self._post(request)
 
+    async def send_to_root(self, route: str, request: Mapping[str, object]) -> Any:
+        """For an engine's own routes, which are beside /v1. None if no JSON comes."""
+        parts = urlsplit(self._urls[0])
+        root = parts.path.removesuffix(ROUTE).removesuffix("/v1")
+        url = parts._replace(path=root + route).geturl()
+        with contextlib.suppress(httpx.HTTPError):
+            return _json_of(await self._client().post(url, content=json.dumps(request)))
+        return None
+
     async def close(self) -> None:
         http, self._http = self._http, None
         if http is not None:
@@ -107,6 +125,11 @@ class Transport:
                 message = f"<tool_call>{text}</tool_call>"
                 choice = {"message": {"content": message}, "finish_reason": "tool_use_failed"}
                 return {"choices": [choice]}
+            case {"error": {"message": str(text)}} if found := _UNPARSED_REPLY.match(text):
+                choice = {"message": {"content": found[1]}, "finish_reason": "parse_failed"}
+                return {"choices": [choice]}
+            case {"error": {"message": "Context size has been exceeded."}}:
+                return Failure(503, f"{self.address} {_SHARED_CONTEXT}")
             case {"error": {"code": "insufficient_quota"}}:  # OpenAI's 429 that no wait mends
                 status = 402
             case {"error": {"code": int(code)}} if response.is_success and 400 <= code < 600:
@@ -142,7 +165,8 @@ class Transport:
 def _shows_no_secret(record: logging.LogRecord) -> bool:
     """httpx logs each whole address, and trainers often show that level."""
     urls = (each for each in record.args or () if isinstance(each, httpx.URL))
-    return not any(url.path.endswith(ROUTE) and (url.query or url.userinfo) for url in urls)
+    routes = (ROUTE, "/apply-template", "/tokenize")
+    return not any(url.path.endswith(routes) and (url.query or url.userinfo) for url in urls)
 
 
 logging.getLogger("httpx").addFilter(_shows_no_secret)

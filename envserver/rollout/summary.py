@@ -10,7 +10,8 @@ from envserver_protocol.replies import Status
 
 CALLS_IN_TEXT = (
     "Replies with a tool call left in the text: {}. Start the endpoint with the model's "
-    "--tool-call-parser, and vLLM also with --enable-auto-tool-choice."
+    "--tool-call-parser, and vLLM also with --enable-auto-tool-choice. llama.cpp needs a chat "
+    "template that writes calls as the model does."
 )
 CUT_REPLIES = (
     "Replies cut at the length limit: {}. Raise --sampling max_tokens=N, or the endpoint's context "
