@@ -1,0 +1,3 @@
+spec_version: 1
+name: notes
+version: 0.1.0
