@@ -51,8 +51,8 @@ Harnesses = Annotated[
     list[str] | None,
     model_option(
         "--harness",
-        "An agent program that plays in the sandbox: mini-swe-agent, pi, command or a TOML file. "
-        "Of several, or with `random`, each episode draws one.",
+        "An agent program that plays in the sandbox: codex, mini-swe-agent, opencode, pi, command "
+        "or a TOML file. Of several, or with `random`, each episode draws one.",
         metavar="NAME",
     ),
 ]

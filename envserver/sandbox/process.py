@@ -15,7 +15,7 @@ from envserver.sandbox import frames
 from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
-from envserver.sandbox.errors import sandbox_os_error
+from envserver.sandbox.errors import SandboxError, sandbox_os_error
 from envserver.sandbox.frames import U32, Origin, Request
 from envserver.sandbox.limits import KIB, SandboxLimits
 from envserver.sandbox.streams import WINDOW_BYTES, Stream, as_bytes
@@ -163,6 +163,22 @@ class Process(Stream):
         except OSError as error:
             return self._result_of_failed_start(error)
         return await self._result()
+
+    async def stop(self) -> CompletedCommand:
+        """Kill it, and give what it has printed, even if the sandbox has gone."""
+        job = self._job
+        self.kill()
+        with contextlib.suppress(OSError, SandboxError):
+            await job.promptly(job.is_done)
+            return await self._result()
+        stdout, stderr = bytes(job.output), bytes(job.error_output)
+        return CompletedCommand(
+            text=_on_separate_lines([each.decode(errors="replace") for each in (stdout, stderr)]),
+            exit_code=KILLED,
+            stdout=stdout,
+            stderr=stderr,
+            seconds=time.monotonic() - self._started,
+        )
 
     async def _signal_timeout(self) -> None:
         if self._timeout_signal is not None:

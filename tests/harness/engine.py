@@ -12,12 +12,20 @@ DONE = {"role": "assistant", "content": "Done."}
 
 
 def shell(*commands):
-    """Plays these through the harness's own `bash` tool, and then stops as that harness wants."""
+    """Plays these through the harness's own shell tool, and then stops as that harness wants."""
 
     def script(request):
         turn = sum(message["role"] == "assistant" for message in request["messages"])
         if turn < len(commands):
-            call = tool_call("bash", {"command": commands[turn]})
+            is_codex = any(
+                t["function"]["name"] == "exec_command" for t in request.get("tools", ())
+            )
+            call = (
+                # Without the wait, a command that is slow to end would be left running.
+                tool_call("exec_command", {"cmd": commands[turn], "yield_time_ms": 30_000})
+                if is_codex
+                else tool_call("bash", {"command": commands[turn]})
+            )
             call["tool_calls"][0]["id"] = f"call_{turn}"
             return call
         if (end := "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT") in json.dumps(request["messages"]):

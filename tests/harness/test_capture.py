@@ -5,41 +5,16 @@ import socket
 
 import pytest
 
-from envserver.environment.loading import load_environment
 from envserver.episodes.rewards import RewardSettings
 from envserver.lake import Lake
-from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import EndpointError, PassingError
 from envserver.rollout.harness.definition import HarnessError, load_harnesses
 from envserver.sandbox import SandboxError
-from envserver.tasks.choice import TaskChoice
-from envserver_protocol.requests import Reset
 from tests.command_line import run_envserver
-from tests.harness.engine import DONE, KEY, SOLVE, as_sampled, shell
+from tests.harness.engine import DONE, SOLVE, as_sampled, shell
 from tests.harness.small_agent import agent
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def play(start_manager, tasks):
-    from envserver.rollout.harness import capture, playing
-
-    async def play(engine, command, fields=None, **limits):
-        loaded = load_environment("coding", TaskChoice(str(tasks)))
-        manager = await start_manager(loaded, **limits)
-        harness = load_harnesses(["command"], command)[0].model_copy(update=fields)
-        await playing.install(manager, [harness])
-        endpoint = Endpoint(engine.url, KEY)
-        recorder = capture.Capture(endpoint, "tiny", {}, manager.limits.steps)
-        episode = await manager.open_episode(loaded, Reset())
-        try:
-            await playing.play(episode, harness, recorder)
-        finally:
-            await endpoint.close()
-        return manager.journal.read(episode.start.trajectory_id)
-
-    return play
 
 
 @pytest.mark.parametrize(
@@ -202,7 +177,7 @@ def test_a_bad_harness_file_is_named(tmp_path, text, message):
 def test_an_unknown_harness_gets_the_choices(tmp_path):
     options = ["--harness=minii", "--policy=http://127.0.0.1:1", "--model=m"]
     result = run_envserver(tmp_path, "run", "coding", *options)
-    assert (result.returncode, "mini-swe-agent, pi" in result.stderr) == (2, True)
+    assert (result.returncode, "mini-swe-agent, opencode, pi" in result.stderr) == (2, True)
 
 
 ANSWER = {"role": "assistant", "content": "<think>Easy.</think>```python\ndef f(): return 1\n```"}

@@ -1,4 +1,4 @@
-"""mini-swe-agent and pi, unmodified, in real sandboxes. Fetching them needs PyPI and npm."""
+"""The shipped harnesses, unmodified, in real sandboxes. Fetching them needs PyPI and npm."""
 
 import contextlib
 import json
@@ -28,6 +28,11 @@ LOOK_AROUND = "env; cat /proc/*/environ; python3 -c 'import litellm'"
     ("choice", "names", "backend"),
     [
         ("pi", {"pi"}, "namespace"),
+        *(
+            pytest.param(name, {name}, backend, marks=pytest.mark.exhaustive)
+            for name in ("codex", "opencode")
+            for backend in ("process", "chroot")
+        ),
         *(
             pytest.param("random", {"mini-swe-agent", "pi"}, name, marks=pytest.mark.exhaustive)
             for name in ("namespace", "process", "chroot")
@@ -77,6 +82,8 @@ def test_they_solve_a_task_and_the_stored_ids_are_the_sampled_ones(
                 ("container", "chroot", "pi"),
                 ("container-no-landlock", "chroot", "mini-swe-agent"),
                 ("space", "process", "mini-swe-agent"),
+                ("space", "process", "codex"),
+                ("container", "chroot", "opencode"),
             ]
         ),
     ],

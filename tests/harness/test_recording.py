@@ -113,7 +113,10 @@ async def test_a_reply_may_come_back_as_several_items(capture):
         ]
         items.append({"type": "function_call_output", "call_id": "c", "output": "ok"})
     messages, places, _ = recorded(capture)
-    assert [messages[place]["role"] for place in places] == ["assistant"] * 3
+    assert places == [1, 3, 5]
+    assert {
+        (m["content"], m["reasoning_content"], len(m["tool_calls"])) for m in messages[1::2]
+    } == {("\nLet me see.\n", "Hm.", 1)}
 
 
 async def test_of_one_requests_replies_only_the_one_that_was_taken_is_trained_on(capture):

@@ -2,9 +2,9 @@
 
 import contextlib
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -26,7 +26,14 @@ from envserver_protocol.results import AnyResult
 from envserver_protocol.speech import MESSAGE
 from envserver_protocol.text import encodable, head_and_tail
 
-Work = Callable[[Sandbox], Awaitable[AnyResult]]
+
+class Work(Protocol):
+    """What a policy in this process does in place of a tool."""
+
+    printed: str
+    """So far. It is kept before the error of a step that has no result."""
+
+    async def __call__(self, sandbox: Sandbox) -> AnyResult: ...
 
 
 @dataclass

@@ -74,6 +74,8 @@ class Step:
     async def observe(self, keeps_outputs: bool) -> Result:
         """Put the observation as the model will read it, and find what the step has changed."""
         notice = self._runner.losses.notice
+        if self._work and self.observation.error:
+            add_notice(self.observation, self._work.printed)
         shorten(self.observation, self._runner.spec.limits.text_kb * KIB)
         add_notice(self.observation, notice)
         seconds = time.monotonic() - self._started

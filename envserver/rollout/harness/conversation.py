@@ -46,18 +46,8 @@ def reply_of(call: TurnNode) -> Message:
     return {"role": "assistant", **call.response_message}
 
 
-def _turns_in(call: TurnNode) -> list[list[Message]]:
-    """Through the Responses API, one reply's text and its calls come back as two messages."""
-    turns: list[list[Message]] = []
-    follows_text = False
-    for message in call.request_messages:
-        is_said = message["role"] == "assistant"
-        if is_said and follows_text and message.get("tool_calls") and not message.get("content"):
-            turns[-1].append(message)
-        elif is_said:
-            turns.append([message])
-        follows_text = is_said and not message.get("tool_calls")
-    return turns
+def _turns_in(call: TurnNode) -> list[Message]:
+    return [message for message in call.request_messages if message["role"] == "assistant"]
 
 
 def _begins(call: TurnNode, earlier: TurnNode) -> bool:
@@ -68,10 +58,7 @@ def _begins(call: TurnNode, earlier: TurnNode) -> bool:
 def _was_sampled(call: TurnNode, calls: Sequence[TurnNode]) -> bool:
     # One iterator for all turns, so that each needs a reply of its own, in order.
     replies = map(reply_of, calls[: call.index])
-    return all(
-        any(all(_repeats(part, reply) for part in turn) for reply in replies)
-        for turn in _turns_in(call)
-    )
+    return all(any(_repeats(turn, reply) for reply in replies) for turn in _turns_in(call))
 
 
 def _repeats(turn: Message, reply: Message) -> bool:

@@ -15,6 +15,8 @@ from envserver_protocol.problems import describe_problems
 
 SHIPPED = Path(__file__).with_name("shipped")
 ANY_COMMAND, RANDOM = "command", "random"
+# Fixed, so that a run with `random` needs the same layers and draws alike in every release.
+DRAWN_BY_RANDOM = ("mini-swe-agent", "pi")
 PROMPT_FILE = "prompt.txt"
 
 
@@ -67,10 +69,9 @@ class Harness(BaseModel):
 
 
 def load_harnesses(names: Sequence[str], command: str | None = None) -> list[Harness]:
-    """Each is a shipped one's name, `random` for all the real ones, or a file."""
+    """Each is a shipped one's name, `random`, or a file."""
     shipped = sorted(path.stem for path in SHIPPED.iterdir())
-    real = [name for name in shipped if name != ANY_COMMAND]
-    names = [each for name in names for each in (real if name == RANDOM else [name])]
+    names = [each for name in names for each in (DRAWN_BY_RANDOM if name == RANDOM else [name])]
     if not names or (ANY_COMMAND in names) != bool(command):
         raise HarnessError("Give --harness NAME, or --harness command with --command.")
     harnesses = []

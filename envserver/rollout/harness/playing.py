@@ -1,10 +1,6 @@
 """Runs a harness in an episode's sandbox, as one step."""
 
 import asyncio
-import contextlib
-import functools
-import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,34 +11,16 @@ from envserver.episodes.manager import EpisodeManager
 from envserver.episodes.rewards import RewardSettings
 from envserver.journal.records import HARNESS_STEP
 from envserver.rollout.harness.capture import Capture
-from envserver.rollout.harness.definition import PROMPT_FILE, Harness, HarnessError
+from envserver.rollout.harness.definition import Harness, HarnessError
 from envserver.rollout.harness.recording import Recording
-from envserver.sandbox import Sandbox
-from envserver.sandbox.images.agent_layers import agent_image, folder_of
-from envserver.sandbox.images.packages import top_of_packages
-from envserver.sandbox.limits import MIB
+from envserver.rollout.harness.running import Run
+from envserver.sandbox.images.agent_layers import agent_image
 from envserver.sandbox.threads import in_thread
 from envserver_protocol.replies import StepObservation
 from envserver_protocol.requests import Annotation, CallTool, Message
-from envserver_protocol.results import AnyResult
 from envserver_protocol.speech import names_submit
 
-PORT = 7433
-HOME = "/tmp/harness"
-LARGEST_REQUEST = 32 * MIB
 NO_SUBMIT = "\n\nYou have no `submit` tool. Your files are graded when you finish."
-VARIABLES = {
-    **dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], f"http://127.0.0.1:{PORT}/v1"),
-    "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
-    **dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], "unused"),
-    # The same for every model, so that a harness treats them alike.
-    "MODEL": "policy",
-    "PROMPT_FILE": f"{HOME}/{PROMPT_FILE}",
-    "DO_NOT_TRACK": "1",
-}
-_NAMES_HOME = re.compile(rf"(?<![\w.]){HOME}(?![\w.-])")
-_PYTHON = "{}.{}".format(*sys.version_info)
-_NEEDS_PYTHON = f'python3 --version 2>&1 | grep -qF "Python {_PYTHON}." || echo Python {_PYTHON}'
 _BY_STEPS = {"steps", "edits", "recovery", "steps_used", "edits_used", "repeats"}
 
 
@@ -100,14 +78,13 @@ async def _play_steps(
     prompt, exit_code = episode.start.prompt, None
     action = CallTool(tool_name=HARNESS_STEP, arguments={"command": harness.command.strip()})
     while episode.end is None:
-        lacks: list[str] = []
         calls_before = capture.calls
         note = NO_SUBMIT if names_submit(prompt) else ""
-        run = functools.partial(_run, harness, prompt + note, capture, episode, lacks)
+        run = Run(harness, prompt + note, capture, is_first=not episode.steps)
         observation = await _step(episode, action, run)
         exit_code = getattr(observation.result, "exit_code", None)
-        if lacks:
-            raise HarnessError(f"The harness {harness.name} needs {lacks[0]} in its sandbox.")
+        if run.lack:
+            raise HarnessError(f"The harness {harness.name} needs {run.lack} in its sandbox.")
         if episode.end is None:
             await capture.check_endpoint()
         if capture.failure and episode.end is None:
@@ -133,58 +110,6 @@ async def _prompt_after(episode: Episode, prompt: str, text: str) -> str:
     return f"{prompt}\n\nYou said:\n{final_answer(text)}\n\nThe reply:\n{observation.text}"
 
 
-async def _run(
-    harness: Harness,
-    prompt: str,
-    capture: Capture,
-    episode: Episode,
-    lacks: list[str],
-    sandbox: Sandbox,
-) -> AnyResult:
-    for check in filter(None, [harness.needs, _NEEDS_PYTHON if harness.pip else ""]):
-        # Only at first, since afterwards the agent could have brought it about.
-        if episode.steps == 1 and (said := (await sandbox.run(check)).stdout.strip()):
-            lacks.append(said.decode(errors="replace")[:200])
-            return AnyResult(text="The harness cannot run here.")
-    async with sandbox.serve_http(PORT, capture.answer, max_bytes=LARGEST_REQUEST):
-        command, variables = await _prepare(harness, prompt, sandbox)
-        # The episode's own clock ends it first.
-        limit_s = 2 * episode.start.limits["episode_s"]
-        running = asyncio.create_task(sandbox.run(command, env=variables, timeout_s=limit_s))
-        is_over = asyncio.create_task(capture.is_over.wait())
-        try:
-            await asyncio.wait([running, is_over], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            has_ended = running.done()
-            for task in (running, is_over):
-                task.cancel()
-                with contextlib.suppress(asyncio.CancelledError, Exception):
-                    await task
-    if not has_ended:
-        return AnyResult(text="The harness was stopped, since the model answers no more calls.")
-    ended = running.result()
-    return AnyResult(**ended.model_dump(include={"text", "exit_code", "out_of_memory"}))
-
-
-async def _prepare(harness: Harness, prompt: str, sandbox: Sandbox) -> tuple[str, dict[str, str]]:
-    """Writes its files in a sandbox that has started, and gives its command and variables."""
-    assert sandbox.connection is not None
-    own, home = sandbox.connection.handle.login.variables, HOME
-    try:
-        await sandbox.write_file(f"{home}/{PROMPT_FILE}", prompt)
-    except OSError:
-        if "TMPDIR" not in own:
-            raise
-        home = f"{own['TMPDIR']}/harness"  # a sandbox with no mounts has no /tmp of its own
-        await sandbox.write_file(f"{home}/{PROMPT_FILE}", prompt)
-    moved = functools.partial(_NAMES_HOME.sub, lambda _: home)
-    for path, content in harness.files.items():
-        await sandbox.write_file(f"{home}/{path}", moved(content))
-    variables = {name: moved(value) for name, value in (VARIABLES | harness.variables).items()}
-    layer = top_of_packages(own) + folder_of(harness.pip, harness.npm)
-    return moved(harness.command), {"HARNESS": layer, **variables}
-
-
 async def _step(episode: Episode, action: CallTool, work: Work | None = None) -> StepObservation:
     observation = (await episode.step(action, work)).observation
     assert isinstance(observation, StepObservation)
@@ -195,7 +120,7 @@ def _failure_in(observation: StepObservation) -> str | None:
     """Running out of time is none, since the model may have been writing its first reply."""
     result, error = observation.result, observation.error
     if error and error.error_type == "execution_error":
-        return f"with this error: {error.message}"
+        return f"with this error: {error.message[-1000:]}"
     if result and (exit_code := getattr(result, "exit_code", None)):
         return f"with exit code {exit_code}. Its output ends:\n{result.text[-1000:]}"
     return None

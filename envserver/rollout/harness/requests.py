@@ -4,6 +4,7 @@ What passes here is journalled and read by trainers, and an error there would co
 reward.
 """
 
+import itertools
 import json
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -40,6 +41,26 @@ def is_plain_chat(body: Mapping[str, Any]) -> bool:
     except ValidationError:
         return False
     return True
+
+
+def with_whole_replies(messages: list[Any]) -> list[Any]:
+    """Through the Responses API, one reply's text and its calls come back as two messages.
+
+    A model that read them so would learn to end its turn before it calls a tool.
+    """
+    joined = messages[:1]
+    for before, message in itertools.pairwise(messages):
+        is_text = _is_reply_with(before, "content", but_no="tool_calls")
+        if is_text and _is_reply_with(message, "tool_calls", but_no="content"):
+            joined[-1] = {**message, **before, "tool_calls": message["tool_calls"]}
+        else:
+            joined.append(message)
+    return joined
+
+
+def _is_reply_with(message: Any, key: str, *, but_no: str) -> bool:
+    is_reply = isinstance(message, dict) and message.get("role") == "assistant"
+    return is_reply and bool(message.get(key)) and not message.get(but_no)
 
 
 def samples_freely(body: Mapping[str, Any]) -> bool:

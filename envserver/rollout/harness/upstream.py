@@ -11,7 +11,7 @@ from envserver.llm.completions import read_completion
 from envserver.llm.controls import Message, control_after
 from envserver.llm.endpoint import Endpoint
 from envserver.llm.errors import PassingError, RefusedConversationError
-from envserver.rollout.harness.requests import is_plain_chat, samples_freely
+from envserver.rollout.harness.requests import is_plain_chat, samples_freely, with_whole_replies
 from envserver_protocol.errors import EnvserverError
 
 # An engine or a provider takes others that fetch addresses, search the web or run a template.
@@ -54,6 +54,11 @@ class Upstream(InferenceClient):  # type: ignore[misc]
                 await self._endpoint.check(control_after(self._first, self._replies))
             except EnvserverError as error:
                 self.failure = error
+
+    async def completion(self, request: dict[str, Any]) -> Any:
+        if isinstance(messages := request.get("messages"), list):
+            request["messages"] = with_whole_replies(messages)  # the capture records these
+        return await super().completion(request)
 
     async def _post(self, path: str, body: dict[str, Any]) -> Any:
         if not is_plain_chat(body):

@@ -1,6 +1,7 @@
 """The layer of an agent program. None of it runs on the host, or is on a task's paths."""
 
 import contextlib
+import platform
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from envserver.sandbox.images.wheels import build_wheels, hide_credentials
 from envserver.sandbox.programs import run_program
 
 NPM = ("npm", "install", "--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund")
+_CPUS_IN_NPM = {"x86_64": "x64", "aarch64": "arm64"}
 # By the script's own place, since not every backend has the layer at the root.
 _FIND_PACKAGES = (
     "import sys; sys.path.insert(0, __import__('os').path.realpath(__file__ + '/../..'))\n"
@@ -61,6 +63,8 @@ def joined(store: ImageStore, images: Sequence[Image]) -> Image:
 def _install_with_npm(packages: Sequence[str], target: Path) -> None:
     if shutil.which("npm") is None:
         raise ImageError("npm is needed to fetch this harness. Install Node.js.")
+    cpu = _CPUS_IN_NPM.get(platform.machine(), platform.machine())
+    packages = [package.replace("{cpu}", cpu) for package in packages]
     try:
         run_program([*NPM, "--no-save", "--prefix", target, *packages], "npm could not get them")
     except SandboxError as error:
