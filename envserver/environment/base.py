@@ -92,6 +92,8 @@ class Environment(ABC, Generic[TaskT]):
     without `setup`, or by running `setup` and its steps again in a new sandbox. Each
     step must then give the same result, or the episode cannot go on."""
 
+    _tools_on_a_terminal: ClassVar[frozenset[str]] = frozenset()
+
     # The core sets these before `setup`.
     task: TaskT
     seed: int

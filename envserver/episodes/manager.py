@@ -26,7 +26,14 @@ from envserver.episodes.recovery.keys import Keys, digest_of
 from envserver.episodes.replicator import Replicator, Store
 from envserver.episodes.rewards import PLAIN, RewardSettings
 from envserver.episodes.services import Services
-from envserver.episodes.spec import EpisodeSpec, forked_spec, new_spec, recorded_spec, task_of
+from envserver.episodes.spec import (
+    EpisodeSpec,
+    forked_spec,
+    new_spec,
+    recorded_spec,
+    task_of,
+    without_terminals,
+)
 from envserver.episodes.starting import EpisodeStarter
 from envserver.episodes.users.endpoints import UserModels
 from envserver.journal import Trajectory
@@ -106,7 +113,8 @@ class EpisodeManager:
         """Checks a reset, and changes nothing. Raises an EnvserverError that says what is wrong."""
         if reset.snapshot is None:
             is_broken = functools.partial(self.proofs.is_broken, loaded)
-            return new_spec(loaded, reset, self.limits, self.services.rewards, is_broken)
+            spec = new_spec(loaded, reset, self.limits, self.services.rewards, is_broken)
+            return spec if self.backend.has_terminals else without_terminals(spec)
         origin = self.services.snapshots.origin_of(reset.snapshot)
         try:
             parent = self.journal.read_up_to(origin)

@@ -20,6 +20,7 @@ from envserver.episodes.limits import Limits
 from envserver.episodes.rewards import RewardSettings
 from envserver.journal import Trajectory
 from envserver.journal.records import Start
+from envserver.sandbox.connection import NO_TERMINALS
 from envserver_protocol.replies import ShownTool, ToolDescription
 from envserver_protocol.requests import Reset
 
@@ -103,6 +104,24 @@ def new_spec(
         server_limits=limits,
         rewards=rewards,
         labels=reset.labels,
+    )
+
+
+def without_terminals(spec: EpisodeSpec) -> EpisodeSpec:
+    """For a host that has none. Raises StartError if the task needs one.
+
+    A tool that can only fail would cost a model its reward, or let it end unscored at will.
+    """
+    task, tool_sets = spec.task, spec.loaded.definition.tool_sets
+    lost = spec.definition._tools_on_a_terminal
+    # Each tool set is enough for every task.
+    is_spare = task.tools is None and any(map(lost.isdisjoint, tool_sets))
+    if lost & spec.loaded.tools_for(task).keys() and not is_spare:
+        raise StartError(f"The task {task.id!r} needs the tool `{min(lost)}`. {NO_TERMINALS}")
+    return replace(
+        spec,
+        tools=[each for each in spec.tools if each.name not in lost],
+        shown=spec.shown and [each for each in spec.shown if each.tool not in lost],
     )
 
 

@@ -161,6 +161,7 @@ class Backend(ABC):
     """How to get a capability that it lacks, where there is better advice than another backend."""
     has_read_only_images = False
     """Whether its sandboxes can change only the folders that `images.flattening` copies."""
+    has_terminals = True
     starts_slowly = False
     """Whether the server should keep spare sandboxes started."""
     other_folders: Sequence[Path] = ()

@@ -1,14 +1,13 @@
 """The server's connection to the guest of a started sandbox. Environments see only `Sandbox`."""
 
 import asyncio
-import errno
 import posixpath
 from collections.abc import Mapping, Sequence
 
 from envserver.sandbox.backend import SandboxHandle
 from envserver.sandbox.channel import Channel
 from envserver.sandbox.disk import DiskWatch
-from envserver.sandbox.errors import SandboxBrokenError, SandboxError, sandbox_os_error
+from envserver.sandbox.errors import NoTerminalsError, SandboxBrokenError, SandboxError
 from envserver.sandbox.frames import Origin
 from envserver.sandbox.limits import SandboxLimits
 from envserver.sandbox.network import proxy
@@ -16,7 +15,9 @@ from envserver.sandbox.network.rules import AllowList
 from envserver.sandbox.process import Command, Process
 from envserver.sandbox.streams import listen
 
-NO_TERMINALS = "This host has no terminals, so commands must run without one"
+NO_TERMINALS = (
+    "This host's sandboxes have no terminals. `envserver doctor` says what restores them."
+)
 
 
 class GuestConnection:
@@ -67,9 +68,8 @@ class GuestConnection:
         argv = [login.shell, "-c", command] if isinstance(command, str) else command
         if not argv:
             raise ValueError("A command needs at least the name of a program.")
-        # Not a SandboxError, or a model could leave its episode unscored by asking for one.
         if tty and not self.handle.has_terminals:
-            raise sandbox_os_error(errno.ENODEV, argv[0], NO_TERMINALS)
+            raise NoTerminalsError(NO_TERMINALS)
         self.actions += 1
         cwd, env = posixpath.join(login.workdir, cwd), {**self._variables, **(env or {})}
         described = Command(argv, cwd, env, streamed, tty, origin, max_bytes, timeout_signal)

@@ -13,6 +13,10 @@ class SandboxBrokenError(SandboxError):
     """The sandbox was lost in a way that code inside can bring about. The episode is scored."""
 
 
+class NoTerminalsError(SandboxError, OSError):
+    """The host has none to give. It is an OSError for code that can do without one."""
+
+
 class LostFilesError(SandboxError):
     """What a sandbox had written has been deleted from outside."""
 

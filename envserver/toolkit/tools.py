@@ -42,6 +42,7 @@ class StandardTools(Environment[TaskT]):
         ("bash", "apply_patch"),
         ("bash",),
     )
+    _tools_on_a_terminal = frozenset({"terminal"})
 
     @classmethod
     def stand_in(cls, tool: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:

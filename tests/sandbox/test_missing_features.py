@@ -13,7 +13,7 @@ import pytest
 from envserver.sandbox import Disk, SandboxError, SandboxLimits, SandboxSpec, start_sandbox
 from envserver.sandbox.backends.launched import features
 from envserver.sandbox.backends.namespace import NamespaceBackend
-from envserver.sandbox.errors import ImageError, LostFilesError, is_sandbox_os_error
+from envserver.sandbox.errors import ImageError, LostFilesError
 from envserver.sandbox.folders import remove_tree
 from envserver.sandbox.images import host
 from envserver.sandbox.images.host_mounts import Mount
@@ -157,11 +157,11 @@ async def test_without_network_and_ipc_namespaces_neither_is_shared(
                 await assert_outcomes(sandbox, {share: "EPERM"})
 
 
-async def test_without_terminals_asking_for_one_is_an_error_that_the_model_sees(without):
+async def test_without_terminals_asking_for_one_is_a_fault_of_the_host(without):
     async with await start_sandbox(without("terminals"), SandboxLimits()) as sandbox:
         with pytest.raises(OSError, match="no terminals") as raised:
             await sandbox.spawn("true", tty=True)
-        assert is_sandbox_os_error(raised.value)
+        assert isinstance(raised.value, SandboxError)
         assert await output(sandbox, "ls /dev/pts") == ""
 
 

@@ -69,6 +69,7 @@ class NamespaceBackend(launched.LaunchedBackend):
                 self.has_read_only_images = True
                 self.capabilities -= {"root"}
                 self.remedies = {"root": f"{cause.loss} {cause.remedy}"}
+        self.has_terminals = "terminals" not in missing
         if "network namespaces" in missing:
             offer_loopback(self)
         self.image_digest = self._roots.host.digest
@@ -120,7 +121,7 @@ class NamespaceBackend(launched.LaunchedBackend):
             )
         events = self._cgroups.memory_events(name)
         handle = LaunchedHandle(launcher, login, storage, events, self._meter)
-        handle.has_terminals = "terminals" not in self.missing_features
+        handle.has_terminals = self.has_terminals
         return handle
 
     async def _prepare_root(

@@ -1,0 +1,91 @@
+"""A host's lack of terminals never counts against the model."""
+
+import pytest
+
+from envserver import Score, Task, tool
+from envserver.environment.loading import LoadedEnvironment
+from envserver.episodes.errors import StartError
+from envserver.sandbox.backends.launched import features
+from envserver.toolkit import StandardTools
+from envserver_protocol.requests import CallTool, Reset
+
+
+class Typing(StandardTools[Task]):
+    """Make a file."""
+
+    @classmethod
+    def tasks(cls, query):
+        return [Task(id="any", prompt="Go."), Task(id="named", prompt="Go.", tools=("terminal",))]
+
+    @tool
+    async def dial(self) -> str:
+        """Open a terminal."""
+        (await self.sandbox.spawn("true", tty=True)).close()
+        return "Done."
+
+    async def verify(self, answer):
+        return Score(float((await self.sandbox.run("test -e made")).exit_code == 0))
+
+
+class OnlyTyping(Typing):
+    tool_sets = (("terminal",),)
+
+
+class TypingVerifier(Typing):
+    async def verify(self, answer):
+        await self.dial()
+        return Score(1)
+
+
+@pytest.fixture
+def reset(start_manager, monkeypatch):
+    probe = features._probe
+    monkeypatch.setattr(features, "_probe", lambda folder: probe(folder) | {"terminals": "gone"})
+
+    async def reset(definition, task_id="any", **more):
+        loaded = LoadedEnvironment("typing", definition)
+        manager = await start_manager(loaded, backend="namespace")
+        return await manager.open_episode(loaded, Reset(task_id=task_id, **more))
+
+    return reset
+
+
+async def test_the_tool_is_left_out_and_is_no_way_out_of_a_low_score(reset):
+    episode = await reset(Typing)
+    offered = (await episode.opening()).metadata.tools
+    assert ("bash" in offered, "terminal" in offered) == (True, False)
+    reply = await episode.step(CallTool(tool_name="terminal", arguments={}))
+    assert reply.observation.error.error_type == "tool_not_found"
+    assert (await episode.finish()).reward == 0
+
+
+async def test_no_variety_shows_it(reset):
+    shown_in = LoadedEnvironment("typing", Typing).shown_in
+    variety = next(n for n in range(99) if "terminal" in [each.tool for each in shown_in(n)])
+    shown = [each.tool for each in (await reset(Typing, variety=variety)).start.shown]
+    assert ("bash" in shown, "terminal" in shown) == (True, False)
+
+
+@pytest.mark.parametrize(("definition", "task_id"), [(Typing, "named"), (OnlyTyping, "any")])
+async def test_a_task_that_needs_it_is_refused(reset, definition, task_id):
+    with pytest.raises(StartError, match=r"needs the tool `terminal`.*no terminals"):
+        await reset(definition, task_id)
+
+
+@pytest.mark.parametrize(("definition", "name"), [(Typing, "dial"), (TypingVerifier, "submit")])
+async def test_an_environments_own_use_of_one_leaves_it_unscored(reset, definition, name):
+    reply = await (await reset(definition)).step(CallTool(tool_name=name, arguments={}))
+    assert (reply.done, reply.reward) == (True, None)
+    assert "no terminals" in reply.metadata.reason
+
+
+async def test_a_task_whose_reference_types_is_unscored(reset, monkeypatch):
+    class Solved(Typing):
+        @classmethod
+        async def solve(cls, task, agent):
+            await agent.call("terminal", input="touch made")
+
+    monkeypatch.setattr("envserver.tasks.choice.TaskChoice.needs_proof", True)
+    reply = await (await reset(Solved)).finish()
+    assert (reply.reward, reply.metadata.broken_task or False) == (None, False)
+    assert "no terminals" in reply.metadata.reason
