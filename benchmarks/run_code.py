@@ -10,12 +10,13 @@ That server isolates nothing, so keep it on loopback. To start it, with Python 3
     conda/server/bin/pip install 'pydantic<2.7' fastapi==0.103.2 'uvicorn[standard]==0.25.0' \\
         'structlog<24' psutil aiofiles aiohttp tenacity 'databases[aiomysql,aiosqlite]' \\
         'transformers<5'
-    conda/server/bin/uvicorn sandbox.server.server:app --host 127.0.0.1 --port 8080 \\
+    SHLVL=2 conda/server/bin/uvicorn sandbox.server.server:app --host 127.0.0.1 --port 8080 \\
         --workers $(nproc) > /dev/null
 
-It runs the first `python` on the PATH after `conda/bin/activate`. Here that is the interpreter of
-our own sandboxes with no packages, which starts soonest. A wrapper there, such as pyenv's, would be
-most of what is measured. Use an idle machine, since other work slows that server more than ours.
+Two things there keep it from being measured unfairly. It gives each script's bash a socket for its
+input, and with a lower SHLVL bash then runs ~/.bashrc, as it would under ssh. And it runs the first
+`python` on the PATH after `conda/bin/activate`: here the system's, with no packages and no wrapper
+such as pyenv's. Use an idle machine, since other work slows that server more than ours.
 """
 
 import argparse
