@@ -7,7 +7,7 @@ Coroutines here run on the background loop.
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,13 +56,22 @@ class Play:
             return start.text
         return None
 
-    async def call(self, tool: str, arguments: Mapping[str, object]) -> StepResult[Any] | None:
+    async def call(
+        self, tool: str, arguments: Mapping[str, object] | str
+    ) -> StepResult[Any] | None:
         """None if the episode has ended. Raises ToolCallError for the model's mistakes, which TRL
         shows to it and counts.
         """
+        return await self._act(lambda: self._connection.call(tool, arguments))
+
+    async def say(self, text: str) -> StepResult[Any] | None:
+        """As `call`, for a plain message."""
+        return await self._act(lambda: self._connection.say(text))
+
+    async def _act(self, send: Callable[[], Awaitable[StepResult[Any]]]) -> StepResult[Any] | None:
         async with self._turn, self._failure_as_ending():
             if self.ending is None:
-                step = await self._step(self._connection.call(tool, arguments))
+                step = await self._step(send())
                 if step.done and step.reward is None:
                     return None
                 if error := step.observation.get("error"):

@@ -1,0 +1,64 @@
+"""The server's side of one rollout, which the task and the harness share through its trace."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from envserver_client.background import awaiting, begin
+from envserver_client.connection import Connection
+from envserver_client.errors import EpisodeLostError, ToolCallError
+from envserver_client.results import StepResult
+from envserver_client.target import Target
+from envserver_client.training.observations import ENDED
+from envserver_client.training.playing import Ending, Play
+from envserver_protocol.replies import ToolDescription
+from envserver_protocol.speech import is_plain_chat
+from envserver_protocol.text import encodable
+
+
+class Episode:
+    def __init__(self, target: Target) -> None:
+        self.messages: list[dict[str, Any]] = []
+        self.tools: list[dict[str, Any]] = []
+        self.takes_text = False
+        self._connection = Connection(target)
+        self._play = Play(self._connection, asyncio.Lock())
+        self._starting: Future[str | None] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._play.ending is None
+
+    async def start(self, arguments: Mapping[str, object]) -> None:
+        self._starting = begin(self._play.start(arguments))
+        prompt = await asyncio.shield(asyncio.wrap_future(self._starting))
+        if prompt is None or not self.is_running:
+            raise EpisodeLostError((await self.finish()).explanation)
+        offered = {tool["name"]: tool for tool in await awaiting(self._connection.tools())}
+        self.messages.append({"role": "user", "content": prompt})
+        self.takes_text = self._connection.is_conversation or "submit" in offered
+        if not is_plain_chat(offered, [prompt]):
+            self.tools = [ToolDescription(**tool).as_function() for tool in offered.values()]
+
+    async def call(self, tool: str, arguments: str) -> str:
+        return await _text_of(awaiting(self._play.call(tool, arguments)))
+
+    async def say(self, text: str) -> str:
+        return await _text_of(awaiting(self._play.say(text)))
+
+    async def finish(self) -> Ending:
+        return await awaiting(self._play.finish("", self.messages, self.tools))
+
+    def close(self) -> None:
+        """After the reset, which if cut short would leave an episode that nobody can close."""
+        if self._starting is not None:
+            self._starting.add_done_callback(lambda _: begin(self._connection.close()))
+
+
+async def _text_of(sending: Awaitable[StepResult[Any] | None]) -> str:
+    try:
+        step = await asyncio.shield(sending)  # a step that outlasts a timeout keeps its reward
+    except ToolCallError as error:
+        return encodable(f"Error: {error}")
+    return encodable(step.text) if step else ENDED
