@@ -1,4 +1,4 @@
-"""Two environments in which a model speaks: a conversation, and a question with no tools."""
+"""Environments in which a model speaks: a conversation, a question with no tools, and a counter."""
 
 import shutil
 
@@ -65,6 +65,39 @@ class Quiz(Environment[Task]):
     @classmethod
     async def solve(cls, task, agent):
         await agent.say("4")
+
+
+class Counter(Environment[Task]):
+    """One of its tasks lacks a tool."""
+
+    @classmethod
+    def tasks(cls, query):
+        prompt = "Note one thing."
+        return [Task(id="noting", prompt=prompt, tools=["note"]), Task(id="all", prompt=prompt)]
+
+    async def setup(self):
+        self.state = Heard()
+
+    @tool
+    def note(self, text: str) -> str:
+        """Keep a text."""
+        self.state.messages.append(text)
+        return text
+
+    @tool
+    def forget(self) -> str:
+        """Drop all texts."""
+        self.state = Heard()
+        return "Forgotten."
+
+    async def verify(self, answer):
+        if answer == "outage":
+            raise SetupError("The grader is down.")
+        return Score(float(len(self.state.messages) == 1), explanation=repr(answer))
+
+    @classmethod
+    async def solve(cls, task, agent):
+        await agent.call("note", text="one")
 
 
 DESK, QUIZ = LoadedEnvironment("desk", Desk), LoadedEnvironment("quiz", Quiz)

@@ -1,7 +1,7 @@
 """Clients for envserver, and for any other OpenEnv server. They work without the server installed.
 
 `Env` and `AsyncEnv` play any environment, and `CodingEnv` and its like add typed tools.
-`envserver_client.gym` and `envserver_client.trl` adapt them. Other submodules are internal.
+The submodules named for Gymnasium and for trainers adapt them. The others are internal.
 """
 
 from typing import TYPE_CHECKING

@@ -58,8 +58,9 @@ class _Episode(ResumableEpisode):
 class Connection:
     """Requests take turns in the order in which they were made."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, was_reached: bool = False) -> None:
         self.target = target
+        self._was_reached = was_reached
         self._link: Link | None = None
         self._episode: _Episode | None = None
         self._turn = asyncio.Lock()
@@ -74,7 +75,7 @@ class Connection:
         async with self._turn:
             previous = self._episode
             # A server that was never reached is taken for a wrong address, and not waited for.
-            if previous is None:
+            if previous is None and not self._was_reached:
                 await self._connected()
 
             async def attempt() -> ToolStep[Any]:

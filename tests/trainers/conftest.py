@@ -15,6 +15,8 @@ import pytest
 
 from tests.programs import need_program
 
+pytest.register_assert_rewrite("tests.trainers.token_adapters")
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 CLIENT = ROOT / "client"

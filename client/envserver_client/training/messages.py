@@ -1,7 +1,10 @@
-"""Reads TRL's prompts and completions, which are plain text or lists of chat messages."""
+"""Reads prompts and completions, which are plain text, lists of chat messages or tokens."""
 
 from collections.abc import Mapping
 from typing import Any, Self
+
+# Enough to hold a tag, however the tokenizer splits it.
+_TOKENS_OF_A_TAG = 16
 
 
 class TaskPrompt(str):
@@ -25,3 +28,13 @@ def text_of(message: Any) -> str:
     if isinstance(content, str):
         return content
     return "".join(block.get("text") or "" for block in content)
+
+
+def sampled_text(tokenizer: Any, context: list[int], ids: list[int]) -> str:
+    """With its special tokens, which may mark reasoning or a call, but for the one that ends it."""
+    is_ended = not tokenizer.decode(ids[-1:], skip_special_tokens=True)
+    written: str = tokenizer.decode(ids[:-1] if is_ended else ids)
+    opening = tokenizer.decode(context[-_TOKENS_OF_A_TAG:]).rstrip()
+    if opening.endswith("<think>") and "</think>" not in written:
+        return ""  # it is all reasoning, which only the prompt shows
+    return written

@@ -7,10 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from envserver_client.training.messages import as_messages, text_of
-
-# Enough to hold a tag, however the tokenizer splits it.
-_TOKENS_OF_A_TAG = 16
+from envserver_client.training.messages import as_messages, sampled_text, text_of
 
 
 @dataclass(frozen=True)
@@ -36,12 +33,10 @@ class Turn:
 
     def restore(self, text: str) -> str:
         decode = self.tokenizer.decode
+        if not (written := sampled_text(self.tokenizer, self.prefix, self.ids)):
+            return ""
         is_ended = not decode(self.ids[-1:], skip_special_tokens=True)
         end = decode(self.ids[-1:]) if is_ended else ""
-        written: str = decode(self.ids).removesuffix(end)
-        opening = decode(self.prefix[-_TOKENS_OF_A_TAG:]).rstrip()
-        if opening.endswith("<think>") and "</think>" not in written:
-            return ""  # it is all reasoning, which only the prompt shows
         # What TRL does not parse loses its special tokens, which may mark reasoning or a call.
         is_stripped = text == decode(self.ids, skip_special_tokens=True)
         return written if is_stripped else text.removesuffix(end)
