@@ -22,7 +22,7 @@ class Episode:
         self.messages: list[dict[str, Any]] = []
         self.tools: list[dict[str, Any]] = []
         self.takes_text = False
-        self._connection = Connection(target)
+        self._connection = Connection(target, was_reached=True)
         self._play = Play(self._connection, asyncio.Lock())
         self._starting: Future[str | None] | None = None
 
