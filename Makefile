@@ -11,12 +11,15 @@ else
 endif
 C_SOURCES := $(shell find envserver -name '*.[ch]')
 
-.PHONY: setup run test test-trainers lint format clients benchmark pins
+.PHONY: setup run quickstart test test-trainers lint format clients benchmark pins
 
 setup: .venv/installed-$(EXTRAS)
 
 run: setup
 	$(BIN)/envserver serve $(ARGS)
+
+quickstart: .venv/installed-trl
+	$(BIN)/python examples/quick_start.py $(ARGS)
 
 test: setup
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal $(TEST_OPTIONS) $(ARGS)
