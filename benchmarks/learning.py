@@ -1,4 +1,4 @@
-"""Trains the quick start's model on two seeds, and compares each with it on held-out sums."""
+"""Runs the quick start on two seeds, and reads the held-out replies strictly and leniently."""
 
 import argparse
 import os
@@ -53,7 +53,7 @@ def report(name: str, before: Mapping[str, Replies], after: Mapping[str, Replies
             strict = lake.compare(f"base-{decoding}", f"{name}-{decoding}")[0]
         lenient = lenient_comparison(before[decoding], after[decoding])
         for reader, found in (("the grader", strict), ("the lenient reader", lenient)):
-            figures = "{a:.2f} to {b:.2f}, interval {low:+.2f} to {high:+.2f}".format(**found)
+            figures = "{a:.2f} to {b:.2f}, interval {low:+.3f} to {high:+.3f}".format(**found)
             print(f"{name}, {decoding}, by {reader}: {figures}", flush=True)
 
 
