@@ -73,7 +73,7 @@ def _environment_app(sessions: Sessions, names: list[str], own_paths: list[str])
     if sessions.manager.member:
         app.include_router(member_routes(sessions, names, own_paths))
     # OpenEnv puts the name before these. Seen from the root, the mount has taken it off already.
-    listing = task_routes(loaded, sessions.manager.proofs)
+    listing = task_routes(loaded, sessions.manager.proofs, sessions.manager.backend.has_terminals)
     app.include_router(listing, prefix=f"/{loaded.name}")
     app.include_router(listing, include_in_schema=False)
     for error_type in (EnvserverError, RequestValidationError, ClientDisconnect):

@@ -72,24 +72,26 @@ class Levels(BaseModel):
     """By task id."""
 
 
-def _needs_of(loaded: LoadedEnvironment, task: Task) -> dict[str, Any]:
+def _needs_of(loaded: LoadedEnvironment, task: Task, has_terminals: bool) -> dict[str, Any]:
     needs: dict[str, Any] = {}
     with contextlib.suppress(DefinitionError):  # its reset says what is wrong
-        if (tools := loaded.tools_for(task)).keys() != loaded.tools.keys():
-            needs["tools"] = list(tools)
+        lost = () if has_terminals else loaded.class_for(task)._tools_on_a_terminal
+        tools = [name for name in loaded.tools_for(task) if name not in lost]
+        if set(tools) != loaded.tools.keys():
+            needs["tools"] = tools
         if (size := loaded.class_for(task).solution_tokens(task) or 0) > _TOKENS_ROUNDED_TO:
             needs["solution_tokens"] = math.ceil(size / _TOKENS_ROUNDED_TO) * _TOKENS_ROUNDED_TO
     return needs
 
 
-def task_routes(loaded: LoadedEnvironment, proofs: Proofs) -> APIRouter:
+def task_routes(loaded: LoadedEnvironment, proofs: Proofs, has_terminals: bool) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
     catalog = loaded.catalog
 
     def public(task: Task, former_wording: bool) -> PublicTask:
         prompt = former_prompt(task) if former_wording else task.prompt
         shown = {"level": task.level, "prompt": prompt, **files_for_json(task)}
-        shown |= _needs_of(loaded, task)
+        shown |= _needs_of(loaded, task, has_terminals)
         return PublicTask(task_id=task.id, broken=proofs.is_broken(loaded, task), **shown)
 
     async def listed(chosen: Sequence[Task], former_wording: bool = False) -> TaskList:

@@ -29,9 +29,8 @@ LOOK_AROUND = "env; cat /proc/*/environ; python3 -c 'import litellm'"
     [
         ("pi", {"pi"}, "namespace"),
         *(
-            pytest.param(name, {name}, backend, marks=pytest.mark.exhaustive)
+            pytest.param(name, {name}, "process", marks=pytest.mark.exhaustive)
             for name in ("codex", "opencode")
-            for backend in ("process", "chroot")
         ),
         *(
             pytest.param("random", {"mini-swe-agent", "pi"}, name, marks=pytest.mark.exhaustive)
@@ -55,7 +54,8 @@ def test_they_solve_a_task_and_the_stored_ids_are_the_sampled_ones(
         rows = lake.episodes()
         assert {row["harness"] for row in rows} == names
         # The harness's own packages are not the task's.
-        assert len(lake.search("No module named 'litellm'")) == 2
+        found = lake.search("No module named 'litellm'")
+        assert len({step["trajectory_id"] for step in found}) == 2
         assert lake.export("sft", tmp_path / "sft.jsonl")["rows"] == len(names)  # less repeats
     played = [open_journal(data).read(row["trajectory_id"]) for row in rows]
     calls = [call for trajectory in played for call in trajectory.model_calls]

@@ -1,11 +1,14 @@
 """A host's lack of terminals never counts against the model."""
 
+import httpx
 import pytest
+from fastapi import FastAPI
 
 from envserver import Score, Task, tool
 from envserver.environment.loading import LoadedEnvironment
 from envserver.episodes.errors import StartError
 from envserver.sandbox.backends.launched import features
+from envserver.server.task_routes import task_routes
 from envserver.toolkit import StandardTools
 from envserver_protocol.requests import CallTool, Reset
 
@@ -64,6 +67,16 @@ async def test_no_variety_shows_it(reset):
     variety = next(n for n in range(99) if "terminal" in [each.tool for each in shown_in(n)])
     shown = [each.tool for each in (await reset(Typing, variety=variety)).start.shown]
     assert ("bash" in shown, "terminal" in shown) == (True, False)
+
+
+async def test_a_trainer_learns_that_from_the_list_of_tasks(start_manager):
+    loaded, app = LoadedEnvironment("typing", Typing), FastAPI()
+    manager = await start_manager(loaded)
+    app.state.limits = manager.limits
+    app.include_router(task_routes(loaded, manager.proofs, has_terminals=False))
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        listed = (await client.post("http://server/tasks", json={})).json()["tasks"][0]["tools"]
+    assert ("bash" in listed, "terminal" in listed) == (True, False)
 
 
 @pytest.mark.parametrize(("definition", "task_id"), [(Typing, "named"), (OnlyTyping, "any")])
