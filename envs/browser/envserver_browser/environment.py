@@ -79,8 +79,8 @@ class Browser(BrowserTools, Environment[BrowserTask]):
 
     @classmethod
     def solution_tokens(cls, task: BrowserTask) -> int:
-        """Each step shows a page."""
-        return {1: 6144, 2: 12288}.get(task.level or 2, 32768)
+        """Each step shows a page. With a rare seed, a task of level 3 takes over 50 steps."""
+        return {1: 6144, 2: 12288}.get(task.level or 2, 49152)
 
     @classmethod
     async def solve(cls, task: BrowserTask, agent: Agent) -> None:
