@@ -17,7 +17,7 @@ from envserver_math.generated import generated_tasks
 from examples import quick_start
 
 SEEDS = (0, 1)
-DECODINGS = {"sampled": {"tries": 4, "sample": True}, "greedy": {"tries": 1, "sample": False}}
+DECODINGS = ("sampled", "greedy")
 SMOOTHED_STEPS = 5
 
 Replies = Sequence[tuple[str, str]]
@@ -42,8 +42,8 @@ def lenient_comparison(before: Replies, after: Replies) -> dict[str, float]:
 def evaluate(model: str, name: str) -> dict[str, Replies]:
     set_seed(0)
     return {
-        decoding: quick_start.evaluate(model, f"{name}-{decoding}", **settings)
-        for decoding, settings in DECODINGS.items()
+        "sampled": quick_start.evaluate(model, f"{name}-sampled"),
+        "greedy": quick_start.evaluate(model, f"{name}-greedy", tries=1, sample=False),
     }
 
 

@@ -4,6 +4,7 @@ python examples/quick_start.py
 """
 
 import argparse
+import functools
 import time
 
 import torch
@@ -16,7 +17,7 @@ from envserver_client import trl
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS = 50
 # On a CPU every token counts, and the model's own system prompt is a long one.
-SUMS = {"level": 1, "system_prompt": "Answer briefly."}
+sums = functools.partial(trl.dataset, "math", level=1, system_prompt="Answer briefly.")
 
 
 def train(model: str, folder: str, steps: int = STEPS, seed: int = 0) -> GRPOTrainer:
@@ -39,7 +40,7 @@ def train(model: str, folder: str, steps: int = STEPS, seed: int = 0) -> GRPOTra
         model=model,
         args=config,
         reward_funcs=trl.reward("math"),
-        train_dataset=trl.dataset("math", split="train", seed=seed, **SUMS),
+        train_dataset=sums(split="train", seed=seed),
     )
     trainer.train()
     trainer.save_model()
@@ -48,8 +49,7 @@ def train(model: str, folder: str, steps: int = STEPS, seed: int = 0) -> GRPOTra
 
 def evaluate(model: str, run: str, tries: int = 4, sample: bool = True) -> list[tuple[str, str]]:
     """Records the model's replies to the held-out sums as `run`. Gives each with its task's id."""
-    tasks = trl.dataset("math", split="test", **SUMS)
-    rows = tasks.repeat(tries)[:]
+    rows = sums(split="test").repeat(tries)[:]
     generate = pipeline("text-generation", model, device="cpu", dtype=torch.float32, batch_size=40)
     generate.tokenizer.padding_side = "left"
     sampling = {"temperature": 1.0, "top_k": 0} if sample else {}

@@ -1,0 +1,1 @@
+"""Programs to run or copy. The learning benchmark imports the quick start."""
