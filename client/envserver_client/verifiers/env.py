@@ -28,6 +28,7 @@ class EnvserverEnv(vf.Env[EnvserverEnvConfig]):
                 "Leave env.agent.harness and env.agent.runtime unset. The tools of these tasks "
                 "run in the server's sandboxes, and only this plug-in's harness reaches them."
             )
+        _refuse_timeouts_that_lose_the_reward(config)
         super().__init__(config)
 
     async def start(self) -> None:
@@ -45,3 +46,18 @@ class EnvserverEnv(vf.Env[EnvserverEnvConfig]):
     def _row_of(self, data: EnvserverData) -> dict[str, object]:
         row = {"task_id": data.id, "task_digest": data.task_digest, "seed": data.seed}
         return {column: self._fetching.filled(column, cell) for column, cell in row.items()}
+
+
+def _refuse_timeouts_that_lose_the_reward(config: EnvserverEnvConfig) -> None:
+    timeouts = {
+        "env.timeout.episode": config.timeout.episode,
+        "env.agent.timeout.scoring": config.agent.timeout.scoring,
+    }
+    if not hasattr(vf.Trace, "record_timeout"):  # before 0.4, this one fails the trace too
+        timeouts["env.agent.timeout.rollout"] = config.agent.timeout.rollout
+    for name, seconds in timeouts.items():
+        if seconds is not None:
+            raise RequestError(
+                f"Leave {name} unset. It would leave a slow episode with no reward, so a model "
+                "could escape a low score by stalling. Use `envserver serve --limit` instead."
+            )

@@ -12,10 +12,9 @@ import verifiers.v1 as vf
 
 from envserver_client.errors import EpisodeLostError
 from envserver_client.verifiers.episode import Episode
-from envserver_client.verifiers.taskset import REWARD, episode_of
-
-# verifiers answers so at one of its limits, and an engine when the context is full.
-REFUSED = (400, 413)
+from envserver_client.verifiers.faults import is_the_models_fault, was_aborted
+from envserver_client.verifiers.taskset import episode_of
+from envserver_protocol.text import encodable
 
 
 class EnvserverHarness(vf.Harness[vf.HarnessConfig]):
@@ -44,32 +43,34 @@ class EnvserverHarness(vf.Harness[vf.HarnessConfig]):
         )
         async with client:
             try:
-                await _converse(episode, client, ctx.model)
+                await _converse(episode, client, ctx.model, trace)
             except openai.APIStatusError as error:
-                # The model's own doing must not be a way to end unscored.
-                if error.status_code not in REFUSED or not trace.num_turns:
+                if not is_the_models_fault(error.status_code, trace):
                     raise
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
 
     async def cleanup(self, trace: vf.Trace, runtime: vf.Runtime) -> None:
         """verifiers calls it however the rollout ends."""
-        if trace.ok and trace.rewards.get(REWARD) is None:
-            # verifiers keeps a trace whose scoring timed out, and prime-rl would count it as 0.
-            trace.record_error(EpisodeLostError("verifiers stopped the episode before its grade."))
         if episode := episode_of(trace):
             episode.close()
+        # Half a surrogate pair would keep the trace, and so its reward, from the trainer.
+        for node in trace.nodes:
+            for call in getattr(node.message, "tool_calls", None) or ():
+                call.name, call.arguments = encodable(call.name), encodable(call.arguments)
 
 
-async def _converse(episode: Episode, client: Any, model: str) -> None:
+async def _converse(episode: Episode, client: Any, model: str, trace: vf.Trace) -> None:
     messages = episode.messages
     while episode.is_running:
         completion = await client.chat.completions.create(
             model=model, messages=messages, tools=episode.tools or openai.omit
         )
+        if was_aborted(completion.choices[0].finish_reason, trace):
+            raise EpisodeLostError("The engine broke off the model's reply.")
         reply = completion.choices[0].message
         messages.append(reply.model_dump(exclude_none=True))
         for call in reply.tool_calls or ():
-            name, arguments = call.function.name, call.function.arguments
+            name, arguments = encodable(call.function.name), call.function.arguments
             text = await episode.call(name, arguments)
             messages.append(
                 {"role": "tool", "tool_call_id": call.id, "name": name, "content": text}

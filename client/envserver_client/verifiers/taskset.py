@@ -12,8 +12,7 @@ from envserver_client.target import Target
 from envserver_client.training.rows import drawn_rows, tasks_of
 from envserver_client.training.tasks import KnownTask, reset_arguments
 from envserver_client.verifiers.episode import Episode
-
-REWARD = "envserver"
+from envserver_client.verifiers.faults import was_unreadable
 
 
 class EnvserverTasksetConfig(vf.TasksetConfig):
@@ -73,7 +72,7 @@ class EnvserverTask(vf.Task[EnvserverData, EnvserverState]):
     @vf.reward
     async def envserver(self, trace: vf.Trace) -> float:
         """An error fails the trace, which is how prime-rl is told to leave it out of its group."""
-        if not trace.num_turns:
+        if not (trace.num_turns or was_unreadable(trace)):
             raise EpisodeLostError("verifiers stopped the rollout before the model's first reply.")
         ending = await trace.state._episode.finish()
         trace.info["trajectory_id"] = ending.trajectory_id

@@ -44,6 +44,7 @@ def call(tool, **arguments):
 @dataclass
 class CutOff:
     text: str
+    reason: str = "length"
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Engine(ThreadingHTTPServer):
         choice = {
             "token_ids": ids,
             "logprobs": {"content": [{"token": f"token_id:{n}", "logprob": p} for n, p in pairs]},
-            "finish_reason": "length" if is_cut else "stop",
+            "finish_reason": reply.reason if is_cut else "stop",
         }
         return 200, {"choices": [choice]}
 

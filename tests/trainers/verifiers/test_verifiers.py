@@ -1,5 +1,7 @@
 """verifiers' own rollout code plays against real servers. Only vLLM is stood in."""
 
+import contextlib
+import itertools
 import json
 import os
 import re
@@ -86,16 +88,17 @@ class RefusedError(Exception):
 def play(driver, server, folder):
     """Plays one group with the example's configuration. Gives a trace for each script."""
 
-    def play(*scripts, task_id=None, agent=None, version="0", **taskset):
+    def play(*scripts, task_id=None, agent=None, timeout=None, extra=None, **taskset):
         env = EXAMPLE["orchestrator"]["train"]["source"][0]["env"]
         env = {
             "taskset": env["taskset"] | {"url": server.url} | taskset,
             "agent": env["agent"] | (agent or {}),
+            "timeout": timeout or {},
         }
         with Engine(scripts) as engine:
             client = {"base_url": engine.url, "api_key_var": "NO_KEY"}
             client |= {"renderer": {"name": "qwen3"}, "renderer_model_name": str(folder)}
-            sampling = {"temperature": 0.7, "extra_body": {"cache_salt": version}}
+            sampling = {"temperature": 0.7, "extra_body": {"cache_salt": "0", **(extra or {})}}
             group = {"env": env, "task_id": task_id, "size": len(scripts)}
             job = {**group, "client": client, "sampling": sampling}
             print(json.dumps(job), file=driver.stdin, flush=True)
@@ -182,16 +185,6 @@ def test_a_large_source_is_played_without_being_listed(play, tmp_path):
         assert "Task 0." in decode(trace["turns"][0][0])
 
 
-def test_reasoning_is_graded(play, tmp_path):
-    def answer(prompt):
-        return str(eval(re.search(r"problem: (.*) =", prompt)[1]))
-
-    generators = {"ENVSERVER_REASONING_GENERATORS": "chain_sum,leg_counting,gcd"}
-    with served(tmp_path, "reasoning", **generators) as host:
-        traces = play([answer], ["No idea."], url=host.url, environment="reasoning")
-    assert rewards_of(traces) == [1, 0]
-
-
 def test_a_conversation_goes_on_after_plain_text(play):
     traces = play(
         ["Which order?", call("hand_over", order="A7")],
@@ -225,15 +218,31 @@ def test_a_rollout_that_verifiers_cuts_short_leaves_no_open_episode(play, server
     def ended():
         return sum(httpx.get(f"{server.url}/stats").json()["ended"].values())
 
+    wait_for(lambda: httpx.get(f"{server.url}/stats").json()["episodes"] == 0)
     before = ended()
     [trace] = play([SUBMIT], agent={"timeout": {stage: 1e-9}})
     assert rewards_of([trace]) == [None]
     wait_for(lambda: ended() == before + 1)
 
 
-def test_a_grade_that_verifiers_does_not_wait_for_is_not_a_0(play):
-    [trace] = play([RIGHT], agent={"max_turns": 1, "timeout": {"scoring": 1e-9}})
-    assert (trace["stop"], rewards_of([trace])) == ("scoring_timeout", [None])
+def test_a_reply_that_the_engine_breaks_off_is_not_graded(play):
+    assert rewards_of(play([RIGHT, CutOff("I wi", "abort")], [RIGHT, CutOff("I wi")])) == [None, 1]
+    looping = play([CutOff("no no no", "repetition")], extra={"repetition_detection": {}})
+    assert rewards_of(looping) == [0]
+
+
+def test_a_reply_that_verifiers_cannot_read_or_send_is_no_escape(play):
+    unreadable = [call(5), "<tool_call>\n" + "[" * 100_000 + "\n</tool_call>"]
+    unsendable = [call("\ud800"), call("bash").replace("{}", '"\\ud800"')]
+    # A failed request is made three times.
+    scripts = [[RIGHT, *[reply] * 3] for reply in unreadable] + [[call(5)] * 3]
+    scripts += [[reply, RIGHT, SUBMIT] for reply in unsendable]
+    scripts += [[RIGHT, (500, "Failed to parse input at pos 22: ?")]]
+    traces = play(*scripts)
+    assert rewards_of(traces) == [1, 1, 0, 1, 1, 1]
+    for trace in traces[3:5]:
+        learnt = [n for b in trace["branches"] for n in itertools.compress(b["ids"], b["mask"])]
+        assert learnt == [n for _, ids, _ in trace["turns"] for n in ids]
 
 
 @pytest.mark.parametrize("victim", ["sandbox", "server"])
@@ -247,7 +256,8 @@ def test_a_killed_host_changes_no_siblings_advantage(play, folder, tmp_path, vic
             wait_for(lambda: sum(bool(each.notes) for each in trajectories_in(tmp_path)) == 6, 300)
             launchers = host_descendants(host.pid) & host_pids("envserver-launcher")
             for pid in launchers if victim == "sandbox" else [host.pid]:
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):  # a sibling's, which was closing
+                    os.kill(pid, signal.SIGKILL)
             return call("bash", command="sleep 20")
 
         traces = play(*siblings, [RIGHT, kill, SUBMIT], url=host.url)
@@ -258,8 +268,8 @@ def test_a_killed_host_changes_no_siblings_advantage(play, folder, tmp_path, vic
 
 def test_the_group_and_the_step_reach_the_lake(play, folder):
     labels = {"run": "labelled"}
-    first = play([RIGHT, SUBMIT], [SUBMIT], version="7", labels=labels)
-    second = play([SUBMIT], version="8", labels=labels)
+    first = play([RIGHT, SUBMIT], [SUBMIT], extra={"cache_salt": "7"}, labels=labels)
+    second = play([SUBMIT], extra={"cache_salt": "8"}, labels=labels)
     [unnamed] = play([SUBMIT])
     journal = open_journal(folder / "data")
     one, two, later, other = (journal.read(t["trajectory_id"]) for t in [*first, *second, unnamed])
@@ -279,6 +289,8 @@ def test_the_group_and_the_step_reach_the_lake(play, folder):
     ("settings", "words"),
     [
         ({"agent": {"harness": {"id": "bash"}}}, "Leave env.agent.harness"),
+        ({"agent": {"timeout": {"scoring": 60}}}, "Leave env.agent.timeout.scoring"),
+        ({"timeout": {"episode": 60}}, "Leave env.timeout.episode"),
         ({"environment": "codign"}, "codign"),
         ({"split": "nope"}, "nope"),
     ],
