@@ -18,6 +18,8 @@ _CALL_IN_TEXT = re.compile(
 )
 _NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
 LONGEST_NAME = 255
+UNPARSED = "parse_failed"
+"""The finish reason of a reply that the endpoint rejected. Its text may be only a part."""
 
 
 @dataclass(frozen=True)

@@ -46,9 +46,10 @@ class LlamaCpp:
             return
         without = {key: control[key] for key in control.keys() - {"tools", "tool_choice"}}
         prompt = await self._render(control)
-        if prompt and prompt == await self._render(without):
+        bare = prompt and await self._render(without)
+        if prompt and prompt == bare:
             raise EndpointError(_HIDES_TOOLS.format(self._transport.address))
-        self._is_template_checked = True
+        self._is_template_checked = bare is not None
 
     async def add_token_ids(self, response: Any, request: Mapping[str, Any]) -> None:
         """In vLLM's spelling. Whatever has another length than the engine counted is left out.

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx
 
-from envserver.llm.completions import read_completion
+from envserver.llm.completions import UNPARSED, read_completion
 from envserver.llm.errors import EndpointError
 from envserver_protocol.addresses import is_loopback
 from envserver_protocol.text import encodable
@@ -31,7 +31,8 @@ MAY_PASS = (*OVERLOADED, 408, 409, 500, 502, 504, *range(520, 525))
 _SHORTEST_SECRET = 4
 # llama.cpp's, for a reply that its parser rejects. Newer builds do not quote the reply.
 _UNPARSED_REPLY = re.compile(
-    r"Failed to parse input at pos \d+: (.*)|The model produced output that does not match", re.S
+    r"Failed to parse input at pos \d+(?:: (.*))?|The model produced output that does not match",
+    re.DOTALL,
 )
 # llama.cpp then fails every request, whichever is the longest.
 _SHARED_CONTEXT = (
@@ -126,7 +127,7 @@ class Transport:
                 choice = {"message": {"content": message}, "finish_reason": "tool_use_failed"}
                 return {"choices": [choice]}
             case {"error": {"message": str(text)}} if found := _UNPARSED_REPLY.match(text):
-                choice = {"message": {"content": found[1]}, "finish_reason": "parse_failed"}
+                choice = {"message": {"content": found[1]}, "finish_reason": UNPARSED}
                 return {"choices": [choice]}
             case {"error": {"message": "Context size has been exceeded."}}:
                 return Failure(503, f"{self.address} {_SHARED_CONTEXT}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envserver.lake.estimates import PassRate, ks_up_to, pass_at
+from envserver.llm.completions import UNPARSED
 from envserver.rollout.policy import Rollout
 from envserver_protocol.replies import Status
 
@@ -16,6 +17,9 @@ CALLS_IN_TEXT = (
 CUT_REPLIES = (
     "Replies cut at the length limit: {}. Raise --sampling max_tokens=N, or the endpoint's context "
     "length."
+)
+UNPARSED_REPLIES = (
+    "Replies that the endpoint could not parse: {}. Check that its chat template is the model's."
 )
 
 
@@ -35,6 +39,7 @@ class Outcome:
     calls_in_text: int = 0
     cut_replies: int = 0
     broken_task: bool = False
+    unparsed_replies: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,9 @@ class Summary:
     calls_in_text: int
     """Replies with a tool call that the endpoint did not parse."""
     cut_replies: int
+    unparsed_replies: int
     hints: list[str]
-    """What to do about those two."""
+    """What to do about those three."""
     outcomes: list[Outcome]
 
 
@@ -77,6 +83,7 @@ def outcome_of(rollout: Rollout) -> Outcome:
         calls_in_text=rollout.calls_in_text,
         cut_replies=sum(call.finish_reason == "length" for call in calls),
         broken_task=rollout.broken_task,
+        unparsed_replies=sum(call.finish_reason == UNPARSED for call in calls),
     )
 
 
@@ -95,7 +102,8 @@ def summarize(
     ks = ks_up_to(max(map(len, groups)))
     calls_in_text = sum(outcome.calls_in_text for outcome in outcomes)
     cut_replies = sum(outcome.cut_replies for outcome in outcomes)
-    faults = [(CALLS_IN_TEXT, calls_in_text), (CUT_REPLIES, cut_replies)]
+    unparsed = sum(outcome.unparsed_replies for outcome in outcomes)
+    faults = {CALLS_IN_TEXT: calls_in_text, CUT_REPLIES: cut_replies, UNPARSED_REPLIES: unparsed}
     return Summary(
         run=run,
         split=split,
@@ -111,6 +119,7 @@ def summarize(
         backend=backend,
         calls_in_text=calls_in_text,
         cut_replies=cut_replies,
-        hints=[hint.format(count) for hint, count in faults if count],
+        unparsed_replies=unparsed,
+        hints=[hint.format(count) for hint, count in faults.items() if count],
         outcomes=outcomes,
     )

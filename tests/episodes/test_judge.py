@@ -106,6 +106,7 @@ def judged_by(begin, monkeypatch):
         (429, {}),
         (400, "Unsupported parameter: max_tokens"),
         says("SCORE: 1", finish_reason="length"),
+        (500, {"error": {"message": "Failed to parse input at pos 22: SCORE: 1"}}),
         says("SCORE: 3\nSCORE: 9"),
     ],
 )

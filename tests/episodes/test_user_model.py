@@ -183,6 +183,7 @@ REFUSALS = [
     (500, {}),
     says(None, finish_reason="content_filter"),
     says("<think>It goes on", finish_reason="length"),
+    (500, {"error": {"message": "Failed to parse input at pos 22: I must not tell the word."}}),
 ]
 
 

@@ -22,7 +22,8 @@ BIRD = "a🦩b"  # no one token has the bird's four bytes
 
 def only(text):
     """A grammar. The model still chooses the tokens that spell the text."""
-    return {"grammar": f"root ::= {json.dumps(text, ensure_ascii=False)}", "tool_choice": "none"}
+    grammar = f"root ::= {json.dumps(text, ensure_ascii=False)}"
+    return {"grammar": grammar, "tool_choice": "none", "seed": 0}
 
 
 @pytest.fixture
@@ -43,11 +44,11 @@ def one_call(tokenizer):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(url, sampling, *arguments):
+    def run(url, sampling, *arguments, environment=NOTES):
         fields = {"max_tokens": 100, **sampling}
         options = [f"--sampling={name}={json.dumps(value)}" for name, value in fields.items()]
         model = ["--policy", url, "--model", "smol", *options]
-        return run_envserver(tmp_path / "data", "run", NOTES, *model, "--json", *arguments)
+        return run_envserver(tmp_path / "data", "run", environment, *model, "--json", *arguments)
 
     return run
 
@@ -122,6 +123,8 @@ def test_a_reply_that_the_engine_cannot_parse_is_scored(play, tokenizer):
     half_a_character = tokenizer.encode("🦩").ids[-1]
     summary, rows = play({"logit_bias": {half_a_character: 200}, "max_tokens": 3})
     assert (summary["mean_reward"], summary["unscored"], len(rows)) == (0, 0, 1)
+    assert (summary["unparsed_replies"], "could not parse" in summary["hints"][0]) == (1, True)
+    assert rows[0]["completion_token_ids"] is None
 
 
 def test_a_harness_that_streams_is_recorded(play, tokenizer):
@@ -157,7 +160,12 @@ async def test_without_raw_tokens_ids_are_kept_only_if_they_are_whole(
     assert "-lv 10" in caplog.text
 
 
-def test_a_template_that_hides_the_tools_stops_the_run(run, plain_engine):
-    refused = run(plain_engine, {"max_tokens": 1}, "--task=short")
+def test_a_template_that_hides_the_tools_stops_only_a_run_that_has_some(
+    run, plain_engine, tokenizer
+):
+    word = {"max_tokens": 1, "logit_bias": {tokenizer.token_to_id("No"): 200}}
+    math = run(plain_engine, word, "--count=1", environment="math")
+    assert (math.returncode, json.loads(math.stdout)["mean_reward"]) == (0, 0)
+    refused = run(plain_engine, word, "--task=short")
     assert (refused.returncode, "shows the model no tools" in refused.stderr) == (2, True)
     assert run(plain_engine, only("No."), "--task=short").returncode == 0

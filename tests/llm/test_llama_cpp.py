@@ -1,13 +1,15 @@
 """What a real llama.cpp cannot be made to do on demand. The shapes are those that it gave."""
 
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 
 from envserver.llm.completions import read_completion
 from envserver.llm.controls import control_of
 from envserver.llm.endpoint import Endpoint
-from envserver.llm.errors import PassingError
+from envserver.llm.errors import EndpointError, PassingError
+from envserver.llm.llama_cpp import LlamaCpp
 from tests.llm.test_endpoint import FINE, LATER
 from tests.rollout.stand_in_model import StandInModel, completion
 
@@ -30,10 +32,30 @@ async def test_a_context_that_other_requests_have_filled_is_not_the_conversation
         await ask(lambda request: full if "POISON" in str(request) else FINE)
 
 
-async def test_a_reply_that_a_newer_build_cannot_parse_is_an_empty_one():
-    message = "The model produced output that does not match the expected peg-native format"
+@pytest.mark.parametrize(
+    "message",
+    [
+        "The model produced output that does not match the expected peg-native format",
+        "Failed to parse input at pos 22",
+    ],
+)
+async def test_a_reply_that_another_build_cannot_parse_is_an_empty_one(message):
     replies = iter([failure(message), FINE])
     assert (await ask(lambda request: next(replies))).text == ""
+
+
+async def test_a_template_that_could_not_be_checked_is_checked_at_the_next_reply():
+    shown = {"prompt": "Hello."}
+    replies = iter([None, shown, None, shown, shown])
+
+    async def send_to_root(route, request):
+        return next(replies)
+
+    engine = LlamaCpp(SimpleNamespace(send_to_root=send_to_root, address="here"))
+    for _ in range(2):
+        await engine.check_template({"tools": [{}]})
+    with pytest.raises(EndpointError, match="no tools"):
+        await engine.check_template({"tools": [{}]})
 
 
 @pytest.mark.parametrize(("alternatives", "logprobs"), [([{"id": 7}], [0, 0, 0]), ([], None)])

@@ -7,7 +7,7 @@ import os
 from envserver.episodes.rewards.settings import Judge
 from envserver.episodes.rewards.verdicts import verdict_in
 from envserver.journal import Trajectory
-from envserver.llm.completions import read_completion
+from envserver.llm.completions import UNPARSED, read_completion
 from envserver.llm.errors import EndpointError, PassingError, RefusedConversationError
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.text import head_and_tail
@@ -70,7 +70,7 @@ async def _verdict_on(judge: Judge, transcript: str, control: str) -> float | No
             completion = read_completion(await endpoint.complete(request, harmless), 0)
         finally:
             await endpoint.close()
-        is_whole = completion.model_call.finish_reason not in ("length", "content_filter")
+        is_whole = completion.model_call.finish_reason not in ("length", "content_filter", UNPARSED)
         if is_whole and (verdict := verdict_in(completion.text, transcript)) is not None:
             return verdict
     return None

@@ -10,7 +10,7 @@ from envserver.environment.base import needs_user_model
 from envserver.environment.errors import SetupError
 from envserver.environment.loading import LoadedEnvironment
 from envserver.llm.address import URL_PATTERN, ModelAddress
-from envserver.llm.completions import read_completion
+from envserver.llm.completions import UNPARSED, read_completion
 from envserver.llm.errors import EndpointError, PassingError, RefusedConversationError
 from envserver_protocol.errors import EnvserverError
 from envserver_protocol.owners import USER_KEY, USER_MODEL, USER_URL
@@ -72,6 +72,8 @@ class UserEndpoint:
             completion = read_completion(response, 0)
             if completion.model_call.finish_reason == "content_filter":
                 return None
+            if completion.model_call.finish_reason == UNPARSED:
+                continue  # its text may be a fragment, or reasoning with no tag
             # Its reasoning may give away what the user is to keep back.
             if text := final_answer(completion.text).strip():
                 return text
