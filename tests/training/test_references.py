@@ -105,7 +105,7 @@ def test_every_reference_is_played_whole(name, trainer_for, tokenizer, monkeypat
             "cut by TRL": results == [step.text for step in played.steps],
             "cut by the server": not any(step.result.get("truncated") for step in played.steps),
             "reward": round(played.reward, 4) >= task.reference_reward,
-            "length": played.tokens <= max(declared, 512),
+            "length": played.tokens <= min(max(declared, 512), trainer.max_completion_length),
         }
         faults += [(task.id, check) for check, holds in checks.items() if not holds]
     assert faults == []

@@ -87,8 +87,8 @@ class Reasoning(Environment[Puzzle]):
 
     @classmethod
     def solution_tokens(cls, task: Puzzle) -> int:
-        """An answer may be a large grid, with a token for each character."""
-        return len(task.reference) + 16
+        """A trainer looks at only a few puzzles, and a rare answer takes over 1,600 tokens."""
+        return max(4096, len(task.reference.encode()) + 16)
 
     @classmethod
     async def solve(cls, task: Puzzle, agent: Agent) -> None:
