@@ -32,4 +32,5 @@ python3 -m verl.trainer.main_ppo \
     trainer.experiment_name=coding \
     trainer.logger=console \
     trainer.test_freq=10 \
+    trainer.save_freq=20 \
     "$@"

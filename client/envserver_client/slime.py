@@ -6,14 +6,16 @@ Only playing needs slime, so it is imported there, and a data set can be written
 import json
 import os
 import statistics
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envserver_client.errors import RequestError
+from envserver_client.errors import EpisodeLostError, RequestError
 from envserver_client.training.chat import Chat, Tools
+from envserver_client.training.failures import raising
 from envserver_client.training.files import replacing, rows_at
 from envserver_client.training.rollout import Policy, roll_out
 from envserver_client.training.rows import Mix
@@ -25,6 +27,7 @@ __all__ = ["generate", "post_process_rewards", "write_dataset"]
 _HOOK = "envserver_client.slime.post_process_rewards"
 _SCALED = ("grpo", "gspo", "cispo")
 _CENTRED = (*_SCALED, "reinforce_plus_plus_baseline")
+_MOST_EMPTY_ABORTS = 3
 
 
 def write_dataset(
@@ -57,30 +60,16 @@ async def generate(
     args: Any, sample: Any, sampling_params: dict[str, Any], evaluation: bool = False
 ) -> Any:
     """For `--custom-generate-function-path`. Plays the sample's episode, and sets its reward."""
-    from slime.rollout.sglang_rollout import GenerateState
-
-    _check(args, sample)
-    settings = Settings.of(getattr(args, "envserver", None), "--custom-config-path")
-    labels = _labels(args, sample, evaluation) | {"temperature": sampling_params["temperature"]}
-    policy = _policy(args, sample, sampling_params, GenerateState(args), evaluation)
-    row = {**sample.metadata, "prompt": sample.prompt}
     try:
-        transcript, ending = await roll_out(row, policy, settings, labels)
-        is_scored = ending.reward is not None and bool(transcript.turns)
-        if not transcript.turns:
-            # slime needs a response, and with top-p or routing replay one that the engine made.
-            transcript.prompt_ids = policy.chat.prompt_ids([{"role": "user", "content": "."}], [])
-            transcript.add([], [], {}, await policy.sample(transcript.prompt_ids, 1))
+        await _play(args, sample, sampling_params, evaluation)
     except _AbortedError:
         sample.status = sample.Status.ABORTED  # if slime takes it up again, it starts afresh
-        return sample
-
-    _fill(args, sample, transcript, policy.chat.tokenizer)
-    sample.metadata |= {"trajectory_id": ending.trajectory_id, "unscored": not is_scored}
-    sample.reward = ending.reward if is_scored else 0.0  # for None, slime asks its own scorer
-    sample.remove_sample = not is_scored
-    if evaluation:
-        _evaluation_of(labels["step"], row["environment"]).add(sample)
+    except Exception as error:
+        # The fully asynchronous rollout only logs it, and would wait for a batch for ever.
+        module = sys.modules.get("slime.rollout.fully_async_rollout")
+        if worker := getattr(module, "_global_worker", None):
+            worker.get_completed_groups = raising(error)
+        raise
     return sample
 
 
@@ -106,7 +95,30 @@ def post_process_rewards(args: Any, samples: Sequence[Any]) -> tuple[list[float]
 
 
 class _AbortedError(Exception):
-    """slime has all the samples that it needs, or its engine broke off a reply."""
+    """slime has all the samples that it needs."""
+
+
+async def _play(args: Any, sample: Any, sampling: dict[str, Any], is_eval: bool) -> None:
+    from slime.rollout.sglang_rollout import GenerateState
+
+    _check(args, sample)
+    settings = Settings.of(getattr(args, "envserver", None), "--custom-config-path")
+    labels = _labels(args, sample, is_eval) | {"temperature": sampling["temperature"]}
+    policy = _policy(args, sample, sampling, GenerateState(args), is_eval)
+    row = {**sample.metadata, "prompt": sample.prompt}
+    transcript, ending = await roll_out(row, policy, settings, labels)
+    if not transcript.turns:
+        # slime needs a response, and with top-p or routing replay one that the engine made.
+        transcript.prompt_ids = policy.chat.prompt_ids([{"role": "user", "content": "."}], [])
+        transcript.add([], [], {}, await policy.sample(transcript.prompt_ids, 1))
+        if not transcript.response_ids:
+            raise EpisodeLostError("Training stops, since SGLang aborts every request.")
+
+    _fill(args, sample, transcript, policy.chat.tokenizer)
+    sample.remove_sample = ending.reward is None
+    sample.metadata |= {"trajectory_id": ending.trajectory_id, "unscored": sample.remove_sample}
+    sample.reward = ending.reward or 0.0  # for None, slime asks its own scorer
+    _peers_of(row["environment"] if is_eval else sample.group_index).add(sample)
 
 
 def _check(args: Any, sample: Any) -> None:
@@ -136,18 +148,31 @@ def _policy(args: Any, sample: Any, sampling: dict[str, Any], state: Any, is_eva
     is_sticky = sample.session_id and getattr(args, "router_policy", None) == "consistent_hashing"
     headers = {"X-SMG-Routing-Key": sample.session_id} if is_sticky else None
 
-    async def sample_tokens(ids: list[int], room: int) -> Sampled:
+    async def request(ids: list[int], room: int) -> Any:
         if state.aborted:
             raise _AbortedError
         limited = {**sampling, "max_new_tokens": room}
-        request = {"input_ids": ids, "sampling_params": limited, "return_logprob": True}
+        body = {"input_ids": ids, "sampling_params": limited, "return_logprob": True}
         if args.use_rollout_routing_replay:
-            request["return_routed_experts"] = True
-        about = (await post(url, request, headers=headers))["meta_info"]
-        if about["finish_reason"]["type"] == "abort":
-            raise _AbortedError
-        tokens = about["output_token_logprobs"]
-        return Sampled([each[1] for each in tokens], [each[0] for each in tokens], about)
+            body["return_routed_experts"] = True
+        return (await post(url, body, headers=headers))["meta_info"]
+
+    async def sample_tokens(ids: list[int], room: int) -> Sampled:
+        """A reply goes on after an abort, as for new weights, or long ones would be lost most."""
+        parts: list[Any] = []
+        new: list[int] = []
+        logprobs: list[float] = []
+        empty_aborts = 0
+        while empty_aborts < _MOST_EMPTY_ABORTS:
+            about = await request(ids + new, room - len(new))
+            if tokens := about.get("output_token_logprobs"):
+                parts.append(about)
+                new += [each[1] for each in tokens]
+                logprobs += [each[0] for each in tokens]
+            if about["finish_reason"]["type"] != "abort" or len(new) >= room:
+                return Sampled(new, logprobs, parts)
+            empty_aborts = 0 if tokens else empty_aborts + 1
+        return Sampled([])
 
     async def parse(text: str, tools: Tools) -> tuple[str, list[tuple[str, str]]]:
         rest, calls, _ = parse_tool_uses(
@@ -156,26 +181,33 @@ def _policy(args: Any, sample: Any, sampling: dict[str, Any], state: Any, is_eva
         return rest, [(call["name"], json.dumps(call["input"])) for call in calls]
 
     phase = "eval" if is_eval else "rollout"
+    contexts = [
+        getattr(args, f"{phase}_max_context_len"),
+        getattr(args, "sglang_context_length", 0),
+    ]
     return Policy(
         Chat(state.tokenizer, parse, "--sglang-tool-call-parser", args.apply_chat_template_kwargs),
         sample_tokens,
         sampling["max_new_tokens"],
         getattr(args, f"{phase}_max_prompt_len"),
-        getattr(args, f"{phase}_max_context_len"),
+        min(filter(None, contexts), default=None),
         f"--{phase}-max-prompt-len or --{phase}-max-context-len",
     )
 
 
-def _labels(args: Any, sample: Any, is_eval: bool) -> dict[str, object]:
+def _step() -> int | None:
     from slime.rollout import sample_hooks
 
-    step = getattr(sample_hooks, "_current_rollout_id", None)  # only its hooks are told
-    has_group = sample.group_index is not None
+    return getattr(sample_hooks, "_current_rollout_id", None)  # only its hooks are told
+
+
+def _labels(args: Any, sample: Any, is_eval: bool) -> dict[str, object]:
+    step = _step()
     return {
         "run": args.wandb_group or (args.save and Path(args.save).name),
         "step": step,
         "progress": min(step / args.num_rollout, 1.0) if step and args.num_rollout else 0.0,
-        "group": f"{step}/{sample.group_index}" if has_group else None,
+        "group": sample.group_index,  # with partial rollouts, it spans steps
         "phase": "eval" if is_eval else "train",
         "model": args.hf_checkpoint,
     }
@@ -186,19 +218,21 @@ def _fill(args: Any, sample: Any, transcript: Transcript, tokenizer: Any) -> Non
     for turn in transcript.turns:
         if turn.before:
             sample.append_response_tokens(args, tokens=turn.before, trainable=False)
-        sample.append_response_tokens(
-            args,
-            tokens=turn.sampled.ids,
-            log_probs=turn.sampled.logprobs,
-            meta_info=turn.sampled.output,
-        )
+        for about in turn.sampled.output:
+            logprobs, ids, *_ = zip(*about["output_token_logprobs"], strict=True)
+            sample.append_response_tokens(
+                args, tokens=list(ids), log_probs=list(logprobs), meta_info=about
+            )
     sample.response = tokenizer.decode(transcript.response_ids)
     sample.status = sample.Status.TRUNCATED if transcript.is_truncated else sample.Status.COMPLETED
 
 
 @dataclass
-class _Evaluation:
-    """slime averages all rewards once the last is in, so the unscored get the others' mean."""
+class _Peers:
+    """A group, or an environment's evaluation. The unscored get the others' mean.
+
+    slime's dynamic filters and its mean of an evaluation read all rewards, once the last is in.
+    """
 
     rewards: list[float] = field(default_factory=list)
     unscored: list[Any] = field(default_factory=list)
@@ -214,10 +248,11 @@ class _Evaluation:
                 each.reward = mean
 
 
-_evaluations: dict[tuple[object, str], _Evaluation] = {}
+_peers: dict[tuple[int | None, object], _Peers] = {}
 
 
-def _evaluation_of(step: object, environment: str) -> _Evaluation:
-    for key in [key for key in _evaluations if key[0] != step]:
-        del _evaluations[key]
-    return _evaluations.setdefault((step, environment), _Evaluation())
+def _peers_of(name: object) -> _Peers:
+    step = _step()
+    while _peers and (oldest := next(iter(_peers)))[0] != step:
+        del _peers[oldest]
+    return _peers.setdefault((step, name), _Peers())

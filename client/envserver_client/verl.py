@@ -5,6 +5,7 @@ Only playing needs verl, so it is imported there, and a data set can be written 
 
 import asyncio
 import itertools
+import logging
 import os
 import sys
 import uuid
@@ -15,6 +16,7 @@ from typing import Any
 
 from envserver_client.errors import EpisodeLostError, RequestError
 from envserver_client.training.chat import Chat, Tools
+from envserver_client.training.failures import raising
 from envserver_client.training.files import replacing, rows_at
 from envserver_client.training.rollout import Policy, roll_out
 from envserver_client.training.rows import Mix
@@ -24,6 +26,8 @@ from envserver_client.training.transcript import Sampled, Transcript
 __all__ = ["AgentLoop", "write_dataset"]
 
 _ROWS_A_PART = 20_000
+
+logger = logging.getLogger("envserver_client.training")
 
 
 def write_dataset(
@@ -77,32 +81,31 @@ class AgentLoop:
         envserver: Any = None,
         **others: Any,
     ) -> None:
-        from omegaconf import OmegaConf
-        from verl.experimental.agent_loop.tool_parser import ToolParser
-
-        self._config = trainer_config.config
+        self._config, self._given = trainer_config.config, envserver
         self._rollout = self._config.actor_rollout_ref.rollout
+        self._engine, self._tokenizer = server_manager, tokenizer
+
+    async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
+        """An `AgentLoopOutput`, or for an episode that has no reward an empty list."""
         if not self._config.trainer.get("use_v1"):
             raise RequestError(
                 "Set trainer.use_v1=True. verl's older trainer cannot leave out an episode that "
                 "has no reward, and would train on it as a failure."
             )
-        given = OmegaConf.to_object(envserver) if OmegaConf.is_config(envserver) else envserver
-        settings = Settings.of(given, "actor_rollout_ref.rollout.agent.agent_loop_config_path")
-        turns = settings.max_turns or self._rollout.multi_turn.max_assistant_turns
-        self._settings = replace(settings, max_turns=turns)
-        self._engine, self._tokenizer = server_manager, tokenizer
-        self._parser = ToolParser.get_tool_parser(self._rollout.multi_turn.format, tokenizer)
-
-    async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
-        """An `AgentLoopOutput`, or for an episode that has no reward an empty list."""
-        # verl tells a loop nothing of validation, but the method that awaits this one knows.
-        is_eval = bool(sys._getframe(1).f_locals.get("trajectory", {}).get("validate"))
+        # verl tells a loop nothing of validation or of its worker, but the awaiting method knows.
+        caller = sys._getframe(1).f_locals
+        is_eval = bool(caller.get("trajectory", {}).get("validate"))
         group = _groups.setdefault(row["uid"], _Group())
         group.join()
         output = None
         try:
             output = await self._play(sampling_params, row, is_eval)
+        except Exception as error:
+            # verl only logs it, and where it replaces failed groups would do so for ever. This way
+            # the trainer gets the error when it next hands the worker a row.
+            if worker := caller.get("self"):
+                worker._run_prompt = raising(error)
+            raise
         finally:
             group.leave(is_scored=output is not None)
         if not is_eval and not await group.can_be_compared():
@@ -111,45 +114,59 @@ class AgentLoop:
         return [] if output is None else output
 
     async def _play(self, sampling: dict[str, Any], row: dict[str, Any], is_eval: bool) -> Any:
+        from verl.experimental.agent_loop.tool_parser import ToolParser
+
+        settings = self._settings()
+        parser = ToolParser.get_tool_parser(self._rollout.multi_turn.format, self._tokenizer)
         request_id = uuid.uuid4().hex  # keeps an episode on one engine, for its prefix cache
-        if stops := self._parser.stop_token_ids:
+        if stops := parser.stop_token_ids:
             stops = [*(sampling.get("stop_token_ids") or ()), *stops]
             sampling = {**sampling, "stop_token_ids": stops}
 
         async def sample(ids: list[int], room: int) -> Sampled:
-            output = await self._engine.generate(
-                request_id=request_id,
-                prompt_ids=ids,
-                sampling_params={**sampling, "max_tokens": room},
-            )
+            try:
+                output = await self._engine.generate(
+                    request_id=request_id,
+                    prompt_ids=ids,
+                    sampling_params={**sampling, "max_tokens": room},
+                )
+            except Exception:  # one of its engines may be gone, while the others go on
+                logger.exception("The inference engine failed.")
+                return Sampled([])
             if output.stop_reason in ("aborted", "abort"):
-                raise _AbortedError
+                return Sampled([])
             return Sampled(list(output.token_ids), output.log_probs or None, output)
+
+        async def parse(text: str, tools: Tools) -> tuple[str, list[tuple[str, str]]]:
+            ids = self._tokenizer.encode(text, add_special_tokens=False)  # only to be read
+            rest, calls = await parser.extract_tool_calls(ids, list(map(_schema_of, tools)))
+            return rest, [(call.name, call.arguments) for call in calls]
 
         template_arguments = self._config.data.get("apply_chat_template_kwargs") or {}
         option = "actor_rollout_ref.rollout.multi_turn.format"
         policy = Policy(
-            Chat(self._tokenizer, self._parse, option, template_arguments),
+            Chat(self._tokenizer, parse, option, template_arguments),
             sample,
             self._rollout.response_length,
             self._rollout.prompt_length,
             self._rollout.max_model_len,
-            "data.max_prompt_length",
+            "data.max_prompt_length and actor_rollout_ref.rollout.max_model_len",
         )
         task = {**row["extra_info"], "prompt": row["raw_prompt"]}
         labels = self._labels(row, is_eval) | {"temperature": sampling.get("temperature")}
-        try:
-            transcript, ending = await roll_out(task, policy, self._settings, labels)
-        except _AbortedError:
-            return None
-        if ending.reward is None or not transcript.turns:
+        transcript, ending = await roll_out(task, policy, settings, labels)
+        if ending.reward is None:
             return None
         return _output_of(transcript, ending.reward, ending.trajectory_id)
 
-    async def _parse(self, text: str, tools: Tools) -> tuple[str, list[tuple[str, str]]]:
-        ids = self._tokenizer.encode(text, add_special_tokens=False)  # only to be read
-        rest, calls = await self._parser.extract_tool_calls(ids, list(map(_schema_of, tools)))
-        return rest, [(call.name, call.arguments) for call in calls]
+    def _settings(self) -> Settings:
+        from omegaconf import OmegaConf
+
+        given = self._given
+        given = OmegaConf.to_object(given) if OmegaConf.is_config(given) else given
+        settings = Settings.of(given, "actor_rollout_ref.rollout.agent.agent_loop_config_path")
+        turns = settings.max_turns or self._rollout.multi_turn.max_assistant_turns
+        return replace(settings, max_turns=turns)
 
     def _labels(self, row: Mapping[str, Any], is_eval: bool) -> dict[str, object]:
         trainer, model = self._config.trainer, self._config.actor_rollout_ref
@@ -164,10 +181,6 @@ class AgentLoop:
             "phase": "eval" if is_eval else "train",
             "model": model.model.path,
         }
-
-
-class _AbortedError(Exception):
-    """The engine broke off a reply, which is no fault of the model's."""
 
 
 class _Group:

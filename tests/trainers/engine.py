@@ -9,6 +9,9 @@ from importlib.resources import files
 
 END = "<|im_end|>"
 ABORT = object()
+"""A reply that the engine aborts before its first token, however often it is asked."""
+PAUSE = "\0"
+"""At the end of a reply: it is aborted there, and the script's next entry goes on with it."""
 
 
 def call(tool, **arguments):
@@ -53,6 +56,7 @@ class Engine(ThreadingHTTPServer):
 
     def load(self, scripts):
         self._scripts = scripts
+        self.was_told_to_abort = threading.Event()
         self.played = []
         """For each rollout, each turn's input, output and log-probabilities."""
 
@@ -70,8 +74,9 @@ class Engine(ThreadingHTTPServer):
             return {"meta_info": {"finish_reason": {"type": "abort"}}}
         if not turns:
             reply = f"<think>{number}</think>{reply}"  # tells the rollouts apart
-        ids = [token for piece in [*reply, END] for token in self.tokenizer.encode(piece).ids]
-        ending, ids = "length" if len(ids) > limit else "stop", ids[:limit]
+        pieces, ending = (reply[:-1], "abort") if PAUSE in reply else ([*reply, END], "stop")
+        ids = [token for piece in pieces for token in self.tokenizer.encode(piece).ids]
+        ending, ids = "length" if len(ids) > limit else ending, ids[:limit]
         logprobs = [-(number + len(given) + place + 1) / 1024 for place in range(len(ids))]
         turns.append((given, ids, logprobs))
         about = {
@@ -99,6 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(self.server.generate(request))
 
     def do_GET(self):
+        self.server.was_told_to_abort.set()  # only for that does slime ask for the workers
         self._answer({"workers": []})
 
     def _answer(self, body):

@@ -40,8 +40,10 @@ def test_they_are_those_of_the_whole_conversation(template, tmp_path):
     turns = [
         (CALLING, [RESULT, {**RESULT, "content": "Also kept."}]),
         ({"content": "SAID"}, [{"role": "user", "content": "Why?"}]),
+        # Qwen's templates take this for a result, and then write more before the reply.
+        ({"content": "SAID"}, [{"role": "user", "content": "<tool_response>A</tool_response>"}]),
     ]
-    for (reply, following), end in zip(turns, ENDS[template], strict=True):
+    for (reply, following), end in zip(turns, [*ENDS[template], ENDS[template][1]], strict=True):
         messages = [{"role": "user", "content": "Hi."}, {"role": "assistant", **reply}, *following]
         whole = tokenizer.decode(chat.prompt_ids(messages, TOOLS))
         between = chat.ids_between(tokenizer.convert_tokens_to_ids(end), following, TOOLS)

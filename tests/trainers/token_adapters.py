@@ -24,7 +24,7 @@ from envserver.lake import Filter, Lake
 from tests.command_line import served, variables
 from tests.sandbox.support import host_descendants, host_pids
 from tests.talk import as_folder
-from tests.trainers.engine import Engine, call, write_model
+from tests.trainers.engine import ABORT, Engine, call, write_model
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TASKS = [
@@ -78,9 +78,9 @@ class Trainer:
         return {**step, "journal": journal}
 
     @contextlib.contextmanager
-    def own_server(self):
+    def own_server(self, *arguments):
         data = Path(tempfile.mkdtemp(dir=self.folder))
-        with served(data, "coding", "--tasks", self.folder / "tasks.json") as server:
+        with served(data, "coding", "--tasks", self.folder / "tasks.json", *arguments) as server:
             server.data = data
             yield server
 
@@ -145,6 +145,7 @@ class Contract:
     """Room for 150 tokens."""
     short_prompt: tuple[str, ...]
     wrong_parser: tuple[str, ...]
+    context_option: str
 
     def test_tokens_masks_and_logprobs_are_those_that_were_sampled(self, trainer):
         step = trainer.step(RIGHT, [call("bash", command="echo é") + WRITE_2, "Done."])
@@ -170,6 +171,9 @@ class Contract:
             (1, [WRITE_1, "<tool_call>\n{not JSON\n</tool_call>"]),
             (1, [call("bash", comand="ls"), *RIGHT]),
             (0, ["I cannot."]),
+            (1, [call("bash", command="echo 'def f(): return 1 # </think>' >solution.py"), "OK."]),
+            (0, [f"<think>{WRITE_1}</think>No."]),
+            (0, [f"<think>{WRITE_1}", "No."]),
         ]
         step = trainer.step(*(script for _, script in cases))
         assert each("reward", step) == [reward for reward, _ in cases]
@@ -191,6 +195,37 @@ class Contract:
         assert each("reward", step) == [1, 0]
         assert [len(response) <= 150 for response in each("response", step)] == [True, True]
         assert [mask[-1] for mask in each("mask", step)] == [1, 1]
+
+    def test_no_request_comes_so_near_the_context_that_sglang_would_refuse_it(self, trainer):
+        trainer.step([WRITE_1, "Done."])
+        second_input = len(trainer.engine.played[0][1][0])
+        arguments = [f"{self.context_option}={second_input + 1}"]
+        step = trainer.step([WRITE_1, "Done."], arguments=arguments)
+        assert each("reward", step) == [1]
+        assert len(trainer.engine.played[0]) == 1
+
+    def test_no_odd_call_ends_an_episode_unscored(self, trainer):
+        odd = [
+            call("bash", command="echo \ud800\0") + call("") + call("\ud800") + call("(message)"),
+            call("bash", command=float("nan")) + call("bash", command="printf '\\377<|im_end|>'"),
+            '<tool_call>\n{"name": "bash", "arguments": [1e999]}\n</tool_call>',
+            '<tool_call>\n{"name": 1, "arguments": null}\n</tool_call>',
+            '<tool_call>\n{"name": "bash", "arguments": %s}\n</tool_call>'
+            % ("[" * 300 + "]" * 300),
+            "",
+        ]
+        step = trainer.step(*([WRITE_2, reply, "No.", "No."] for reply in odd))
+        assert (step["errors"], each("reward", step)) == ("", [0] * len(odd))
+
+    def test_a_batch_that_is_larger_than_the_server_waits_for_slots(self, trainer):
+        slow = [call("bash", command="sleep 1"), *RIGHT]
+        with trainer.own_server("--max-episodes=1", "--limit=wait_s=0.01") as host:
+            step = trainer.step(slow, WRONG, RIGHT, settings={"url": host.url})
+        assert each("reward", step) == [1, 0, 1]
+
+    def test_a_reply_that_the_engine_aborts_leaves_out_only_its_episode(self, trainer):
+        step = trainer.step(RIGHT, WRONG, [WRITE_1, ABORT])
+        assert (step["errors"], each("reward", step)) == ("", [1, 0, None])
 
     @pytest.mark.parametrize("victim", ["sandbox", "server"])
     def test_a_killed_host_changes_no_siblings_advantage(self, trainer, victim):

@@ -5,12 +5,13 @@ in another way. It only supplies the tokens before the first reply and between t
 """
 
 import logging
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from envserver_client.errors import RequestError
-from envserver_client.training.messages import sampled_text
+from envserver_client.training.messages import opens_reasoning, sampled_text
 
 Message = dict[str, Any]
 Tools = list[dict[str, Any]]
@@ -20,6 +21,8 @@ Parser = Callable[[str, Tools], Awaitable[tuple[str, list[tuple[str, str]]]]]
 
 _REPLY, _RESULT = "ENVSERVERREPLY", "ENVSERVERRESULT"
 _QUESTION = {"role": "user", "content": "Go on."}
+# Only at a reply's start, since a call's arguments may hold the same tags.
+_REASONING = re.compile(r"(?:\s*<think>.*?(?:</think>|\Z))*", re.DOTALL)
 
 logger = logging.getLogger("envserver_client.training")
 
@@ -39,24 +42,25 @@ class Chat:
         """From a reply's last token to the start of the next reply."""
         opening = [_QUESTION, _stand_in_reply(following[0])]
         marked = self._render([*opening, {**following[0], "content": _RESULT}], tools)
-        start = marked.rindex(_REPLY) + len(_REPLY)
-        gap = marked[start : marked.rindex(_RESULT)]
+        gap = marked[marked.rindex(_REPLY) + len(_REPLY) : marked.rindex(_RESULT)]
+        # What a template writes before the reply may depend on what follows it.
+        after = self._render([*opening, *following], tools).partition(_REPLY)[2]
         end = self.tokenizer.decode([last_id])
-        if self._is_special(last_id) and end in gap:
-            start += gap.index(end)
+        if self._is_special(last_id) and end and end in gap:
             # With the token before it, or some tokenizers would begin with a space.
-            return self._encode(self._render([*opening, *following], tools)[start:])[1:]
+            return self._encode(after[gap.index(end) :])[1:]
         # The reply did not end as the template ends one, so the template's end is added.
         ends = (self.tokenizer.decode([i]) for i in self._encode(gap) if self._is_special(i))
-        start += gap.index(next(ends, ""))
-        return self._encode(self._render([*opening, *following], tools)[start:])
+        return self._encode(after[gap.index(next(ends, "")) :])
 
     async def read(self, context: list[int], ids: list[int], tools: Tools) -> Message:
         """The reply as a message. A call that cannot be parsed stays in its text."""
         text = sampled_text(self.tokenizer, context, ids)
-        reasoning, closing, said = text.rpartition("</think>")
+        opening = "<think>" if opens_reasoning(self.tokenizer, context) else ""
+        said = _REASONING.sub("", opening + text, count=1)
+        reasoning = text.removesuffix(said)
         calls: list[tuple[str, str]] = []
-        if tools and not said.lstrip().startswith("<think>"):
+        if tools and said:
             # Some parsers look for the token that ends a call.
             end = self.tokenizer.decode(ids[-1:]) if self._is_special(ids[-1]) else ""
             try:
@@ -71,8 +75,7 @@ class Chat:
             _call(f"{len(context):06x}{number:03x}", name, arguments)
             for number, (name, arguments) in enumerate(calls)
         ]
-        content = reasoning + closing + said
-        return {"role": "assistant", "content": content, "tool_calls": tool_calls}
+        return {"role": "assistant", "content": reasoning + said, "tool_calls": tool_calls}
 
     async def check(self) -> None:
         """With the wrong template or parser no tool would ever run, and nothing would say so."""

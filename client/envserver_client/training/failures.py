@@ -2,7 +2,8 @@
 
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from envserver_client.errors import EpisodeLostError
 from envserver_client.training.playing import Ending
@@ -35,3 +36,12 @@ class FailureWatch:
                 f"Training stops, since {failures} of the last {seen} episodes have no reward. "
                 f"The last cause: {causes[-1]}"
             )
+
+
+def raising(error: Exception) -> Callable[..., NoReturn]:
+    """To take the place of a method that a trainer calls, if it only logs a rollout's errors."""
+
+    def stop(*_: object, **__: object) -> NoReturn:
+        raise error
+
+    return stop

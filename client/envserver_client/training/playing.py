@@ -12,7 +12,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envserver_client.connection import Connection
-from envserver_client.errors import AccessDeniedError, ClientError, RequestError, ToolCallError
+from envserver_client.errors import (
+    AccessDeniedError,
+    CapacityError,
+    ClientError,
+    RequestError,
+    ToolCallError,
+)
 from envserver_client.results import StepResult
 
 
@@ -36,6 +42,7 @@ class Play:
         self.ending: Ending | None = None
         self.tools: Sequence[str] | None = None
         """The names of its task's, once it has started."""
+        self.found_no_slot = False
         self._connection = connection
         self._turn = turn
         self._trajectory_id: str | None = None
@@ -50,6 +57,9 @@ class Play:
                 start = await self._connection.reset(arguments)
             except (RequestError, AccessDeniedError) as error:
                 self._mistake = error
+                raise
+            except CapacityError:
+                self.found_no_slot = True
                 raise
             self._trajectory_id = start.metadata.get("trajectory_id")
             self.tools = start.metadata.get("tools")

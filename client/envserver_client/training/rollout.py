@@ -5,6 +5,7 @@ It runs on the trainer's event loop, and reaches the server through the backgrou
 
 import asyncio
 import contextlib
+import logging
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,13 @@ from typing import Any
 
 from envserver_client.background import awaiting, begin
 from envserver_client.connection import Connection
-from envserver_client.errors import ClientError, RequestError, ToolCallError
+from envserver_client.errors import (
+    ClientError,
+    EpisodeLostError,
+    RequestError,
+    ToolCallError,
+    UnreachableError,
+)
 from envserver_client.results import StepResult
 from envserver_client.target import Target
 from envserver_client.training.chat import Chat, Message, Tools
@@ -27,7 +34,13 @@ from envserver_protocol.speech import is_plain_chat
 from envserver_protocol.text import encodable
 
 Sampler = Callable[[list[int], int], Awaitable[Sampled]]
-"""Takes all tokens so far, and the most that it may add. If it raises, the episode is abandoned."""
+"""Takes all tokens so far, and the most that it may add. It gives none if the engine failed."""
+
+# SGLang refuses an input that comes within 6 tokens of its context, and adds none at the very end.
+_ENGINE_MARGIN = 8
+_RESET_AGAIN_AFTER_S = 0.5
+
+logger = logging.getLogger("envserver_client.training")
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class Policy:
     """The trainer's setting that bounds the prompt."""
 
     def room_after(self, prompt: Sequence[int], task_id: object) -> int:
-        context = self.max_context_tokens
+        context = self.max_context_tokens and self.max_context_tokens - _ENGINE_MARGIN
         limit = min(filter(None, [self.max_prompt_tokens, context and context - 1]), default=None)
         if limit is not None and len(prompt) > limit:
             raise RequestError(
@@ -62,6 +75,7 @@ class _Environment:
     tools: Tools
     failures: FailureWatch = field(default_factory=FailureWatch)
     is_chat_checked: bool = False
+    was_full: bool = False
 
 
 _environments: dict[Target, asyncio.Task[_Environment]] = {}
@@ -73,7 +87,7 @@ async def roll_out(
     settings: Settings,
     labels: Mapping[str, object],
 ) -> tuple[Transcript, Ending]:
-    """The ending's reward is None if the infrastructure failed, and there may then be no tokens.
+    """The ending's reward is None if the infrastructure failed. Only then may there be no turns.
 
     Raises for the user's mistakes, and when so many episodes fail that training should stop.
 
@@ -85,7 +99,11 @@ async def roll_out(
         raise RequestError("The row names no task. Make the data set with `write_dataset`.")
     target = settings.target(row["environment"])
     environment = await awaiting(_environment_at(target))
-    task = await awaiting(environment.tasks.look_up(row))
+    try:
+        task = await awaiting(environment.tasks.look_up(row))
+    except (UnreachableError, EpisodeLostError) as error:  # a large source is asked for each task
+        environment.failures.record([ending := Ending(None, "error", None, str(error))])
+        return Transcript([]), ending
     found = {name: value for name, value in labels.items() if value is not None}
     own = {"rank": int(os.environ.get("RANK", 0)), **found, **settings.labels}
     arguments = reset_arguments(row, task, own, found)
@@ -118,8 +136,7 @@ class _Rollout:
         self.transcript = Transcript(messages)
 
     async def play(self, arguments: Mapping[str, object], prompt: str) -> Ending:
-        # A reset that is cancelled half way would leave an episode that nobody can close.
-        if await asyncio.shield(asyncio.wrap_future(begin(self._play.start(arguments)))) is None:
+        if not await self._start(arguments):
             return await awaiting(self._play.finish())
         offered = self._play.tools
         tools = self._environment.tools
@@ -140,6 +157,19 @@ class _Rollout:
         async with self._turn:
             await self._connection.close()
 
+    async def _start(self, arguments: Mapping[str, object]) -> bool:
+        """Each episode ends by itself, so a batch that is larger than the server can wait."""
+        while True:
+            # A reset that is cancelled half way would leave an episode that nobody can close.
+            await asyncio.shield(asyncio.wrap_future(begin(self._play.start(arguments))))
+            if not self._play.found_no_slot:
+                return self._play.ending is None
+            if not self._environment.was_full:
+                logger.warning("The server is full, so episodes wait. Raise its --max-episodes.")
+            self._environment.was_full = True
+            self._play = Play(self._connection, self._turn)
+            await asyncio.sleep(_RESET_AGAIN_AFTER_S)
+
     async def _converse(self, tools: Tools, is_heard: bool, task_id: object) -> None:
         transcript, chat = self.transcript, self._policy.chat
         transcript.prompt_ids = chat.prompt_ids(transcript.messages, tools)
@@ -150,7 +180,8 @@ class _Rollout:
             context = transcript.ids + between
             sampled = await self._policy.sample(context, room)
             if not sampled.ids:
-                break
+                await awaiting(self._play.give_up("The inference engine gave no reply."))
+                return
             reply = await chat.read(context, sampled.ids, tools)
             transcript.add(following, between, reply, sampled)
             room -= len(sampled.ids)

@@ -18,8 +18,9 @@ sys.modules["sglang.srt.utils.hf_transformers_utils"] = Mock()
 
 from slime.backends.sglang_utils.arguments import sglang_parse_args, validate_args
 from slime.ray.rollout import RolloutManager
-from slime.rollout import sglang_rollout
+from slime.rollout import fully_async_rollout, sglang_rollout
 from slime.rollout.base_types import call_rollout_fn
+from slime.rollout.filter_hub.dynamic_sampling_filters import check_reward_nonzero_std
 from slime.rollout.sample_hooks import set_current_rollout_id
 from slime.utils.arguments import (
     _pre_parse_mode,
@@ -28,6 +29,8 @@ from slime.utils.arguments import (
 )
 from slime.utils.http_utils import init_http_client
 from slime.utils.misc import SingletonMeta, load_function
+
+import envserver_client.slime
 
 EXAMPLE = sys.argv[1:]
 
@@ -72,10 +75,12 @@ def manager_of(args):
 
 def play(request):
     args, step = args_of(request), request["step"]
+    envserver_client.slime._peers.clear()  # the tests repeat a step's number
     SingletonMeta._instances.clear()
     sglang_rollout.EVAL_PROMPT_DATASET.clear()
     init_http_client(args)
     manager = manager_of(args)
+    manager.data_source.sample_group_index = step  # as after a group in each earlier step
     set_current_rollout_id(step)
     if request["is_eval"]:
         evaluate = load_function(args.eval_function_path)
@@ -83,6 +88,10 @@ def play(request):
         samples, logged = result["samples"], result["rewards"]
     else:
         samples, logged = manager._get_rollout_data(step)[0], None
+    if manager.data_source.buffer:  # of partial rollouts, which the next step takes up
+        args.over_sampling_batch_size = 1
+        set_current_rollout_id(step + 1)
+        samples += manager._get_rollout_data(step + 1)[0]
     data = manager._convert_samples_to_train_data(samples)
     manager.custom_reward_post_process_func = None
     _, slimes_own = manager._post_process_rewards(samples)
@@ -100,8 +109,9 @@ def play(request):
         for n, sample in enumerate(samples)
         if any(data["loss_masks"][n])
     ]
+    is_kept = bool(check_reward_nonzero_std(args, samples).keep)
     mean = statistics.fmean(logged or data["raw_reward"])
-    return {"rollouts": rollouts, "mean_reward": mean, "errors": ""}
+    return {"rollouts": rollouts, "mean_reward": mean, "errors": "", "passes_filter": is_kept}
 
 
 if __name__ == "__main__":
@@ -112,4 +122,5 @@ if __name__ == "__main__":
         except Exception:
             answer = {"rollouts": [], "errors": traceback.format_exc()}
             print(answer["errors"])
+        fully_async_rollout._stop_global_worker()
         print(json.dumps(answer), file=answers, flush=True)

@@ -102,6 +102,17 @@ def advantages_of(rows, config):
     return data.batch["advantages"][:, 0].tolist()
 
 
+async def error_of_next_batch(worker, batch):
+    """The trainer waits for this call alone. The episodes that it begins are not played."""
+    try:
+        await worker.generate_sequences(batch)
+    except Exception as error:
+        return str(error)
+    for task in worker.background_tasks:
+        task.cancel()
+    return ""
+
+
 async def play(request):
     config, queue = config_of(request), Queue()
     worker = AgentLoopWorkerTQ.__ray_actor_class__(config, Engine())
@@ -136,6 +147,7 @@ async def play(request):
         "mean_reward": np.mean([rollout["reward"] for rollout in rollouts]) if rollouts else None,
         "status": queue.status,
         "errors": errors.stream.getvalue(),
+        "next_batch_raises": await error_of_next_batch(worker, batch),
     }
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from envserver_client.verl import write_dataset
 from tests.trainers.engine import ABORT
-from tests.trainers.token_adapters import RIGHT, WRITE_1, WRONG, Contract, driven, each
+from tests.trainers.token_adapters import RIGHT, WRONG, Contract, driven, each
 
 pytestmark = pytest.mark.trainers
 
@@ -20,6 +20,7 @@ class TestVerl(Contract):
     short_response = ("data.max_response_length=150",)
     short_prompt = ("data.max_prompt_length=100",)
     wrong_parser = ("actor_rollout_ref.rollout.multi_turn.format=qwen3_coder",)
+    context_option = "actor_rollout_ref.rollout.max_model_len"
 
 
 def test_a_group_with_no_reward_fails_so_that_verl_can_replace_it(trainer):
@@ -27,9 +28,28 @@ def test_a_group_with_no_reward_fails_so_that_verl_can_replace_it(trainer):
     assert (step["rollouts"], step["status"]) == ([None], "failure")
 
 
-def test_a_reply_that_the_engine_aborts_leaves_out_only_its_episode(trainer):
-    step = trainer.step(RIGHT, WRONG, [WRITE_1, ABORT])
-    assert (each("reward", step), step["status"]) == ([1, 0, None], "finished")
+def test_a_failed_group_does_not_stop_training(trainer):
+    step = trainer.step([ABORT], [ABORT])
+    assert (step["status"], step["next_batch_raises"]) == ("failure", "")
+
+
+def test_a_dead_server_stops_the_trainer_which_would_replace_groups_for_ever(trainer):
+    with trainer.own_server() as host:
+        assert trainer.step(RIGHT, settings={"url": host.url})["next_batch_raises"] == ""
+    step = trainer.step(*[RIGHT] * 16, settings={"url": host.url})
+    assert "Training stops, since 16 of the last" in step["next_batch_raises"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "words"),
+    [
+        ({"settings": {"max_turns": 1}}, "Give the server's address"),
+        ({"arguments": ["actor_rollout_ref.rollout.multi_turn.format=x"]}, "Unknown tool parser"),
+        ({"arguments": TestVerl.short_prompt}, "tokens with its tools"),
+    ],
+)
+def test_a_mistake_stops_the_trainer_too(trainer, request_, words):
+    assert words in trainer.step(RIGHT, WRONG, **request_)["next_batch_raises"]
 
 
 def test_a_group_of_one_is_kept(trainer):
