@@ -11,6 +11,8 @@ from envserver_client.training.playing import Ending
 RECENT_EPISODES = 256
 FEWEST_FAILURES_TO_STOP = 16
 HIGHEST_FAILURE_SHARE = 0.25
+# Many, since the episodes of a large batch's broken tasks may all end before any other.
+MOST_BROKEN_IN_A_ROW = 2048
 
 logger = logging.getLogger("envserver_client.training")
 
@@ -20,10 +22,18 @@ class FailureWatch:
 
     def __init__(self) -> None:
         self._failed: deque[bool] = deque(maxlen=RECENT_EPISODES)
+        self._broken_in_a_row = 0
 
     def record(self, endings: Sequence[Ending]) -> None:
         for cause in dict.fromkeys(each.explanation for each in endings if each.broken_task):
             logger.warning("%s Its episodes have no reward.", cause)
+        are_broken = all(each.broken_task for each in endings)
+        self._broken_in_a_row = self._broken_in_a_row + len(endings) if are_broken else 0
+        if endings and self._broken_in_a_row >= MOST_BROKEN_IN_A_ROW:
+            raise EpisodeLostError(
+                f"Training stops, since the last {self._broken_in_a_row} episodes were all of "
+                f"broken tasks. The last cause: {endings[-1].explanation}"
+            )
         endings = [ending for ending in endings if not ending.broken_task]
         self._failed.extend(ending.reward is None for ending in endings)
         causes = [ending.explanation for ending in endings if ending.reward is None]
