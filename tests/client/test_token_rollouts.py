@@ -171,7 +171,7 @@ async def test_a_reply_that_crashes_the_parser_is_graded(play):
         ({"limits": [len(NOTE)]}, 1),
         ({"limits": [len(NOTE) + 10]}, 1),
         ({"limits": [len(NOTE) + 30]}, 2),
-        ({"limits": [None, None, 56 + len(NOTE) + 30]}, 2),
+        ({"limits": [None, None, 56 + len(NOTE) + 30 + 8]}, 2),  # engines keep a margin
     ],
 )
 async def test_at_a_limit_it_is_graded_as_it_stands(play, limit, turns):

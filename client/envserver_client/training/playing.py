@@ -1,16 +1,19 @@
 """One rollout's episode, in which a failure of the infrastructure is an ending and not an error.
 
 TRL shows a tool's exception to the model as if it had made a mistake, and stops at any other.
-Coroutines here run on the background loop.
+Coroutines here run on the background loop, except one that says otherwise.
 """
 
 import asyncio
 import contextlib
+import functools
+import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from envserver_client.background import begin
 from envserver_client.connection import Connection
 from envserver_client.errors import (
     AccessDeniedError,
@@ -20,6 +23,10 @@ from envserver_client.errors import (
     ToolCallError,
 )
 from envserver_client.results import StepResult
+
+_RESET_AGAIN_AFTER_S = 0.5
+
+logger = logging.getLogger("envserver_client.training")
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Play:
         self.ending: Ending | None = None
         self.tools: Sequence[str] | None = None
         """The names of its task's, once it has started."""
-        self.found_no_slot = False
+        self._found_no_slot = False
         self._connection = connection
         self._turn = turn
         self._trajectory_id: str | None = None
@@ -59,12 +66,23 @@ class Play:
                 self._mistake = error
                 raise
             except CapacityError:
-                self.found_no_slot = True
+                self._found_no_slot = True
                 raise
             self._trajectory_id = start.metadata.get("trajectory_id")
             self.tools = start.metadata.get("tools")
             return start.text
         return None
+
+    async def start_when_there_is_room(self, arguments: Mapping[str, object]) -> str | None:
+        """As `start`, on the trainer's loop. It serves a batch whose episodes end one by one."""
+        while True:
+            # A reset that is cancelled half way would leave an episode that nobody can close.
+            prompt = await asyncio.shield(asyncio.wrap_future(begin(self.start(arguments))))
+            if not self._found_no_slot:
+                return prompt
+            _warn_once("The server is full, so episodes wait. Raise its --max-episodes.")
+            self.ending, self._found_no_slot = None, False
+            await asyncio.sleep(_RESET_AGAIN_AFTER_S)
 
     async def call(
         self, tool: str, arguments: Mapping[str, object] | str
@@ -117,6 +135,10 @@ class Play:
         self.ending = self.ending or Ending(None, "error", self._trajectory_id, reason)
         return self.ending
 
+    async def close(self) -> None:
+        async with self._turn:
+            await self._connection.close()
+
     def raise_mistake(self) -> None:
         if self._mistake is not None:
             raise self._mistake
@@ -154,3 +176,8 @@ class Play:
             raise
         except ClientError as error:
             self.ending = self.ending or Ending(None, "error", self._trajectory_id, str(error))
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)

@@ -5,7 +5,6 @@ It runs on the trainer's event loop, and reaches the server through the backgrou
 
 import asyncio
 import contextlib
-import logging
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,9 +37,6 @@ Sampler = Callable[[list[int], int], Awaitable[Sampled]]
 
 # SGLang refuses an input that comes within 6 tokens of its context, and adds none at the very end.
 _ENGINE_MARGIN = 8
-_RESET_AGAIN_AFTER_S = 0.5
-
-logger = logging.getLogger("envserver_client.training")
 
 
 @dataclass(frozen=True)
@@ -75,7 +71,6 @@ class _Environment:
     tools: Tools
     failures: FailureWatch = field(default_factory=FailureWatch)
     is_chat_checked: bool = False
-    was_full: bool = False
 
 
 _environments: dict[Target, asyncio.Task[_Environment]] = {}
@@ -112,10 +107,7 @@ async def roll_out(
         _add_task(messages, task.prompt)
 
     rollout = _Rollout(target, environment, policy, settings, messages)
-    try:
-        ending = await rollout.play(arguments, task.prompt)
-    finally:
-        await asyncio.shield(asyncio.wrap_future(begin(rollout.close())))
+    ending = await rollout.play(arguments, task.prompt)
     environment.failures.record([ending])
     return rollout.transcript, ending
 
@@ -131,12 +123,17 @@ class _Rollout:
     ) -> None:
         self._environment, self._policy, self._settings = environment, policy, settings
         self._connection = Connection(target, was_reached=True)
-        self._turn = asyncio.Lock()
-        self._play = Play(self._connection, self._turn)
+        self._play = Play(self._connection, asyncio.Lock())
         self.transcript = Transcript(messages)
 
     async def play(self, arguments: Mapping[str, object], prompt: str) -> Ending:
-        if not await self._start(arguments):
+        try:
+            return await self._play_through(arguments, prompt)
+        finally:
+            await asyncio.shield(asyncio.wrap_future(begin(self._play.close())))
+
+    async def _play_through(self, arguments: Mapping[str, object], prompt: str) -> Ending:
+        if await self._play.start_when_there_is_room(arguments) is None:
             return await awaiting(self._play.finish())
         offered = self._play.tools
         tools = self._environment.tools
@@ -152,23 +149,6 @@ class _Rollout:
             self._environment.is_chat_checked = True
         await self._converse(tools, is_heard, arguments["task_id"])
         return await awaiting(self._finish(tools))
-
-    async def close(self) -> None:
-        async with self._turn:
-            await self._connection.close()
-
-    async def _start(self, arguments: Mapping[str, object]) -> bool:
-        """Each episode ends by itself, so a batch that is larger than the server can wait."""
-        while True:
-            # A reset that is cancelled half way would leave an episode that nobody can close.
-            await asyncio.shield(asyncio.wrap_future(begin(self._play.start(arguments))))
-            if not self._play.found_no_slot:
-                return self._play.ending is None
-            if not self._environment.was_full:
-                logger.warning("The server is full, so episodes wait. Raise its --max-episodes.")
-            self._environment.was_full = True
-            self._play = Play(self._connection, self._turn)
-            await asyncio.sleep(_RESET_AGAIN_AFTER_S)
 
     async def _converse(self, tools: Tools, is_heard: bool, task_id: object) -> None:
         transcript, chat = self.transcript, self._policy.chat

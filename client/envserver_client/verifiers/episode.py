@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from concurrent.futures import Future
 from typing import Any
 
 from envserver_client.background import awaiting, begin
@@ -24,15 +23,13 @@ class Episode:
         self.takes_text = False
         self._connection = Connection(target, was_reached=True)
         self._play = Play(self._connection, asyncio.Lock())
-        self._starting: Future[str | None] | None = None
 
     @property
     def is_running(self) -> bool:
         return self._play.ending is None
 
     async def start(self, arguments: Mapping[str, object]) -> None:
-        self._starting = begin(self._play.start(arguments))
-        prompt = await asyncio.shield(asyncio.wrap_future(self._starting))
+        prompt = await self._play.start_when_there_is_room(arguments)
         if prompt is None or not self.is_running:
             raise EpisodeLostError((await self.finish()).explanation)
         offered = {tool["name"]: tool for tool in await awaiting(self._connection.tools())}
@@ -51,9 +48,7 @@ class Episode:
         return await awaiting(self._play.finish("", self.messages, self.tools))
 
     def close(self) -> None:
-        """After the reset, which if cut short would leave an episode that nobody can close."""
-        if self._starting is not None:
-            self._starting.add_done_callback(lambda _: begin(self._connection.close()))
+        begin(self._play.close())
 
 
 async def _text_of(sending: Awaitable[StepResult[Any] | None]) -> str:

@@ -266,6 +266,13 @@ def test_a_killed_host_changes_no_siblings_advantage(play, folder, tmp_path, vic
     assert "has no reward" in traces[3]["error"]
 
 
+def test_a_group_that_is_larger_than_the_server_waits_for_slots(play, folder, tmp_path):
+    scripts = [[call("bash", command="sleep 1"), each, SUBMIT] for each in (RIGHT, WRONG, RIGHT)]
+    full = ["--max-episodes=1", "--limit=wait_s=0.01"]
+    with served(tmp_path, "coding", "--tasks", folder / "tasks.json", *full) as host:
+        assert advantages_of(play(*scripts, url=host.url)) == pytest.approx([1 / 3, -2 / 3, 1 / 3])
+
+
 def test_the_group_and_the_step_reach_the_lake(play, folder):
     labels = {"run": "labelled"}
     first = play([RIGHT, SUBMIT], [SUBMIT], extra={"cache_salt": "7"}, labels=labels)
