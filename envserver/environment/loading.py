@@ -43,8 +43,8 @@ class LoadedEnvironment:
         for unknown in listed - set(self.every_tool):
             raise DefinitionError(f"{_location_of(definition)}`tool_sets` has no tool {unknown!r}.")
         always = self.every_tool.keys() - listed
-        self._tool_sets = [{*names, *always} for names in definition.tool_sets or [()]]
-        self.tools = self._chosen(self._tool_sets[0])
+        self.tool_sets = [{*names, *always} for names in definition.tool_sets or [()]]
+        self.tools = self._chosen(self.tool_sets[0])
         self.tool_descriptions = [tool.description for tool in self.tools.values()]
         self.choice = (source or TaskChoice()).through_list()
         if not definition.needs_proof:
@@ -72,7 +72,7 @@ class LoadedEnvironment:
         return tools
 
     def shown_in(self, variety: int, task: Task | None = None) -> list[ShownTool]:
-        shown = vary(self.every_tool, self._tool_sets, variety)
+        shown = vary(self.every_tool, self.tool_sets, variety)
         if task is None:
             return shown
         every = tool_methods(self.class_for(task)) if task.tools is None else ()

@@ -112,12 +112,12 @@ def without_terminals(spec: EpisodeSpec) -> EpisodeSpec:
 
     A tool that can only fail would cost a model its reward, or let it end unscored at will.
     """
-    task, tool_sets = spec.task, spec.loaded.definition.tool_sets
-    lost = spec.definition._tools_on_a_terminal
+    task, lost = spec.task, spec.definition._tools_on_a_terminal
     # Each tool set is enough for every task.
-    is_spare = task.tools is None and any(map(lost.isdisjoint, tool_sets))
-    if lost & spec.loaded.tools_for(task).keys() and not is_spare:
-        raise StartError(f"The task {task.id!r} needs the tool `{min(lost)}`. {NO_TERMINALS}")
+    is_spare = task.tools is None and any(map(lost.isdisjoint, spec.loaded.tool_sets))
+    if not is_spare and (needed := lost.intersection(spec.loaded.tools_for(task))):
+        names = " or ".join(f"`{name}`" for name in sorted(needed))
+        raise StartError(f"The task {task.id!r} needs the tool {names}. {NO_TERMINALS}")
     return replace(
         spec,
         tools=[each for each in spec.tools if each.name not in lost],

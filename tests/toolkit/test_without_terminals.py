@@ -85,11 +85,31 @@ async def test_a_task_that_needs_it_is_refused(reset, definition, task_id):
         await reset(definition, task_id)
 
 
-@pytest.mark.parametrize(("definition", "name"), [(Typing, "dial"), (TypingVerifier, "submit")])
-async def test_an_environments_own_use_of_one_leaves_it_unscored(reset, definition, name):
-    reply = await (await reset(definition)).step(CallTool(tool_name=name, arguments={}))
+async def assert_ends_unscored(episode, name):
+    reply = await episode.step(CallTool(tool_name=name, arguments={}))
     assert (reply.done, reply.reward) == (True, None)
     assert "no terminals" in reply.metadata.reason
+
+
+async def test_a_verifiers_use_of_one_leaves_it_unscored(reset):
+    await assert_ends_unscored(await reset(TypingVerifier), "submit")
+
+
+async def test_an_environments_own_tool_ends_only_one_episode_unscored(reset):
+    class Needed(Typing):
+        pass
+
+    class Spare(Typing):
+        tool_sets = (("bash", "dial"), ("bash",))
+
+    for definition in (Needed, Spare):
+        await assert_ends_unscored(await reset(definition), "dial")
+    with pytest.raises(StartError, match=r"needs the tool `dial`.*no terminals"):
+        await reset(Needed)
+    episode = await reset(Spare)
+    reply = await episode.step(CallTool(tool_name="dial", arguments={}))
+    assert reply.observation.error.error_type == "tool_not_found"
+    assert (await episode.finish()).reward == 0
 
 
 async def test_a_task_whose_reference_types_is_unscored(reset, monkeypatch):

@@ -19,6 +19,7 @@ from envserver.episodes.errors import UnscoredError
 from envserver.episodes.history import ENDED, SUBMITTED, failed, zero_score
 from envserver.journal.records import Call, End
 from envserver.sandbox import Sandbox
+from envserver.sandbox.errors import NoTerminalsError
 from envserver_protocol.problems import describe_problems
 from envserver_protocol.replies import StepObservation
 from envserver_protocol.requests import CallTool, require_few_keys
@@ -110,6 +111,9 @@ async def call(
         try:
             outcome = await _run(environment, tools, action, arguments, work)
         except Exception as error:
+            if isinstance(error, NoTerminalsError) and phase is Phase.TOOL and not work:
+                # No later episode gets it, or a model could learn to end unscored with it.
+                type(environment)._tools_on_a_terminal |= {tools[action.tool_name].name}
             found = blame(error, Phase.HARNESS if work else phase)
             message = found.message
             if isinstance(error, ToolError) and not work:
