@@ -19,11 +19,15 @@ TOKEN_IDS: Sequence[Request] = (
 )
 # Credit and rate limits can let a short request through, so a control proves nothing about them.
 _OF_THE_ACCOUNT = (401, 402, *OVERLOADED)
+FULL_CONTEXT = re.compile(
+    r"maximum context length|context_length_exceeded|exceeds? the (available )?context"
+    r"|prompt is too long|longer than the (model's context|maximum model) length"
+    r"|exceeds the maximum allowed length \(\d+ tokens",
+    re.IGNORECASE,
+)
 # These words only ever lead to a grade, so an agent gains nothing by having them echoed.
 _NAMES_THE_CONVERSATION = re.compile(
-    r"maximum context length|context_length_exceeded|exceeds? the (available )?context"
-    r"|prompt is too long|content_filter|content_policy_violation",
-    re.IGNORECASE,
+    f"{FULL_CONTEXT.pattern}|content_filter|content_policy_violation", re.IGNORECASE
 )
 _EXCEEDS_ANY_RATE = "Request too large"
 

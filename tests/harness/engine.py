@@ -11,6 +11,13 @@ SOLVE = "echo 'def f(): return 1' > solution.py"
 DONE = {"role": "assistant", "content": "Done."}
 
 
+def numbered(number, name, arguments):
+    """A call with an id of its own."""
+    reply = tool_call(name, arguments)
+    reply["tool_calls"][0]["id"] = f"call_{number}"
+    return reply
+
+
 def shell(*commands):
     """Plays these through the harness's own shell tool, and then stops as that harness wants."""
 
@@ -20,14 +27,10 @@ def shell(*commands):
             is_codex = any(
                 t["function"]["name"] == "exec_command" for t in request.get("tools", ())
             )
-            call = (
-                # Without the wait, a command that is slow to end would be left running.
-                tool_call("exec_command", {"cmd": commands[turn], "yield_time_ms": 30_000})
-                if is_codex
-                else tool_call("bash", {"command": commands[turn]})
-            )
-            call["tool_calls"][0]["id"] = f"call_{turn}"
-            return call
+            if is_codex:  # without the wait, a command that is slow to end would be left running
+                arguments = {"cmd": commands[turn], "yield_time_ms": 30_000}
+                return numbered(turn, "exec_command", arguments)
+            return numbered(turn, "bash", {"command": commands[turn]})
         if (end := "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT") in json.dumps(request["messages"]):
             return tool_call("bash", {"command": f"echo {end}"})
         return DONE
@@ -40,6 +43,7 @@ class Engine(StandInModel):
         super().__init__(self._complete)
         self.sampled = {}
         """By the ids of each prompt: those of its reply, and their log-probabilities."""
+        self.usage = {"prompt_tokens": 10, "completion_tokens": 3}
         self._numbers = itertools.count()
         self._script, self._spelling, self._dice = script, spelling, random.Random(0)
 
@@ -54,7 +58,12 @@ class Engine(StandInModel):
         self.sampled[tuple(prompt)] = ids, logprobs
         return completion(
             message,
-            top={"prompt_token_ids": prompt, "id": "chat", "model": request["model"]},
+            top={
+                "prompt_token_ids": prompt,
+                "id": "chat",
+                "model": request["model"],
+                "usage": self.usage,
+            },
             finish_reason="tool_calls" if message.get("tool_calls") else "stop",
             logprobs={"content": [{"token": "", "logprob": each} for each in logprobs]},
             **{self._spelling: ids},

@@ -21,11 +21,10 @@ pytestmark = pytest.mark.slow
     ("then", "limits", "status", "calls"),
     [
         ("os.abort()", {}, "submitted", 1),
-        ("os.system('sleep 1000')", {"episode_s": 8}, "truncated", 1),
         ("while True: turn()", {"steps": 3}, "truncated", 3),
     ],
 )
-async def test_a_crash_a_hang_or_a_loop_is_graded_as_it_stands(
+async def test_a_crash_or_a_loop_is_graded_as_it_stands(
     play, start_engine, then, limits, status, calls
 ):
     engine = start_engine(shell(SOLVE), "response_token_ids")

@@ -1,5 +1,6 @@
 """What the capture makes of requests, which an agent's own commands can send too. No sandbox."""
 
+import contextlib
 import itertools
 import json
 
@@ -7,7 +8,7 @@ import httpx
 import pytest
 
 from envserver.llm.endpoint import Endpoint
-from tests.harness.engine import KEY
+from tests.harness.engine import DONE, KEY, numbered
 from tests.rollout.stand_in_model import tool_call
 
 pytestmark = pytest.mark.slow
@@ -135,3 +136,67 @@ async def test_a_reply_that_was_not_sampled_freely_is_masked(capture):
     assert "masked" in capture.recording().why_untrainable
     await ask(capture, TASK, tool_choice="auto", temperature=0.5)
     assert recorded(capture)[2] == [0, 0, 0, 1]
+
+
+@pytest.fixture
+async def scripted(start_engine):
+    """Gives a capture whose engine has these replies."""
+    from envserver.rollout.harness.capture import Capture
+
+    async with contextlib.AsyncExitStack() as stack:
+
+        def scripted(*replies):
+            left = iter(replies)
+            engine = start_engine(lambda request: next(left))
+            stack.push_async_callback((endpoint := Endpoint(engine.url, KEY)).close)
+            return Capture(endpoint, "tiny", {}, 100)
+
+        yield scripted
+
+
+async def test_a_rewritten_call_is_recorded_as_it_was_sampled(scripted):
+    capture = scripted(numbered(0, "bsh", "{"), DONE)
+    sampled = await ask(capture, TASK)
+    await ask(capture, TASK, numbered(0, "invalid", {"error": "No such tool."}), OUTPUT)
+    messages, places, _ = recorded(capture)
+    assert (messages[1]["tool_calls"], places) == (sampled["tool_calls"], [1, 3])
+    assert capture.last_message(0) == "Done."
+
+
+async def test_a_subagents_conversation_is_not_the_episodes_however_long(scripted):
+    report = {"role": "assistant", "content": "A report."}
+    calls = [numbered(number, "bash", {"n": number}) for number in range(8)]
+    capture = scripted(*calls[:4], report, *calls[4:], report, DONE)
+    messages = [TASK]
+    for part in ("One.", "Two."):
+        messages += [await ask(capture, *messages), OUTPUT]
+        own = [{"role": "user", "content": part}]
+        while (reply := await ask(capture, *own)).get("tool_calls"):
+            own += [reply, OUTPUT]
+    await ask(capture, *messages)
+    assert recorded(capture)[1:] == ([1, *[None] * 4, 3, *[None] * 4, 5], [1] * 11)
+    assert capture.last_message(0) == "Done."
+
+
+async def test_after_a_summary_the_answer_is_the_last_reply(scripted):
+    capture = scripted(numbered(0, "bash", {}), DONE | {"content": "A summary."}, DONE)
+    messages = [TASK, await ask(capture, TASK), OUTPUT, {"role": "user", "content": "Sum up."}]
+    summary = await ask(capture, *messages, tools=None)
+    await ask(capture, TASK, summary | {"role": "user"})
+    assert capture.last_message(0) == "Done."
+
+
+@pytest.mark.parametrize(
+    ("words", "is_full"),
+    [
+        ("This model's maximum context length is 9 tokens.", True),
+        ("request (10 tokens) exceeds the available context size (9 tokens)", True),
+        ("The input (10 tokens) is longer than the model's context length (9 tokens).", True),
+        ("content_filter", False),
+    ],
+)
+async def test_a_full_context_ends_the_run_in_each_engines_words(scripted, words, is_full):
+    capture = scripted(DONE, (400, {"error": {"message": words}}))
+    response = await post(capture, {"messages": [TASK, await ask(capture, TASK), TASK]})
+    assert (capture.is_over.is_set(), capture.failure) == (is_full, None)
+    assert (words in response.text, "127.0.0.1" in response.text) == (not is_full, False)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.command_line import run_envserver
-from tests.harness.engine import SOLVE, shell
+from tests.harness.engine import SOLVE, as_sampled, shell
 from tests.harness.small_agent import agent
 
 pytestmark = pytest.mark.slow
@@ -38,9 +38,11 @@ def once_it_hangs(act):
 
 async def test_at_the_time_limit(play, start_engine):
     ring = once_it_hangs(lambda episode, _: episode.clock._on_limit())
-    played = await play(start_engine(shell(SOLVE)), agent(HANG), meanwhile=ring)
+    engine = start_engine(shell(SOLVE))
+    played = await play(engine, agent(HANG), meanwhile=ring)
     assert_kept(played, "(episode_s)")
-    assert played.end.status == "truncated"
+    assert (played.end.status, played.labels["trainable"]) == ("truncated", True)
+    assert (len(played.model_calls), as_sampled(played.model_calls)) == (1, engine.sampled)
 
 
 async def test_when_the_context_is_full(play, start_engine):

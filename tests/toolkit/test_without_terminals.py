@@ -97,10 +97,10 @@ async def test_a_verifiers_use_of_one_leaves_it_unscored(reset):
 
 async def test_an_environments_own_tool_ends_only_one_episode_unscored(reset):
     class Needed(Typing):
-        pass
+        """Every tool set has `dial`, since none names it."""
 
     class Spare(Typing):
-        tool_sets = (("bash", "dial"), ("bash",))
+        tool_sets = (("bash", "dial", "terminal"), ("bash",))
 
     for definition in (Needed, Spare):
         await assert_ends_unscored(await reset(definition), "dial")

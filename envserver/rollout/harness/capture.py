@@ -10,7 +10,11 @@ from openenv.core.harness.capture.server import create_app
 
 from envserver.llm.completions import read_completion
 from envserver.llm.endpoint import Endpoint
-from envserver.rollout.harness.conversation import last_call_of_conversation, reply_of
+from envserver.rollout.harness.conversation import (
+    answering_call,
+    reply_of,
+    with_sampled_tool_calls,
+)
 from envserver.rollout.harness.recording import Recording, recording_of
 from envserver.rollout.harness.requests import storable
 from envserver.rollout.harness.upstream import Upstream
@@ -78,8 +82,8 @@ class Capture:
         await self._upstream.check_if_unanswered()
 
     def last_message(self, since: int) -> str:
-        """The conversation's last reply, if that is plain text and came after `since` calls."""
-        last = last_call_of_conversation(self._session.graph.nodes(), since)
+        """The agent's last reply, if that is plain text and came after `since` calls."""
+        last = answering_call(with_sampled_tool_calls(self._session.graph.nodes()), since)
         if last is None:
             return ""
         completion = read_completion({"choices": [{"message": reply_of(last)}]}, 0)

@@ -15,6 +15,7 @@ from envserver.rollout.harness.conversation import (
     last_call_of_conversation,
     places_in_conversation,
     reply_of,
+    with_sampled_tool_calls,
 )
 from envserver.rollout.harness.upstream import Answered
 from envserver_protocol.requests import Annotation, ModelCall
@@ -32,7 +33,7 @@ class Recording:
 
 def recording_of(session: Any, answered: Sequence[Answered]) -> Recording:
     """Takes seconds for a long episode. `session` is OpenEnv's."""
-    nodes = session.graph.nodes()
+    nodes = with_sampled_tool_calls(session.graph.nodes())
     last = last_call_of_conversation(nodes)
     places = places_in_conversation(last, nodes) if last else {}
     calls = list(zip(nodes, answered, strict=False))

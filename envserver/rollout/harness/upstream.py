@@ -9,7 +9,7 @@ from openenv.core.harness.capture.upstream import InferenceClient, UpstreamHTTPE
 
 from envserver.llm.completions import read_completion
 from envserver.llm.controls import Message, control_after
-from envserver.llm.endpoint import Endpoint
+from envserver.llm.endpoint import FULL_CONTEXT, Endpoint
 from envserver.llm.errors import PassingError, RefusedConversationError
 from envserver.rollout.harness.requests import is_plain_chat, samples_freely, with_whole_replies
 from envserver_protocol.errors import EnvserverError
@@ -92,7 +92,10 @@ class Upstream(InferenceClient):  # type: ignore[misc]
             self._unanswered -= 1
             if is_harnesses_own:
                 self.failure = PassingError(str(error))
-            raise UpstreamHTTPError(400, str(error)) from error
+            # The sandbox reads the message. The capture ends the harness's run at this code.
+            message = str(error).replace(self._endpoint.address, "The endpoint")
+            code = "context_length_exceeded" if FULL_CONTEXT.search(message) else None
+            raise UpstreamHTTPError(400, {"error": {"message": message, "code": code}}) from error
         except EnvserverError as error:
             self.failure = error
             raise UpstreamHTTPError(502, "The model cannot be reached.") from error
