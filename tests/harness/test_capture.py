@@ -1,5 +1,6 @@
 """Any command as a harness, in a real sandbox, with the ways in which it can go wrong."""
 
+import asyncio
 import json
 import socket
 
@@ -205,8 +206,16 @@ async def test_a_refusal_on_turn_two_is_graded_only_if_the_conversation_caused_i
 async def test_a_harness_that_gives_up_on_an_outage_is_not_graded(play, start_engine):
     replies = iter([shell("true")({"messages": []}), (503, {}, {"Retry-After": "60"})])
     engine = start_engine(lambda request: next(replies, (503, {})))
+    code = "import threading; turn(); threading.Thread(target=turn, daemon=True).start()\n"
+    code += "os.system('until test -e give-up; do sleep 0.01; done')"
+
+    async def give_up_once_it_is_refused(episode):
+        while len(engine.requests) < 2:
+            await asyncio.sleep(0.01)
+        await episode.runner.live.environment.sandbox.write_file("give-up", "")
+
     with pytest.raises(PassingError, match="HTTP 503"):
-        await play(engine, agent("turn(); import socket; socket.setdefaulttimeout(2); turn()"))
+        await play(engine, agent(code), meanwhile=give_up_once_it_is_refused)
 
 
 def test_last_messages_can_be_left_ungraded(tmp_path, tasks, start_engine):

@@ -19,7 +19,7 @@ def with_sampled_tool_calls(calls: Sequence[TurnNode]) -> list[TurnNode]:
 
     def restored(message: Message, index: int) -> Message:
         sent = message.get("tool_calls") or []
-        sampled = [by_id.get(each.get("id"), ()) for each in sent]
+        sampled = [by_id.get(each.get("id"), []) for each in sent]
         if not sent or not all(len(found) == 1 and found[0][0] < index for found in sampled):
             return message
         return {**message, "tool_calls": [found[0][1] for found in sampled]}
