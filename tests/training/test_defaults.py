@@ -2,12 +2,21 @@
 
 import json
 import math
+import re
+import socket
+import subprocess
+import sys
+import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import pytest
 
 from envserver import Curriculum
-from envserver_client import Env, trl
+from envserver_client import Env, RequestError, trl
+from tests.command_line import variables
+from tests.leftovers import anything_left, wait_for
 from tests.training.scripted import Sampler, play_async, tokenizer_of, tools_in
 from tests.training.test_last_message import RIGHT, WRONG, block, called, quarter, said, wrote
 from tests.training.test_trainers import trajectories
@@ -90,6 +99,21 @@ def grpo(tiny, sampler_of, tmp_path):
     return make
 
 
+@pytest.fixture
+def unmasked(monkeypatch):
+    """TRL as a new process has it, whatever other tests have done to it."""
+    from trl.trainer.async_grpo_trainer import AsyncRolloutLoop
+    from trl.trainer.grpo_trainer import GRPOTrainer
+
+    def unmask():
+        for owner in (GRPOTrainer, AsyncRolloutLoop):
+            if hasattr(calculate := owner._calculate_rewards, "envserver_masks"):
+                monkeypatch.setattr(owner, "_calculate_rewards", calculate.__wrapped__)
+
+    unmask()
+    return unmask
+
+
 def clock() -> str:
     """The user's own tool."""
     return "Noon."
@@ -127,9 +151,23 @@ def test_a_row_is_shown_only_its_tasks_tools(grpo, panel, data, tmp_path, rows):
     )
     trainer.train()
     assert_own_tools(trainer.sampler.prompts, "clock")
-    for each in trajectories(data, tmp_path.name):
+    played = trajectories(data, tmp_path.name)
+    assert len(played) == 12
+    for each in played:
         kept = {tool["function"]["name"] for tool in each.tools_shown}
         assert kept == {*OFFERED[each.start.task_id], "submit", "clock"}
+
+
+def test_so_is_a_row_that_is_evaluated_and_the_length_fits_it(grpo, panel):
+    trainer = grpo(
+        settings={"per_device_eval_batch_size": 2},
+        environment_factory=trl.environment(panel),
+        train_dataset=trl.dataset(panel, level=1),
+        eval_dataset={"all": trl.dataset(panel)},
+    )
+    trainer.evaluate()
+    assert_own_tools(trainer.sampler.prompts)
+    assert trainer.max_completion_length == 6144
 
 
 def test_a_variety_is_shown_only_its_tasks_tools(grpo, panel, data, tmp_path):
@@ -201,6 +239,20 @@ def test_the_length_follows_the_rows_and_the_users_own_is_kept(grpo, panel, argu
         assert length(2, max_completion_length=4096) == 4096
     with pytest.warns(UserWarning, match="set it to 6144. The model's context of 8000 tokens"):
         assert length(2, vllm_max_model_length=8000) == 4000
+    with pytest.warns(UserWarning, match="max_completion_length=512 "):
+        assert length(2, max_completion_length=512) == 512
+
+
+def test_a_length_that_the_command_line_does_not_give_is_fitted(grpo, panel):
+    from trl import GRPOConfig, TrlParser
+
+    (parsed,) = TrlParser(GRPOConfig).parse_args_and_config(["--use_cpu", "--bf16=false"])
+    trainer = grpo(
+        settings={"max_completion_length": parsed.max_completion_length},
+        reward_funcs=trl.reward(panel),
+        train_dataset=trl.dataset(panel),
+    )
+    assert trainer.max_completion_length == 6144
 
 
 def test_a_mix_gets_the_length_of_its_longest_and_a_plain_chat_keeps_trls(grpo, panel):
@@ -231,7 +283,9 @@ def graded_by(argument, panel):
 
 
 @pytest.mark.parametrize("argument", ["environment_factory", "reward_funcs"])
-def test_other_reward_functions_leave_the_unscored_out_from_the_first_batch(grpo, panel, argument):
+def test_other_reward_functions_leave_the_unscored_out_from_the_first_batch(
+    grpo, panel, unmasked, argument
+):
     trainer = grpo(ANSWERS, train_dataset=trl.dataset(panel, size=1), **graded_by(argument, panel))
     trainer.train()
     assert list(trainer._logs["advantages"]) == pytest.approx([0.707, -0.707, 0], abs=1e-3)
@@ -240,21 +294,131 @@ def test_other_reward_functions_leave_the_unscored_out_from_the_first_batch(grpo
 
 
 @pytest.mark.parametrize("argument", ["environment_factory", "reward_funcs"])
-def test_they_do_under_async_grpo(sampler_of, panel, tmp_path, argument):
+def test_they_do_under_async_grpo(sampler_of, panel, tmp_path, unmasked, argument):
     rows = trl.dataset(panel, size=1)
     samples = play_async(sampler_of(ANSWERS), rows, tmp_path, **graded_by(argument, panel))
     assert [sample.advantage for sample in samples] == pytest.approx([1, -1, 0])
     assert math.isnan(samples[2].metrics["reward_trained"])
 
 
-def test_a_function_that_hides_the_reward_function_is_told_of_the_wrapper(grpo, panel):
-    reward, rows = trl.reward(panel), trl.dataset(panel, size=1)
+def hiding(reward, how):
+    """A function of the user's own, which calls `reward`."""
 
-    def own(**batch):
-        return reward(**batch)
+    def own(completions, task_id, **_):
+        if "rewritten" in how:
+            completions = [each[-1]["content"] for each in completions]
+        if "one by one" in how:
+            pairs = zip(completions, task_id, strict=True)
+            return [reward([each], task_id=[task])[0] for each, task in pairs]
+        with ThreadPoolExecutor() as pool:
+            rewards = pool.submit(reward, completions, task_id=task_id).result()
+        return [each or 0.0 for each in rewards]
 
-    with pytest.warns(UserWarning, match="mask_unscored"):
-        grpo(ANSWERS, train_dataset=rows, reward_funcs=[own, quarter]).train()
+    return own
+
+
+@pytest.mark.parametrize("how", ["whole", "rewritten", "one by one"])
+def test_they_do_where_the_users_function_calls_ours(
+    grpo, sampler_of, panel, tmp_path, unmasked, how
+):
+    rows, functions = trl.dataset(panel, size=1), [hiding(trl.reward(panel), how), quarter]
+    trainer = grpo(ANSWERS, train_dataset=rows, reward_funcs=functions)
+    trainer.train()
+    assert list(trainer._logs["advantages"]) == pytest.approx([0.707, -0.707, 0], abs=1e-3)
+    samples = play_async(sampler_of(ANSWERS), rows, tmp_path, reward_funcs=functions)
+    assert [sample.advantage for sample in samples] == pytest.approx([1, -1, 0])
+
+
+def test_an_unscored_one_that_cannot_be_found_takes_only_its_task_along(grpo, panel):
+    functions = [hiding(trl.reward(panel), "rewritten, one by one"), quarter]
+    trainer = grpo(
+        [*ANSWERS[:2], *ANSWERS[1:]],
+        settings={"num_generations": 2},
+        train_dataset=trl.dataset(panel, size=2),
+        reward_funcs=functions,
+    )
+    trainer.train()
+    assert list(trainer._logs["advantages"]) == pytest.approx([0.707, -0.707, 0, 0], abs=1e-3)
+    assert trainer.state.log_history[0]["reward"] == 0.75
+
+
+def test_a_trainer_that_was_imported_too_late_does_not_count_it_as_zero(grpo, panel, unmasked):
+    reward = trl.reward(panel)
+    unmasked()
+    functions = [lambda **batch: reward(**batch), quarter]
+    trainer = grpo(ANSWERS, train_dataset=trl.dataset(panel, size=1), reward_funcs=functions)
+    with pytest.raises(RequestError, match="Import the trainer from TRL first"):
+        trainer.train()
+
+
+TWO_RANKS = """
+import json, os, sys
+from trl import GRPOConfig, GRPOTrainer
+from envserver_client import trl
+
+model, panel, folder, settings = sys.argv[1:]
+answers = [["yes", "no"], ["outage", "no"]][int(os.environ["RANK"])]
+
+class Scripted(GRPOTrainer):
+    def _generate_single_turn(self, *_, **__):
+        return [self._tokenizer.encode(each + "<|im_end|>") for each in answers], None, None
+
+def quarter(completions, **_):
+    return [0.25] * len(completions)
+
+reward, advantages = trl.reward(panel), []
+for grading in (
+    {"reward_funcs": [quarter, lambda **batch: reward(**batch)]},
+    {"reward_funcs": [reward, quarter]},
+    {"reward_funcs": quarter, "environment_factory": trl.environment(panel)},
+):
+    config, rows = GRPOConfig(folder, **json.loads(settings)), trl.dataset(panel, size=1)
+    trainer = Scripted(model, args=config, train_dataset=rows, **grading)
+    trainer.train()
+    advantages.append(list(trainer._logs["advantages"]))
+with open(f"{folder}/{os.environ['RANK']}.json", "w") as file:
+    json.dump(advantages, file)
+"""
+
+
+def test_they_do_where_a_group_spans_two_ranks(tiny, panel, tmp_path):
+    from benchmarks.tiny_model import ON_A_CPU
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    settings = ON_A_CPU | {"max_steps": 1, "num_generations": 4, "per_device_train_batch_size": 2}
+    command = [sys.executable, "-c", TWO_RANKS, tiny[0], panel, tmp_path, json.dumps(settings)]
+    world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2"}
+
+    def rank(number):
+        given = variables(tmp_path / "data", RANK=number, LOCAL_RANK=number, **world)
+        subprocess.run(command, env=given, check=True, timeout=500)
+        return json.loads((tmp_path / f"{number}.json").read_text())
+
+    with ThreadPoolExecutor() as pool:
+        seen = list(pool.map(rank, "01"))
+    assert seen == [[pytest.approx([1.155, -0.577, 0, -0.577], abs=1e-3)] * 3] * 2
+    wait_for(lambda: not anything_left(tmp_path / "data"))
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("grpo_trainer", "_batch_environments"),
+        ("grpo_trainer", "_calculate_rewards"),
+        ("grpo_trainer", "environment_factories"),
+        ("distillation_trainer", "prompt_ids_list"),
+        ("async_grpo_trainer", "_run"),
+    ],
+)
+def test_a_trl_that_has_renamed_what_we_rely_on_is_refused(panel, monkeypatch, module, name):
+    later = types.ModuleType(f"trl.trainer.later_{module}")
+    later.__package__, source = "trl.trainer", files("trl") / f"trainer/{module}.py"
+    monkeypatch.setitem(sys.modules, later.__name__, later)
+    exec(re.sub(rf"\b{name}\b", "renamed", source.read_text()), vars(later))
+    for use in (trl.environment(panel), lambda: trl.reward(panel)):
+        with pytest.raises(RequestError, match=f"of TRL 1.* has no {name}, without which"):
+            use()
 
 
 def test_a_rollout_that_outgrows_the_context_ends_and_is_graded(tiny, sampler_of, data, tmp_path):

@@ -12,10 +12,11 @@ from envserver_client.target import Target
 from envserver_client.training.targets import TaskSets, Urls, key_of, targets_of
 from envserver_client.training.tasks import TaskIndex
 from envserver_client.trl.async_grpo import join_loop
+from envserver_client.trl.internals import checked_trainers
 from envserver_client.trl.lengths import fit_length, tokens_for_tools
 from envserver_client.trl.masking import mask_in
 from envserver_client.trl.methods import rollout_class
-from envserver_client.trl.rollout import Rollout, Shared, unscored_rollouts
+from envserver_client.trl.rollout import Rollout, Shared
 from envserver_client.trl.trainer import Caller, calling_trainer
 from envserver_protocol.speech import is_plain_chat
 
@@ -49,6 +50,7 @@ class Factory:
         return vars(replace(self, _prepared=None))
 
     def _prepare(self, caller: Caller) -> tuple[type[Rollout], Shared]:
+        checked_trainers()
         own, speech, tasks, max_episodes = blocking(_describe(self.name, self.target, self.variety))
         tools = own + speech
         # The other trainers find a rollout by its tools, or parse its replies only if it has some.
@@ -80,7 +82,7 @@ class Factory:
         if shared.tools - {"submit"}:
             needed = max(needed, tokens_for_tools(self.max_observation_bytes))
         fit_length(caller, self.name, needed)
-        mask_in(caller.trainer, unscored_rollouts)
+        mask_in(caller.trainer)
         if caller.is_async_loop:
             join_loop(caller.trainer, self.name, needed)
 

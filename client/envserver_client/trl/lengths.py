@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from typing import Any
 
 from envserver_client.trl.trainer import Caller
 
@@ -29,7 +28,7 @@ def fit_length(caller: Caller, name: str, needed: int) -> None:
     if given is None or given >= needed:
         return
     context = caller.context_length
-    if _is_default(config) and caller.constructor_arguments:
+    if _is_default(caller) and caller.constructor_arguments:
         # The other half is for the prompt. The asynchronous loop is kept within its context anyway.
         fitted = min(needed, context // 2) if context else needed
         if fitted > given:
@@ -48,12 +47,15 @@ def fit_length(caller: Caller, name: str, needed: int) -> None:
         )
 
 
-def _is_default(config: Any) -> bool:
+def _is_default(caller: Caller) -> bool:
     """Or what it was raised to for another environment of a mix."""
+    config, given = caller.config, caller.setting("max_completion_length")
     defaults = [
         vars(base)["max_completion_length"]
         for base in type(config).__mro__
         if base.__module__.startswith("trl.") and "max_completion_length" in vars(base)
     ]
-    fitted = getattr(config, "envserver_fitted_length", None)
-    return config.max_completion_length in (*defaults[:1], fitted)
+    if given == caller.setting("envserver_fitted_length"):
+        return True
+    # A 512 that the user wrote is another object than TRL's. The loop has only a pickled copy.
+    return any(given == each if caller.is_async_loop else given is each for each in defaults[:1])

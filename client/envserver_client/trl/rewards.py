@@ -4,7 +4,6 @@ import asyncio
 import copy
 import inspect
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -21,7 +20,7 @@ from envserver_client.training.tasks import TaskIndex, reset_arguments
 from envserver_client.trl.async_grpo import environments_in, join_loop
 from envserver_client.trl.curricula import Played, teach_curricula
 from envserver_client.trl.lengths import fit_length
-from envserver_client.trl.masking import is_masked_in, mask_in
+from envserver_client.trl.masking import Unscored, leave_out, mask_in
 from envserver_client.trl.replies import last_reply
 from envserver_client.trl.reporting import log_to_trl
 from envserver_client.trl.restarts import training_labels
@@ -50,8 +49,7 @@ class Reward:
             maxlen=REMEMBERED_BATCHES
         )
         """`mask_unscored` asks about the same batch again, and must hear of the same episodes."""
-        self._last_unscored: tuple[object, list[int]] = (None, [])
-        """The last batch's completions, and the positions of those whose episodes had no reward."""
+        mask_in()
 
     @property
     def __name__(self) -> str:
@@ -60,7 +58,7 @@ class Reward:
             self._tasks = self._tasks or blocking(TaskIndex.of(self._name, self._target))
             needed = blocking(self._tasks.solution_tokens(caller.task_ids()))
             fit_length(caller, self._name, needed)
-            mask_in(caller.trainer, self._unscored_among)
+            mask_in(caller.trainer)
             if caller.is_async_loop:
                 join_loop(caller.trainer, self._name, needed)
         return self._name
@@ -90,10 +88,6 @@ class Reward:
             for name, member in zip(names, environments_in(batch) or [None] * size, strict=True)
         ]
 
-    def _unscored_among(self, completions: object, _: object) -> list[int]:
-        last, positions = self._last_unscored
-        return positions if last is completions else []
-
     def _is_answered_by(self, member: object) -> bool:
         if not isinstance(member, Rollout):
             return False
@@ -119,10 +113,13 @@ class Reward:
         endings = blocking(self._grade(replies, batch, found, tools))
         if not environments_in(batch) or any(endings):  # or else the rollouts fill the columns
             log_to_trl(batch, [(self._name, ending) if ending else None for ending in endings])
-        unscored = [n for n, ending in enumerate(endings) if ending and ending.reward is None]
-        self._last_unscored = completions, unscored
-        if unscored and not is_masked_in(caller.trainer, self._unscored_among):
-            _warn_if_counted_as_zero(getattr(caller.trainer, "reward_funcs", ()))
+        unscored = [
+            Unscored(completions[n], batch["task_id"][n], n, len(completions))
+            for n, ending in enumerate(endings)
+            if ending and ending.reward is None
+        ]
+        if unscored and not leave_out(unscored):
+            _refuse_to_count_as_zero(getattr(caller.trainer, "reward_funcs", ()))
         self._failures.record([ending for ending in endings if ending])
         starts = [
             {key: batch[key][n] for key in ROW_COLUMNS if key in batch} for n in range(len(endings))
@@ -162,13 +159,11 @@ class Reward:
         return await asyncio.gather(*map(grade, range(len(replies))))
 
 
-def _warn_if_counted_as_zero(functions: Sequence[object]) -> None:
+def _refuse_to_count_as_zero(functions: Sequence[object]) -> None:
     if sum(not isinstance(each, _Masked) for each in functions) > 1:
-        warnings.warn(
-            "An episode has no reward, and TRL will count that as 0 beside your other reward "
-            "functions. Put `trl.reward` itself in reward_funcs, or wrap each of the others in "
-            "`trl.mask_unscored`.",
-            stacklevel=4,
+        raise RequestError(
+            "An episode has no reward, and TRL would count that as 0 beside your other reward "
+            "functions. Import the trainer from TRL first, then call `trl.reward`, and then train."
         )
 
 
@@ -227,8 +222,7 @@ class _AsyncMasked(_Masked):
 def mask_unscored(function: Callable[..., Any], source: Reward | None = None) -> Callable[..., Any]:
     """Wrap another reward function, so that it also gives None where an episode has no reward.
 
-    The trainer leaves such a rollout out without this, unless it was given a function of your own
-    that calls `reward`. Then TRL counts our None as 0 if another function gives a number.
+    TRL's trainers leave such a rollout out without this. It is for code that sums rewards itself.
 
     Args:
         source: The `reward` function, if that does the grading and not an `environment`.

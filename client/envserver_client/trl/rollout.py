@@ -142,7 +142,7 @@ class Rollout:
         )
 
 
-def unscored_rollouts(_: object, environments: Sequence[object]) -> list[int]:
+def unscored_rollouts(environments: Sequence[object]) -> list[int]:
     """Their positions, once the batch has been graded."""
     endings = (each._ending if isinstance(each, Rollout) else None for each in environments)
     return [n for n, ending in enumerate(endings) if ending and ending.reward is None]

@@ -19,7 +19,7 @@ def hide_from_row(trainer: Any, rollout: object, hidden: frozenset[str]) -> list
     AsyncGRPOTrainer has no batch, and `async_grpo` hides them there.
     """
     batch = getattr(trainer, "environments", None) or ()
-    if rollout not in batch or not hasattr(trainer, "_batch_environments"):
+    if rollout not in batch:
         return None
     row = batch.index(rollout)
     key = trainer._batch_environments[row]

@@ -2,7 +2,8 @@
 
 This is what lets a user add two arguments to the trainer and nothing else. All that looks at the
 call stack is here, and every finding is optional: without one, episodes are played and graded.
-Where the trainer is not among the callers, `callback` supplies it.
+Where the trainer is not among the callers, `callback` supplies it. A name of TRL's that is looked
+for here belongs in `internals` too.
 """
 
 import inspect
