@@ -38,7 +38,7 @@ def test_no_episode_is_scored_twice_or_left_behind_when_nodes_and_the_gateway_fa
 
 @pytest.mark.exhaustive
 def test_the_trl_example_needs_only_the_url(tmp_path):
-    from benchmarks import tiny_model
+    from tests.training import tiny_model
 
     model, tasks = tiny_model.build(tmp_path)
     settings = {"model": model, "output_dir": tmp_path / "run", "max_steps": 2}

@@ -41,7 +41,7 @@ def test_trls_loop_gets_the_sampled_tokens_and_the_reward(sessions, start_engine
     from trl import AsyncGRPOConfig
     from trl.experimental.async_grpo.openenv_harness import HarnessAsyncGRPOTrainer
 
-    from benchmarks.tiny_model import tokenizer_for
+    from tests.training.tiny_model import tokenizer_for
 
     PartialState(cpu=True)
     engine = start_engine(shell(SOLVE))

@@ -30,7 +30,7 @@ HOST = "me-my-env.hf.space"
 WRITE_MODEL = """
 import sys
 from transformers import Qwen3Config, Qwen3ForCausalLM
-from benchmarks.tiny_model import tokenizer_for
+from tests.training.tiny_model import tokenizer_for
 tokenizer = tokenizer_for([])
 sizes = dict(hidden_size=8, intermediate_size=8, num_hidden_layers=1, head_dim=8)
 heads = dict(num_attention_heads=1, num_key_value_heads=1)

@@ -30,7 +30,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="package")
 def tiny(data, tmp_path_factory):
     """The folder of a tiny model that stands in for a real one, and the file of its task."""
-    from benchmarks import tiny_model
+    from tests.training import tiny_model
 
     return tiny_model.build(tmp_path_factory.mktemp("tiny"))
 

@@ -76,7 +76,7 @@ def grpo(tiny, sampler_of, tmp_path):
     """A trainer with a script for a sampler, which takes one step without learning from it."""
     from trl import GRPOConfig, GRPOTrainer
 
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     class Scripted(GRPOTrainer):
         def _generate_single_turn(self, prompts, *_, **__):
@@ -382,7 +382,7 @@ with open(f"{folder}/{os.environ['RANK']}.json", "w") as file:
 
 
 def test_they_do_where_a_group_spans_two_ranks(tiny, panel, tmp_path):
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])

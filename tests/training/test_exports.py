@@ -31,7 +31,7 @@ def test_a_trainer_takes_steps_and_reads_the_arguments_unchanged(
     import datasets
     import trl
 
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     with Lake(planted.data) as lake:
         lake.export(kind, tmp_path / "out", Filter(task="hard"), **options)

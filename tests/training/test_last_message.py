@@ -80,7 +80,7 @@ def grpo(tiny, rows, sampler_of, tmp_path):
     """Gives each rollout's total reward in a step of training, and then in an evaluation."""
     from trl import GRPOConfig, GRPOTrainer
 
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     def play(cases, rows=rows, **arguments):
         sampler, seen = sampler_of(cases), []
@@ -165,7 +165,7 @@ def test_the_reward_function_beside_the_factory_does_not_pay_twice(grpo, tiny, d
 def test_distillation(tiny, sampler_of, data, tmp_path):
     from trl import DistillationConfig, DistillationTrainer
 
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     sampler, size = sampler_of(WITH_TOOLS), len(WITH_TOOLS)
 

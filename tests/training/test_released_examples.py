@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
     ("name", "episodes"), [("grpo.py", 16), ("grpo_mixed.py", 16), ("loop.py", 32)]
 )
 def test_it_trains(name, episodes, tiny, tmp_path):
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     example = released_source(tmp_path / "source", "examples") / "examples" / name
     tasks = ["--mix", "coding=1", "sums=1"] if name == "grpo_mixed.py" else ["--tasks", tiny[1]]

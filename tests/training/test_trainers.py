@@ -37,7 +37,7 @@ def trajectories(data, run):
 def grpo(tiny, tmp_path):
     from trl import GRPOConfig, GRPOTrainer
 
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     def trainer(settings=None, **arguments):
         batch = {"max_steps": 2, "num_generations": 8, "per_device_train_batch_size": 8}
@@ -224,7 +224,7 @@ def test_a_batch_above_the_servers_capacity_fails_before_training(grpo, tmp_path
 def test_distillation_takes_steps_with_blocking_tools(tiny, data, tmp_path):
     from trl import DistillationConfig, DistillationTrainer
 
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     trainer = DistillationTrainer(
         model=str(tiny[0]),
@@ -243,7 +243,7 @@ def test_distillation_takes_steps_with_blocking_tools(tiny, data, tmp_path):
 
 
 def example(name, tiny, folder, *arguments, steps=2):
-    from benchmarks.tiny_model import ON_A_CPU
+    from tests.training.tiny_model import ON_A_CPU
 
     settings = {"model": tiny[0], "output_dir": folder / "run", "max_steps": steps, **ON_A_CPU}
     settings |= {"num_generations": 4, "per_device_train_batch_size": 4}
