@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envserver_client.errors import RequestError
-from envserver_client.training.messages import opens_reasoning, sampled_text
+from envserver_client.training.messages import is_special, opens_reasoning, sampled_text
 
 Message = dict[str, Any]
 Tools = list[dict[str, Any]]
@@ -115,7 +115,7 @@ class Chat:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def _is_special(self, token: int) -> bool:
-        return not self.tokenizer.decode([token], skip_special_tokens=True)
+        return is_special(self.tokenizer, [token])
 
 
 def _stand_in_reply(answer: Message) -> Message:

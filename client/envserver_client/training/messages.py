@@ -30,14 +30,17 @@ def text_of(message: Any) -> str:
     return "".join(block.get("text") or "" for block in content)
 
 
+def is_special(tokenizer: Any, ids: list[int]) -> bool:
+    return not tokenizer.decode(ids, skip_special_tokens=True)
+
+
 def opens_reasoning(tokenizer: Any, context: list[int]) -> bool:
     return bool(tokenizer.decode(context[-_TOKENS_OF_A_TAG:]).rstrip().endswith("<think>"))
 
 
 def sampled_text(tokenizer: Any, context: list[int], ids: list[int]) -> str:
     """With its special tokens, which may mark reasoning or a call, but for the one that ends it."""
-    is_ended = not tokenizer.decode(ids[-1:], skip_special_tokens=True)
-    written: str = tokenizer.decode(ids[:-1] if is_ended else ids)
+    written: str = tokenizer.decode(ids[:-1] if is_special(tokenizer, ids[-1:]) else ids)
     if opens_reasoning(tokenizer, context) and "</think>" not in written:
         return ""  # it is all reasoning, which only the prompt shows
     return written

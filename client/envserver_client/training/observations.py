@@ -1,12 +1,15 @@
 """A step's result in the form that TRL shows to a model."""
 
 import io
+from collections.abc import Awaitable
 from typing import Any
 
+from envserver_client.errors import ToolCallError
 from envserver_client.results import StepResult
-from envserver_protocol.text import head_and_tail
+from envserver_protocol.text import encodable, head_and_tail
 
 ENDED = "The episode has ended. No more tools can be used."
+SMALLEST_OBSERVATION = 200
 
 Content = str | list[dict[str, Any]]
 
@@ -19,6 +22,15 @@ def content_of(step: StepResult[Any], limit_bytes: int | None, *, vision: bool) 
 
     images = [Image.open(io.BytesIO(file)).convert("RGB") for file in step.images]
     return [*({"type": "image", "image": each} for each in images), {"type": "text", "text": text}]
+
+
+async def text_of_step(sending: Awaitable[StepResult[Any] | None]) -> str:
+    """Its result or the model's mistake, for a loop that shows only text."""
+    try:
+        step = await sending
+    except ToolCallError as error:
+        return encodable(f"Error: {error}")
+    return encodable(step.text) if step else ENDED
 
 
 def within(text: str, limit_bytes: int | None) -> str:

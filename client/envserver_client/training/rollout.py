@@ -12,23 +12,18 @@ from typing import Any
 
 from envserver_client.background import awaiting, begin
 from envserver_client.connection import Connection
-from envserver_client.errors import (
-    ClientError,
-    EpisodeLostError,
-    RequestError,
-    ToolCallError,
-    UnreachableError,
-)
+from envserver_client.errors import ClientError, EpisodeLostError, RequestError, UnreachableError
 from envserver_client.results import StepResult
 from envserver_client.target import Target
 from envserver_client.training.chat import Chat, Message, Tools
 from envserver_client.training.failures import FailureWatch
 from envserver_client.training.messages import text_of
-from envserver_client.training.observations import ENDED, within
+from envserver_client.training.observations import text_of_step, within
 from envserver_client.training.playing import Ending, Play
 from envserver_client.training.settings import Settings
 from envserver_client.training.tasks import TaskIndex, reset_arguments
 from envserver_client.training.transcript import Sampled, Transcript
+from envserver_protocol.replies import ToolDescription
 from envserver_protocol.speech import is_plain_chat
 from envserver_protocol.text import encodable
 
@@ -186,11 +181,7 @@ class _Rollout:
         return answers
 
     async def _result_of(self, action: Coroutine[Any, Any, StepResult[Any] | None]) -> str:
-        try:
-            text = encodable(step.text) if (step := await awaiting(action)) else ENDED
-        except ToolCallError as error:
-            text = encodable(f"Error: {error}")
-        return within(text, self._settings.max_observation_bytes)
+        return within(await text_of_step(awaiting(action)), self._settings.max_observation_bytes)
 
     async def _finish(self, tools: Tools) -> Ending:
         ending = await self._play.finish(messages=self.transcript.messages, tools=tools)
@@ -216,9 +207,6 @@ async def _environment_at(target: Target) -> _Environment:
 
 
 async def _describe(target: Target) -> _Environment:
-    tools = [
-        {"name": t["name"], "description": t["description"], "parameters": t["input_schema"]}
-        for t in await (await target.server()).tools()
-    ]
+    listed = await (await target.server()).tools()
     tasks = await TaskIndex.of(str(target.environment), target)
-    return _Environment(tasks, [{"type": "function", "function": each} for each in tools])
+    return _Environment(tasks, [ToolDescription(**tool).as_function() for tool in listed])

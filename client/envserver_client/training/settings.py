@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from envserver_client.errors import RequestError
 from envserver_client.target import Target
+from envserver_client.training.observations import SMALLEST_OBSERVATION
 
 _KINDS = {
     "url": (str, Mapping),
@@ -15,7 +16,7 @@ _KINDS = {
     "max_observation_bytes": int,
     "grade_last_message": bool,
 }
-_SMALLEST = {"max_turns": 1, "max_observation_bytes": 200}
+_SMALLEST = {"max_turns": 1, "max_observation_bytes": SMALLEST_OBSERVATION}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from envserver_client.background import blocking
 from envserver_client.errors import RequestError, UnreachableError
 from envserver_client.results import Fields
 from envserver_client.target import Target
+from envserver_client.training.observations import SMALLEST_OBSERVATION
 from envserver_client.training.targets import TaskSets, Urls, key_of, targets_of
 from envserver_client.training.tasks import TaskIndex
 from envserver_client.trl.async_grpo import join_loop
@@ -19,8 +20,6 @@ from envserver_client.trl.methods import rollout_class
 from envserver_client.trl.rollout import Rollout, Shared
 from envserver_client.trl.trainer import Caller, calling_trainer
 from envserver_protocol.speech import is_plain_chat
-
-SMALLEST_OBSERVATION = 200
 
 
 @dataclass

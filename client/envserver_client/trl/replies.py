@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from envserver_client.training.messages import as_messages, sampled_text, text_of
+from envserver_client.training.messages import as_messages, is_special, sampled_text, text_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Turn:
         decode = self.tokenizer.decode
         if not (written := sampled_text(self.tokenizer, self.prefix, self.ids)):
             return ""
-        is_ended = not decode(self.ids[-1:], skip_special_tokens=True)
+        is_ended = is_special(self.tokenizer, self.ids[-1:])
         end = decode(self.ids[-1:]) if is_ended else ""
         # What TRL does not parse loses its special tokens, which may mark reasoning or a call.
         is_stripped = text == decode(self.ids, skip_special_tokens=True)

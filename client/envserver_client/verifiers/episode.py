@@ -6,14 +6,13 @@ from typing import Any
 
 from envserver_client.background import awaiting, begin
 from envserver_client.connection import Connection
-from envserver_client.errors import EpisodeLostError, ToolCallError
+from envserver_client.errors import EpisodeLostError
 from envserver_client.results import StepResult
 from envserver_client.target import Target
-from envserver_client.training.observations import ENDED
+from envserver_client.training.observations import text_of_step
 from envserver_client.training.playing import Ending, Play
 from envserver_protocol.replies import ToolDescription
 from envserver_protocol.speech import is_plain_chat
-from envserver_protocol.text import encodable
 
 
 class Episode:
@@ -52,8 +51,5 @@ class Episode:
 
 
 async def _text_of(sending: Awaitable[StepResult[Any] | None]) -> str:
-    try:
-        step = await asyncio.shield(sending)  # a step that outlasts a timeout keeps its reward
-    except ToolCallError as error:
-        return encodable(f"Error: {error}")
-    return encodable(step.text) if step else ENDED
+    # A step that outlasts a timeout keeps its reward.
+    return await text_of_step(asyncio.shield(sending))
